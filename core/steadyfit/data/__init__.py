@@ -1,0 +1,1 @@
+"""Data sets: finding, reading, splitting and transforming them."""

@@ -1,0 +1,100 @@
+"""A labelled data set in memory, and the facts about it that a spec is checked against."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import safetensors.numpy
+
+from steadyfit.arrays import Array, Indices
+from steadyfit.results import Record
+
+
+class Pixels(Record):
+    """How to normalize images: (value / white - mean) / std for each channel.
+
+    These are constants. Statistics of the private rows would leak, outside any budget.
+    """
+
+    white: int
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+
+
+class DatasetInfo(Record):
+    """What is known of a data set without loading it."""
+
+    sha256: str
+    train_rows: int
+    test_rows: int
+    public_rows: int = 0
+    shape: tuple[int, ...]
+    classes: int
+    labels: tuple[str, ...] | None = None
+    pixels: Pixels | None = None
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Inputs x (uint8 images [n, channels, height, width], or float32 [n, ...]) and class numbers y [n]."""
+
+    x: Array
+    y: Indices
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def take(self, indices: Indices) -> "Rows":
+        return Rows(self.x[indices], self.y[indices])
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """`source_rows` gives each training row's place in the original, if steadyfit made the split."""
+
+    info: DatasetInfo
+    train: Rows
+    test: Rows
+    public: Rows | None = None
+    source_rows: Indices | None = None
+
+    def to_bytes(self) -> bytes:
+        """The arrays as safetensors. `info` is stored beside them."""
+        tensors = named_arrays(self.train, self.test, self.public)
+        if self.source_rows is not None:
+            tensors["source_rows"] = self.source_rows
+        return safetensors.numpy.save(tensors)
+
+    @classmethod
+    def load(cls, path: Path, info: DatasetInfo) -> Self:
+        tensors = safetensors.numpy.load_file(path)
+        return cls(
+            info,
+            Rows(tensors["x_train"], tensors["y_train"]),
+            Rows(tensors["x_test"], tensors["y_test"]),
+            Rows(tensors["x_public"], tensors["y_public"]) if info.public_rows else None,
+            tensors.get("source_rows"),
+        )
+
+
+def named_arrays(train: Rows, test: Rows, public: Rows | None) -> dict[str, Array]:
+    """The arrays under the names `x_train`, `y_train` and so on, each contiguous in memory."""
+    parts = {"train": train, "test": test, "public": public}
+    return {
+        f"{axis}_{part}": np.ascontiguousarray(array)
+        for part, rows in parts.items()
+        if rows is not None
+        for axis, array in (("x", rows.x), ("y", rows.y))
+    }
+
+
+def content_hash(arrays: dict[str, Array]) -> str:
+    """SHA-256 of the arrays' names, types, shapes and values, however they were saved."""
+    digest = hashlib.sha256()
+    for name, array in sorted(arrays.items()):
+        digest.update(json.dumps([name, array.dtype.name, array.shape]).encode())
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()

@@ -1,0 +1,193 @@
+"""Read a user's `.npz` file into a data set, or say exactly what is wrong with it."""
+
+import lzma
+import tokenize
+import zipfile
+import zlib
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from steadyfit.arrays import Array
+from steadyfit.data.dataset import Dataset, DatasetInfo, Pixels, Rows, content_hash, named_arrays
+from steadyfit.data.splits import hold_out_test
+from steadyfit.errors import DataError
+from steadyfit.spelling import printable
+
+_LAYOUTS = (
+    {"x", "y"},
+    {"x", "y", "x_public", "y_public"},
+    {"x_train", "y_train", "x_test", "y_test"},
+    {"x_train", "y_train", "x_test", "y_test", "x_public", "y_public"},
+)
+# ImageNet's statistics, by number of channels.
+_PIXELS = {
+    1: Pixels(white=255, mean=(0.449,), std=(0.226,)),
+    3: Pixels(white=255, mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225)),
+}
+# What zipfile, its decompressors and NumPy's header parser raise on bytes that make no sense.
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    lzma.LZMAError,
+    tokenize.TokenError,
+    EOFError,
+    OSError,
+    OverflowError,
+    RuntimeError,
+    SyntaxError,
+    TypeError,
+    ValueError,
+)
+
+
+def read_npz(source: Path | IO[bytes]) -> Dataset:
+    """Raises `DataError`. Nothing in the file is ever unpickled."""
+    arrays = _read_arrays(source)
+    suffixes = [suffix for suffix in ("", "_train", "_test", "_public") if f"x{suffix}" in arrays]
+    inputs = {suffix: _inputs(f"x{suffix}", arrays[f"x{suffix}"]) for suffix in suffixes}
+    labels = {suffix: _labels(f"y{suffix}", arrays[f"y{suffix}"]) for suffix in suffixes}
+    main = suffixes[0]
+    classes = np.unique(labels[main])
+    if len(classes) < 2:
+        raise DataError(f"y{main} holds only one class. A classifier needs rows of at least two.")
+
+    parts = {}
+    for suffix in suffixes:
+        _check_agreement(suffix, main, inputs, labels)
+        parts[suffix] = Rows(inputs[suffix], np.searchsorted(classes, labels[suffix]).astype(np.int64))
+
+    source_rows = None
+    if "" in parts:
+        source_rows, test_rows = hold_out_test(parts[""].y)
+        if not len(test_rows):
+            raise DataError(
+                "No class in y has the three rows that a test split needs. Labels must be classes, not "
+                "measurements; add rows, or save x_train, y_train, x_test and y_test."
+            )
+        parts["_train"], parts["_test"] = parts[""].take(source_rows), parts[""].take(test_rows)
+    train, test, public = parts["_train"], parts["_test"], parts.get("_public")
+    info = DatasetInfo(
+        sha256=content_hash(named_arrays(train, test, public)),
+        train_rows=len(train),
+        test_rows=len(test),
+        public_rows=len(public) if public else 0,
+        shape=train.x.shape[1:],
+        classes=len(classes),
+        labels=tuple(printable(str(label)) for label in classes),
+        pixels=_PIXELS[train.x.shape[1]] if train.x.dtype == np.uint8 else None,
+    )
+    return Dataset(info, train, test, public, source_rows)
+
+
+def _read_arrays(source: Path | IO[bytes]) -> dict[str, Array]:
+    try:
+        with zipfile.ZipFile(source) as archive:
+            members = archive.namelist()
+            names = [member.lower().removesuffix(".npy") for member in members]
+            if len(set(names)) < len(names) or set(names) not in _LAYOUTS:
+                raise DataError(
+                    f"The file holds: {printable(', '.join(names)[:300]) or 'nothing'}. Save exactly x_train, "
+                    "y_train, x_test and y_test, or x and y to have them split, by name, as in "
+                    "numpy.savez(path, x=x, y=y). x_public and y_public may be added."
+                )
+            return {name: _read_array(archive, member) for name, member in zip(names, members, strict=True)}
+    except MemoryError:
+        raise DataError("The arrays do not fit in memory. Save fewer rows or features.") from None
+    except _DAMAGE as error:
+        raise DataError(
+            f"This is not a whole .npz file ({printable(str(error))[:200]}). It may be cut off or damaged, or "
+            "of another format. Save it with numpy.savez and try again."
+        ) from None
+
+
+def _read_array(archive: zipfile.ZipFile, member: str) -> Array:
+    with archive.open(member) as file:
+        try:
+            array = np.lib.format.read_array(file, allow_pickle=False)
+        except ValueError as error:
+            if "allow_pickle" not in str(error):
+                raise
+            raise DataError(
+                f"{member.removesuffix('.npy')} is an object array, which could run code when read. Convert "
+                "it to numbers with astype('float32'), or labels to text with astype(str), and save again."
+            ) from None
+        # zipfile checks the checksum only once it reaches the member's end.
+        if file.read(1):
+            raise ValueError(f"{member} is longer than its header says")
+        return array
+
+
+def _inputs(name: str, x: Array) -> Array:
+    """uint8 images with the channels first, or else float32 features."""
+    if x.dtype.kind not in "biuf":
+        raise DataError(f"{name} holds values of type {x.dtype}. Encode them as real numbers.")
+    if x.ndim == 0 or x.size == 0:
+        raise DataError(f"{name} has the shape {x.shape}. Give it at least one row and one feature.")
+    if x.dtype == np.uint8 and x.ndim in (3, 4):
+        return _channels_first(name, x)
+    with np.errstate(over="ignore", invalid="ignore"):
+        features = (x[:, None] if x.ndim == 1 else x).astype(np.float32, copy=False)
+    if (row := _first_row(~np.isfinite(features))) is not None:
+        raise DataError(
+            f"{name}[{row}] holds NaN, infinity or a value too large for float32. Fill in or drop such rows."
+        )
+    return features
+
+
+def _channels_first(name: str, images: Array) -> Array:
+    if images.ndim == 3:
+        return images[:, None]
+    if images.shape[1] in _PIXELS:
+        return images
+    if images.shape[3] in _PIXELS:
+        return images.transpose(0, 3, 1, 2)
+    raise DataError(
+        f"{name} is a uint8 array of shape {images.shape}, and images need 1 or 3 channels, first or last. "
+        "Drop any alpha channel, or save it as float32 to use the values as they are."
+    )
+
+
+def _labels(name: str, y: Array) -> Array:
+    """One whole number or text for each row."""
+    if y.ndim == 2 and y.shape[1] == 1:
+        y = y[:, 0]
+    if y.ndim != 1:
+        raise DataError(f"{name} has the shape {y.shape}. Give one label a row; for one-hot rows, argmax(axis=1).")
+    if y.dtype.kind == "S":
+        return np.strings.decode(y, "utf-8", "backslashreplace")
+    if y.dtype.kind == "U":
+        return y
+    if y.dtype.kind not in "biuf":
+        raise DataError(f"{name} holds values of type {y.dtype}. Labels must be whole numbers or text.")
+    with np.errstate(invalid="ignore"):
+        whole = y.astype(np.int64)
+    if (row := _first_row(whole != y)) is not None:
+        raise DataError(
+            f"{name}[{row}] is {y[row]}. Labels must be whole numbers or text, never NaN: fix or drop such rows."
+        )
+    return whole
+
+
+def _check_agreement(suffix: str, main: str, inputs: dict[str, Array], labels: dict[str, Array]) -> None:
+    """Inputs and labels must pair up, and look like those of the training rows."""
+    x, y = inputs[suffix], labels[suffix]
+    if len(x) != len(y):
+        raise DataError(f"x{suffix} has {len(x)} rows but y{suffix} has {len(y)}. Give one label for each row.")
+    if (x.dtype, x.shape[1:]) != (inputs[main].dtype, inputs[main].shape[1:]):
+        raise DataError(
+            f"Rows of x{suffix} are {x.dtype} of shape {x.shape[1:]}, but rows of x{main} are "
+            f"{inputs[main].dtype} of shape {inputs[main].shape[1:]}. Prepare both in the same way."
+        )
+    if y.dtype.kind != labels[main].dtype.kind:
+        raise DataError(f"One of y{main} and y{suffix} holds text and the other numbers. Label both alike.")
+    if (row := _first_row(~np.isin(y, labels[main]))) is not None:
+        raise DataError(
+            f"y{suffix}[{row}] is {y[row].item()!r}, a class that y{main} lacks. Label both alike, or drop that class."
+        )
+
+
+def _first_row(faults: Array) -> int | None:
+    rows = np.flatnonzero(faults.any(axis=tuple(range(1, faults.ndim))))
+    return int(rows[0]) if len(rows) else None

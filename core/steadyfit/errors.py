@@ -1,0 +1,59 @@
+"""The failures that a user can cause or cure. Each has a stable `code` and says its remedy."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from steadyfit.results import CurvePoint
+
+
+class SteadyfitError(Exception):
+    """The base of every error that steadyfit raises on purpose."""
+
+    code: ClassVar[str] = "error"
+
+
+@dataclass(frozen=True)
+class FieldError:
+    """What is wrong with the field at the path `loc`."""
+
+    loc: tuple[str | int, ...]
+    msg: str
+
+    def __str__(self) -> str:
+        return f"{'.'.join(map(str, self.loc))}: {self.msg}" if self.loc else self.msg
+
+
+class SpecError(SteadyfitError):
+    """The spec cannot run. `errors` lists each field at fault."""
+
+    code = "invalid_spec"
+
+    def __init__(self, errors: Sequence[FieldError]) -> None:
+        super().__init__(errors)
+        self.errors = list(errors)
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.errors))
+
+
+class DataError(SteadyfitError):
+    """A data file cannot be used."""
+
+    code = "invalid_dataset"
+
+
+class DownloadError(SteadyfitError):
+    """A built-in data set or a backbone could not be fetched."""
+
+    code = "download_failed"
+
+
+class DivergedError(SteadyfitError):
+    """Training overflowed. `curves` holds what was measured before that."""
+
+    code = "diverged"
+
+    def __init__(self, message: str, curves: Sequence[CurvePoint] = ()) -> None:
+        super().__init__(message)
+        self.curves = list(curves)

@@ -1,0 +1,27 @@
+"""Where steadyfit keeps and looks for files."""
+
+from pathlib import Path
+
+from pydantic import Field, field_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+
+class Folders(BaseSettings):
+    """Read from STEADYFIT_HOME and STEADYFIT_DATA_DIR."""
+
+    model_config = SettingsConfigDict(env_prefix="STEADYFIT_", env_ignore_empty=True, frozen=True)
+
+    home: Path = Field(default=Path("~/.steadyfit"))
+    data_dir: Path | None = None
+
+    @field_validator("home", "data_dir")
+    @classmethod
+    def _absolute(cls, path: Path | None) -> Path | None:
+        return path and path.expanduser().absolute()
+
+    def under_home(self, name: str) -> Path:
+        """A folder in the home, made on demand. The home holds private data, so it is the owner's alone."""
+        self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder = self.home / name
+        folder.mkdir(exist_ok=True)
+        return folder

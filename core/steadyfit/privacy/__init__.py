@@ -1,0 +1,1 @@
+"""From the replicas' spread to noise, and what that noise guarantees."""

@@ -1,0 +1,92 @@
+"""What every section of a spec shares: strict values, and refusals that give the remedy."""
+
+import re
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ModelWrapValidatorHandler,
+    Strict,
+    ValidationError,
+    model_validator,
+)
+from pydantic_core import ErrorDetails, InitErrorDetails, PydanticCustomError
+
+from steadyfit.spelling import did_you_mean, printable
+
+_EXPLAINED = "spec_field"
+
+
+def _whole(value: object) -> object:
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+# Strict, so that `true` and "3" are refused, yet 1e4 is a whole number. List it after any bounds.
+WHOLE = BeforeValidator(_whole)
+MAX_ROWS = 2**31 - 1
+Rows = Annotated[int, Field(strict=True, ge=0, le=MAX_ROWS), WHOLE]
+SomeRows = Annotated[int, Field(strict=True, ge=1, le=MAX_ROWS), WHOLE]
+Number = Annotated[float, Strict()]
+
+
+class Section(BaseModel):
+    """A frozen part of a spec. The field docstrings are the descriptions in Swagger UI."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _explain_errors(cls, value: Any, handler: ModelWrapValidatorHandler[Self]) -> Self:
+        try:
+            return handler(value)
+        except ValidationError as failure:
+            errors = [e for e in failure.errors() if e["type"] != "default_factory_not_called"]
+            explained = [_explain(cls, error) for error in errors]
+            raise ValidationError.from_exception_data(cls.__name__, explained) from None
+
+
+def _explain(section: type[Section], error: ErrorDetails) -> InitErrorDetails:
+    """The error under the path that the user wrote, in words that say what to do."""
+    loc = error["loc"]
+    field = section.model_fields.get(str(loc[0])) if loc else None
+    if error["type"] in ("union_tag_invalid", "union_tag_not_found"):
+        loc = (*loc, "kind")
+    elif field and field.discriminator:
+        loc = (loc[0], *loc[2:])  # pydantic puts the variant's tag into the path
+    reason = PydanticCustomError(_EXPLAINED, "{reason}", {"reason": printable(_reason(section, error))})
+    return InitErrorDetails(type=reason, loc=loc, input=error["input"])
+
+
+def _reason(section: type[Section], error: ErrorDetails) -> str:
+    value, context = error["input"], error.get("ctx", {})
+    fields = ", ".join(section.model_fields)
+    match error["type"]:
+        case "extra_forbidden":
+            hint = did_you_mean(str(error["loc"][-1]), section.model_fields)
+            return f"Unknown field.{hint} The fields here are: {fields}."
+        case "missing":
+            return "This field is required: add it."
+        case "model_type" | "model_attributes_type" if not error["loc"]:
+            return f"Write this as a mapping of fields to values. Its fields are: {fields}."
+        case "model_attributes_type" | "union_tag_not_found":
+            return "Write this as a mapping that has a `kind`, in the form {kind: ...}."
+        case "union_tag_invalid":
+            hint = did_you_mean(context["tag"], re.findall(r"\w+", context["expected_tags"]))
+            return f"Unknown kind.{hint} Choose one of {context['expected_tags']}."
+        case "tuple_type":
+            return "Write this as a list; [] is the empty one."
+        case "finite_number":
+            return "NaN and infinity cannot be used: give a finite number."
+        case "float_type" if isinstance(value, str):
+            return "This is text. Give a decimal number without quotes, such as 0.0078125 or 1e-3."
+        case "int_type":
+            return "Give a whole number, without quotes."
+        case "bool_type":
+            return "Give true or false, without quotes."
+        case "value_error":
+            return str(context["error"])
+        case _:
+            return error["msg"].rstrip(".") + "." if error["type"] != _EXPLAINED else error["msg"]

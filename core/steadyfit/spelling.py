@@ -1,0 +1,15 @@
+"""Users' words inside messages."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A sentence, with a space before it, that offers the nearest choice. Empty if none is near."""
+    nearest = get_close_matches(word.lower(), list(choices), n=1)
+    return f" Did you mean '{nearest[0]}'?" if nearest else ""
+
+
+def printable(text: str) -> str:
+    """Escape the NULs and lone surrogates that a database or a JSON reader would refuse."""
+    return text.replace("\0", "\\x00").encode(errors="backslashreplace").decode()

@@ -1,0 +1,64 @@
+"""Which pool rows each replica trains on."""
+
+from dataclasses import dataclass
+from typing import assert_never
+
+import numpy as np
+
+from steadyfit.arrays import Indices, Mask
+from steadyfit.spec.replicas import Halves, Identical, Random, Removal, Replicas
+from steadyfit.streams import shuffled, stream
+
+
+@dataclass(frozen=True)
+class Subsets:
+    """Each replica has the same number n of slots. A slot holds a pool row, which the replica may drop.
+
+    Batches and groups are cut from the slots, before any row is dropped. Otherwise one missing row would
+    shift all that follow it, and the deviation would measure that shift.
+    """
+
+    rows: Indices
+    """[R, n], or [1, n] when all replicas have the same row in each slot."""
+    kept: Mask
+    """[R, n]: whether the replica trains on the slot's row."""
+    slots_per_row: int = 1
+    """How many slots to cut for each row wanted in a batch or a group."""
+
+    def membership(self, pool_size: int) -> Mask:
+        """[R, pool_size]: whether the replica trains on the pool row."""
+        members = np.zeros((len(self.kept), pool_size), dtype=bool)
+        np.put_along_axis(members, np.broadcast_to(self.rows, self.kept.shape), self.kept, axis=1)
+        return members
+
+    def distinct(self) -> tuple["Subsets", Indices]:
+        """The subsets without repeats, and for each replica the index of its subset among them."""
+        rows = np.broadcast_to(self.rows, self.kept.shape)
+        first: dict[bytes, int] = {}
+        twins = [first.setdefault(rows[r][kept].tobytes(), r) for r, kept in enumerate(self.kept)]
+        chosen, index = np.unique(twins, return_inverse=True)
+        chosen_rows = self.rows if len(self.rows) == 1 else self.rows[chosen]
+        return Subsets(chosen_rows, self.kept[chosen], self.slots_per_row), index
+
+
+def draw_subsets(replicas: Replicas, pool_size: int, seed: int) -> Subsets:
+    source, count = stream(seed, "subsets"), replicas.count
+
+    def draw(size: int | None) -> Indices:
+        # Sorted, so that a model depends on which rows it has and not on the order they were drawn in.
+        return np.sort(shuffled(source, pool_size)[:size])
+
+    match replicas.sampling:
+        case Halves():
+            joins = shuffled(source, pool_size, count) < count // 2
+            return Subsets(np.arange(pool_size)[None], np.ascontiguousarray(joins.T), slots_per_row=2)
+        case Random(size=size):
+            return Subsets(np.stack([draw(size) for _ in range(count)]), np.ones((count, size), dtype=bool))
+        case Removal(size=base_size, removed=removed):
+            base = draw(base_size)
+            return Subsets(base[None], shuffled(source, count, len(base)) >= removed)
+        case Identical(size=base_size):
+            base = draw(base_size)
+            return Subsets(base[None], np.ones((count, len(base)), dtype=bool))
+        case _:
+            assert_never(replicas.sampling)

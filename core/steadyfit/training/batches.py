@@ -1,0 +1,32 @@
+"""How an epoch's slots are cut into batches and clipping groups. All replicas share the cuts."""
+
+from typing import assert_never
+
+from steadyfit.arrays import Indices
+from steadyfit.spec.training import BatchClipping, Clipping, GroupClipping, SampleClipping
+from steadyfit.streams import shuffled, stream
+from steadyfit.subsets import Subsets
+
+
+def epoch_order(subsets: Subsets, batch_size: int | None, seed: int, epoch: int) -> Indices | None:
+    """The order of the slots in this epoch. None for a full batch, which keeps its order and its groups."""
+    slots = subsets.kept.shape[1]
+    return shuffled(stream(seed, "batches", epoch), slots) if batch_slots(subsets, batch_size) < slots else None
+
+
+def batch_slots(subsets: Subsets, batch_size: int | None) -> int:
+    slots = subsets.kept.shape[1]
+    return slots if batch_size is None else min(batch_size * subsets.slots_per_row, slots)
+
+
+def group_slots(subsets: Subsets, clipping: Clipping, batch: int) -> int:
+    """Slots in a clipping group, within batches of `batch` slots."""
+    match clipping:
+        case BatchClipping():
+            return batch
+        case SampleClipping() | GroupClipping(group_size=1):
+            return 1
+        case GroupClipping(group_size=size):
+            return min(size * subsets.slots_per_row, batch)
+        case _:
+            assert_never(clipping)

@@ -1,0 +1,174 @@
+"""The stacked engine against a plain loop."""
+
+import numpy as np
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from steadyfit.data.dataset import Rows
+from steadyfit.devices import choose_device
+from steadyfit.spec.replicas import Replicas
+from steadyfit.spec.training import Training
+from steadyfit.streams import shuffled, stream
+from steadyfit.subsets import draw_subsets
+from steadyfit.training import stacked
+from steadyfit.training.linear import Scorer
+from steadyfit.training.stacked import StackedEngine
+from tests.support.data import blobs
+from tests.support.reference import predict, train_one
+
+SEED, CLASSES = 3, 3
+SAMPLINGS = [
+    {"kind": "halves"},
+    {"kind": "random", "size": 45},
+    {"kind": "removal", "size": 50, "removed": 9},
+    {"kind": "identical", "size": 41},
+]
+CLIPPINGS = [
+    None,
+    {"kind": "batch", "max_norm": 0.6},
+    {"kind": "sample", "max_norm": 1.2},
+    {"kind": "group", "max_norm": 0.9, "group_size": 4},
+]
+
+
+def kind(section):
+    return section["kind"] if section else "unclipped"
+
+
+class Case:
+    def __init__(self, sampling, rows=67, features=6, count=4, **training):
+        arrays = blobs(rows, features, CLASSES)
+        self.pool = Rows(arrays["x_train"], arrays["y_train"])
+        self.halves = sampling["kind"] == "halves"
+        self.training = Training(**{"epochs": 3, "learning_rate": 0.2, **training})
+        self.subsets = draw_subsets(Replicas(count=count, sampling=sampling), rows, SEED)
+        self.engine = StackedEngine(self.pool, CLASSES, self.subsets, self.training, SEED, choose_device())
+
+    def state(self):
+        return self.engine.advance(self.engine.start(), self.training.epochs)
+
+    def trained(self):
+        return self.engine.parameters(self.state())
+
+    def batches(self, replica, epoch):
+        """Cut from all slots, at twice the size under halves, and only then thinned to the replica's rows."""
+        kept = self.subsets.kept[replica]
+        rows = np.broadcast_to(self.subsets.rows, self.subsets.kept.shape)[replica]
+        stretch, clipping = 2 if self.halves else 1, self.training.clipping
+        batch = self.training.batch_size * stretch if self.training.batch_size else len(kept)
+        group = batch
+        if clipping and clipping.kind != "batch":
+            group = 1 if clipping.kind == "sample" else clipping.group_size * stretch
+        order = shuffled(stream(SEED, "batches", epoch), len(kept)) if batch < len(kept) else np.arange(len(kept))
+        return [[rows[slots[kept[slots]]] for slots in cut(part, group)] for part in cut(order, batch)]
+
+    def reference(self):
+        epochs = range(1, self.training.epochs + 1)
+        plans = [[self.batches(r, epoch) for epoch in epochs] for r in range(len(self.subsets.kept))]
+        return np.stack([train_one(self.pool.x, self.pool.y, CLASSES, self.training, plan) for plan in plans])
+
+    def assert_matches_reference(self):
+        expected = self.reference()
+        assert np.abs(expected).max() > 0.01
+        np.testing.assert_allclose(self.trained(), expected, atol=3e-6 * np.abs(expected).max())
+
+
+def cut(array, size):
+    return [array[start : start + size] for start in range(0, len(array), size)]
+
+
+@pytest.mark.parametrize("batch_size", [None, 11])
+@pytest.mark.parametrize("clipping", CLIPPINGS, ids=kind)
+@pytest.mark.parametrize("sampling", SAMPLINGS, ids=kind)
+def test_every_sampling_clipping_and_batching_matches_sgd(sampling, clipping, batch_size):
+    Case(sampling, clipping=clipping, batch_size=batch_size, weight_decay=0.05).assert_matches_reference()
+
+
+@pytest.mark.parametrize("clipping", CLIPPINGS[1:], ids=kind)
+def test_the_clipping_in_these_tests_bites(clipping):
+    clipped, plain = Case(SAMPLINGS[0], clipping=clipping).trained(), Case(SAMPLINGS[0]).trained()
+    assert np.abs(clipped - plain).max() > 0.02
+
+
+@pytest.mark.parametrize("weight_decay", [0.0, 0.3])
+@pytest.mark.parametrize("nesterov", [True, False])
+@pytest.mark.parametrize("momentum", [0.0, 0.5, 0.9])
+def test_momentum_and_weight_decay_match_sgd(momentum, nesterov, weight_decay):
+    options = {"momentum": momentum, "nesterov": nesterov, "weight_decay": weight_decay}
+    Case(SAMPLINGS[0], batch_size=16, **options).assert_matches_reference()
+
+
+@pytest.mark.parametrize("group_size", [None, 7, 40, 150, 5000])
+@pytest.mark.parametrize("sampling", [{"kind": "halves"}, {"kind": "random", "size": 333}], ids=kind)
+def test_tiles_and_both_ways_to_a_group_norm_match_sgd(sampling, group_size, monkeypatch):
+    monkeypatch.setattr(stacked, "TILE_ROWS", 50)
+    clipping = group_size and {"kind": "group", "max_norm": 0.4, "group_size": group_size}
+    Case(sampling, rows=401, count=2, clipping=clipping).assert_matches_reference()
+
+
+@pytest.mark.parametrize("clipping", CLIPPINGS, ids=kind)
+def test_a_replica_with_no_row_in_a_batch_skips_the_step(clipping):
+    case = Case(SAMPLINGS[0], batch_size=1, epochs=1, learning_rate=0.02, weight_decay=0.1, clipping=clipping)
+    assert any(sum(map(len, batch)) == 0 for batch in case.batches(0, 1))
+    case.assert_matches_reference()
+
+
+@pytest.mark.parametrize("sampling", SAMPLINGS, ids=kind)
+def test_groups_of_one_are_sample_clipping(sampling):
+    grouped = Case(sampling, clipping={"kind": "group", "max_norm": 1.2, "group_size": 1}).trained()
+    np.testing.assert_array_equal(grouped, Case(sampling, clipping=CLIPPINGS[2]).trained())
+
+
+def test_training_in_pieces_equals_training_at_once():
+    case = Case(SAMPLINGS[0], batch_size=8, epochs=5)
+    halfway = case.engine.advance(case.engine.start(), 2)
+    for _ in range(2):  # going on from a state leaves it as it was
+        np.testing.assert_array_equal(case.engine.parameters(case.engine.advance(halfway, 5)), case.trained())
+
+
+@pytest.mark.parametrize("sampling", [{"kind": "identical"}, {"kind": "random", "size": 67}], ids=kind)
+def test_replicas_of_one_subset_are_equal_to_the_bit(sampling):
+    theta = Case(sampling, features=300, count=7, batch_size=7).trained()
+    assert theta.any()
+    assert (theta == theta[0]).all()
+
+
+@pytest.mark.parametrize("sampling", SAMPLINGS, ids=kind)
+def test_train_loss_is_each_replicas_on_its_own_rows(sampling):
+    case = Case(sampling)
+    losses = [
+        torch.nn.functional.cross_entropy(
+            torch.from_numpy(predict(vector, case.pool.x[members], CLASSES)), torch.from_numpy(case.pool.y[members])
+        )
+        for vector, members in zip(case.trained(), case.subsets.membership(67), strict=True)
+    ]
+    assert case.engine.train_loss(case.state()) == pytest.approx(np.mean(losses), rel=1e-5)
+
+
+@pytest.mark.parametrize("scale", [1e-60, 1, 1e60])
+def test_accuracy_is_the_plain_argmax_at_any_scale(scale):
+    arrays = blobs(rows=2500)
+    x, y = arrays["x_train"], arrays["y_train"]
+    vectors = np.random.default_rng(0).normal(size=(5, 21)) * scale
+    expected = [(predict(vector, x, CLASSES).argmax(axis=1) == y).mean() for vector in vectors]
+    assert Scorer(Rows(x, y), CLASSES, choose_device()).accuracies(vectors).tolist() == expected
+
+
+class LargestTensor(TorchDispatchMode):
+    size = 0
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        result = function(*args, **(kwargs or {}))
+        if isinstance(result, torch.Tensor):
+            self.size = max(self.size, result.untyped_storage().nbytes() // 4)
+        return result
+
+
+@pytest.mark.parametrize("clipping", CLIPPINGS[2:], ids=kind)
+@pytest.mark.parametrize("sampling", [{"kind": "halves"}, {"kind": "random", "size": 400}], ids=kind)
+def test_clipping_forms_no_tensor_larger_than_the_data(sampling, clipping):
+    case = Case(sampling, rows=1200, features=200, count=16, clipping=clipping, epochs=1)
+    with LargestTensor() as largest:
+        case.state()
+    assert 0 < largest.size <= 1200 * 201  # per-sample gradients would be 16 × 3 times as many

@@ -1,0 +1,100 @@
+import pytest
+
+import steadyfit
+from steadyfit.data.catalog import BUILTIN
+from steadyfit.spec.files import parse_spec
+from steadyfit.spec.resolve import resolve
+from tests.support.bad_specs import BACKBONE, BAD_SPECS, digits, sampled
+
+
+def resolved(fields, **facts):
+    spec = parse_spec(fields)
+    return resolve(spec, BUILTIN[spec.data.dataset].model_copy(update=facts))
+
+
+def test_every_default_is_filled_in():
+    assert resolved(digits()).model_dump(mode="json") == {
+        "name": None,
+        "seed": 0,
+        "data": {
+            "dataset": "digits",
+            "sha256": BUILTIN["digits"].sha256,
+            "public_size": 0,
+            "validation_size": 0,
+            "pool_size": None,
+            "test_size": None,
+            "transforms": [],
+        },
+        "model": {"kind": "linear"},
+        "replicas": {"count": 16, "sampling": {"kind": "halves"}},
+        "training": {
+            "epochs": 50,
+            "learning_rate": 0.1,
+            "momentum": 0.9,
+            "nesterov": True,
+            "weight_decay": 0.0,
+            "batch_size": None,
+            "clipping": None,
+            "measure_every": 1,
+        },
+        "privacy": [{"protects": "record", "budget": 0.0078125, "shape": "isotropic", "draws": 32}],
+    }
+
+
+def test_a_stored_spec_resolves_to_itself():
+    stored = resolved(sampled(kind="removal", removed=3))
+    assert resolved(stored.model_dump(mode="json")) == stored
+
+
+@pytest.mark.parametrize(
+    ("fields", "rate"),
+    [
+        (digits({"dataset": "cifar10"}), 0.01),
+        (digits({"dataset": "cifar100"}), 0.01),
+        (digits({"dataset": "cifar10", "transforms": [BACKBONE]}), 0.1),
+        (digits({"dataset": "cifar10"}, training={"learning_rate": 0.1}), 0.1),
+    ],
+)
+def test_raw_cifar_pixels_get_a_lower_default_rate(fields, rate):
+    assert resolved(fields).training.learning_rate == rate
+
+
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [
+        (sampled(count=8, kind="halves"), [("record", "isotropic")]),
+        (sampled(count=6, kind="halves"), [("replica", "eigen")]),
+        (sampled(kind="random", size=5), [("replica", "eigen")]),
+        (sampled(kind="removal", removed=5), [("replica", "eigen")]),
+        (sampled(kind="identical"), []),
+        (digits(privacy=[]), []),
+        (digits(privacy=[{"protects": "subset"}]), [("subset", "isotropic")]),
+    ],
+)
+def test_the_default_privacy_is_what_the_replicas_support(fields, expected):
+    assert [(entry.protects, entry.shape) for entry in resolved(fields).privacy] == expected
+
+
+@pytest.mark.parametrize(("fields", "loc", "words"), BAD_SPECS)
+def test_a_bad_spec_is_refused_with_its_field_and_remedy(fields, loc, words):
+    with pytest.raises(steadyfit.SpecError) as refusal:
+        steadyfit.run(fields)
+    [error] = refusal.value.errors
+    assert ".".join(map(str, error.loc)) == loc
+    assert words in error.msg
+
+
+def test_all_faults_are_reported_together():
+    with pytest.raises(steadyfit.SpecError) as refusal:
+        parse_spec(digits(sede=1, replicas={"count": 0}, training={"epochs": 0}))
+    assert {error.loc for error in refusal.value.errors} == {("sede",), ("replicas", "count"), ("training", "epochs")}
+
+
+def test_a_backbone_needs_images():
+    with pytest.raises(steadyfit.SpecError, match="holds features"):
+        resolved(digits({"transforms": [BACKBONE]}), pixels=None)
+
+
+def test_public_rows_come_from_the_upload_or_the_spec_and_not_both():
+    with pytest.raises(steadyfit.SpecError, match="its own 7 public rows"):
+        resolved(digits({"public_size": 5}), public_rows=7)
