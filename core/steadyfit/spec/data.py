@@ -28,7 +28,7 @@ class Backbone(Section):
 
 
 class Data(Section):
-    """Which rows to use, and how to prepare them."""
+    """A data set, its split into public, private and validation rows, and its transforms."""
 
     dataset: str = Field(min_length=1, max_length=1000)
     """`digits`, `cifar10`, `cifar100`, or the name of an uploaded data set."""

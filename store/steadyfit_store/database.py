@@ -1,0 +1,63 @@
+"""Connections and transactions that behave alike on SQLite and Postgres."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from sqlalchemy import URL, Connection, Engine, create_engine, event
+from sqlalchemy.exc import InterfaceError, OperationalError
+from sqlalchemy.orm import Session
+
+# The database cannot be reached or used just now, through no fault of the statement.
+OUTAGE = (OperationalError, InterfaceError)
+
+
+class Database:
+    def __init__(self, url: URL, *, foreign_keys: bool = True) -> None:
+        if url.get_backend_name() == "sqlite":
+            self.engine = _sqlite(url, foreign_keys)
+            self._reader = self.engine
+        else:
+            self.engine = _postgres(url)
+            self._reader = self.engine.execution_options(isolation_level="REPEATABLE READ")
+        self._writer = self.engine.execution_options(writes=True)
+
+    @contextmanager
+    def reading(self) -> Iterator[Session]:
+        """A session that sees one snapshot throughout."""
+        with Session(self._reader) as session:
+            yield session
+
+    @contextmanager
+    def writing(self) -> Iterator[Session]:
+        """A transaction that commits when the block ends without an exception."""
+        with Session(self._writer, expire_on_commit=False) as session, session.begin():
+            yield session
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+
+def _postgres(url: URL) -> Engine:
+    # A worker that freezes inside a transaction must not hold its job's row locked for ever.
+    options = "-c idle_in_transaction_session_timeout=60s"
+    return create_engine(url, pool_pre_ping=True, connect_args={"connect_timeout": 5, "options": options})
+
+
+def _sqlite(url: URL, foreign_keys: bool) -> Engine:
+    engine = create_engine(url, connect_args={"timeout": 30})
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _: Any) -> None:
+        connection.isolation_level = None  # the driver would begin transactions late; `begin` does it
+        connection.execute("PRAGMA journal_mode = WAL")
+        connection.execute(f"PRAGMA foreign_keys = {'ON' if foreign_keys else 'OFF'}")
+
+    @event.listens_for(engine, "begin")
+    def begin(connection: Connection) -> None:
+        # A transaction that reads first cannot wait for the write lock later, so writers take it at once.
+        writes = connection.get_execution_options().get("writes")
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
+
+    return engine

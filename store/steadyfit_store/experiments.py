@@ -1,0 +1,59 @@
+"""Experiments and privatizations, and the jobs that they are made of."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session, aliased
+
+from steadyfit.results import CurvePoint
+from steadyfit.spec.experiment import Spec
+from steadyfit.spec.privacy import Privacy
+from steadyfit_store import jobs
+from steadyfit_store.tables import CurvePointRow, ExperimentRow, JobRow, PrivatizationRow, new_id
+
+
+def add_experiment(session: Session, experiment_id: str, spec: Spec) -> None:
+    """Queue a resolved spec. It owns its privatizations' jobs, so it succeeds only once they have."""
+    experiment = ExperimentRow(id=experiment_id, name=spec.name, spec=spec.model_dump(mode="json"))
+    session.add(experiment)
+    training = jobs.enqueue(session, "train", experiment_id)
+    for entry in spec.privacy:
+        job = jobs.enqueue(session, "privatize", experiment_id, needs=[training])
+        _add_privatization(session, new_id(), experiment, entry, job)
+
+
+def add_later_privatization(session: Session, privatization_id: str, experiment: ExperimentRow, entry: Privacy) -> None:
+    """Queue a privatization of stored replicas. It owns its job, so the experiment's status stays."""
+    job = jobs.enqueue(session, "privatize", privatization_id)
+    _add_privatization(session, privatization_id, experiment, entry, job)
+
+
+def _add_privatization(
+    session: Session, privatization_id: str, experiment: ExperimentRow, entry: Privacy, job: JobRow
+) -> None:
+    session.add(PrivatizationRow(id=privatization_id, experiment=experiment, job=job, entry=entry.model_dump()))
+
+
+def get_experiment(session: Session, experiment_id: str) -> ExperimentRow | None:
+    return session.scalar(select(ExperimentRow).where(ExperimentRow.id == experiment_id))
+
+
+def curve(session: Session, experiment_id: str) -> list[CurvePoint]:
+    rows = select(CurvePointRow).where(CurvePointRow.experiment_id == experiment_id)
+    return [_point(row) for row in session.scalars(rows.order_by(CurvePointRow.epoch))]
+
+
+def last_points(session: Session, experiment_ids: Sequence[str]) -> dict[str, CurvePoint]:
+    """The latest curve point of each of these experiments that has one."""
+    other = aliased(CurvePointRow)
+    latest = select(func.max(other.epoch)).where(other.experiment_id == ExperimentRow.id).correlate(ExperimentRow)
+    rows = (
+        select(CurvePointRow)
+        .join(ExperimentRow, CurvePointRow.experiment_id == ExperimentRow.id)
+        .where(ExperimentRow.id.in_(experiment_ids), CurvePointRow.epoch == latest.scalar_subquery())
+    )
+    return {row.experiment_id: _point(row) for row in session.scalars(rows)}
+
+
+def _point(row: CurvePointRow) -> CurvePoint:
+    return CurvePoint.model_validate(row, from_attributes=True)

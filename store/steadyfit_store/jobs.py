@@ -1,0 +1,186 @@
+"""Every change to a job's state. Each function works inside the caller's transaction."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import ColumnElement, and_, exists, func, select, update
+from sqlalchemy.orm import Session, aliased
+
+from steadyfit.spelling import printable
+from steadyfit_store.clock import DatabaseSeconds, utc_now
+from steadyfit_store.tables import DependencyRow, JobKind, JobRow, Status
+
+ACTIVE: tuple[Status, ...] = ("queued", "running")
+MAX_CRASHES = 3
+# Privatizing takes seconds and completes an experiment, so it goes before the training that waits.
+_PRIORITY: dict[JobKind, int] = {"train": 0, "privatize": 10}
+_QUEUED_AGAIN: dict[str, Any] = {
+    "status": "queued",
+    "lease_ends": None,
+    "stage": "waiting",
+    "done": 0,
+    "total": 0,
+}
+
+
+@dataclass(frozen=True)
+class Claim:
+    """The right to run one attempt at a job."""
+
+    job_id: int
+    attempt: int
+    kind: JobKind
+    owner_id: str
+
+
+class ClaimLost(Exception):
+    """The job was cancelled, taken over or already ended. Whoever held the claim must stop."""
+
+
+def enqueue(session: Session, kind: JobKind, owner_id: str, needs: Sequence[JobRow] = ()) -> JobRow:
+    job = JobRow(kind=kind, owner_id=owner_id, priority=_PRIORITY[kind])
+    session.add(job)
+    session.flush()
+    session.add_all(DependencyRow(job_id=job.id, needs_id=needed.id) for needed in needs)
+    return job
+
+
+def count_ready(session: Session, queue: str) -> int:
+    return session.scalars(select(func.count()).select_from(JobRow).where(_is_ready(JobRow, queue))).one()
+
+
+def claim_next(session: Session, queue: str, lease_seconds: float) -> Claim | None:
+    """Take the queue's most urgent ready job. One statement, so two workers never get the same one."""
+    job = aliased(JobRow)
+    first = select(job.id).where(_is_ready(job, queue)).order_by(job.priority.desc(), job.id).limit(1)
+    claimed = session.execute(
+        update(JobRow)
+        .where(JobRow.id == first.with_for_update(skip_locked=True, of=job).scalar_subquery())
+        .values(
+            status="running",
+            attempt=JobRow.attempt + 1,
+            lease_ends=DatabaseSeconds() + lease_seconds,
+            started_at=utc_now(),
+        )
+        .returning(JobRow.id, JobRow.attempt, JobRow.kind, JobRow.owner_id)
+    ).first()
+    return Claim(*claimed) if claimed else None
+
+
+def hold(session: Session, claim: Claim, **changes: Any) -> JobRow:
+    """The fence. Lock the job for this transaction and apply `changes`, or raise `ClaimLost`.
+
+    Every write that a job makes comes after this call, in the same transaction.
+    """
+    job: JobRow | None = session.scalar(
+        update(JobRow)
+        .where(JobRow.id == claim.job_id, JobRow.attempt == claim.attempt, JobRow.status == "running")
+        .values({"status": "running", **changes})
+        .returning(JobRow)
+    )
+    if job is None:
+        raise ClaimLost
+    return job
+
+
+def renew(session: Session, claim: Claim, lease_seconds: float) -> None:
+    hold(session, claim, lease_ends=DatabaseSeconds() + lease_seconds)
+
+
+def succeed(session: Session, claim: Claim) -> None:
+    hold(session, claim, **_ended("succeeded"))
+
+
+def fail(session: Session, claim: Claim, code: str, detail: str) -> None:
+    _fail(session, hold(session, claim), code, detail)
+
+
+def release(session: Session, claim: Claim) -> None:
+    """Hand the job back because its worker is shutting down. This uses up no attempt."""
+    hold(session, claim, **_QUEUED_AGAIN)
+
+
+def crash(session: Session, claim: Claim, cause: str) -> None:
+    """The job's process ended without a word. Queue it again, unless that keeps happening."""
+    _crash(session, hold(session, claim), cause)
+
+
+def expire_leases(session: Session) -> int:
+    """Treat each job whose worker has gone silent as crashed. Returns how many there were."""
+    silent = select(JobRow).where(JobRow.status == "running", JobRow.lease_ends < DatabaseSeconds())
+    expired = session.scalars(silent.order_by(JobRow.id).with_for_update(skip_locked=True)).all()
+    for job in expired:
+        _crash(session, job, "its worker stopped answering")
+    return len(expired)
+
+
+def lock_owned(session: Session, owner_id: str) -> Sequence[JobRow]:
+    """A resource's jobs, locked in order of id as everywhere, so that no two transactions deadlock."""
+    owned = select(JobRow).where(JobRow.owner_id == owner_id).order_by(JobRow.id)
+    return session.scalars(owned.with_for_update().execution_options(populate_existing=True)).all()
+
+
+def cancel(jobs: Sequence[JobRow]) -> None:
+    """End the locked jobs that are active. A running one is stopped when its lease fails to renew."""
+    for job in jobs:
+        if job.status in ACTIVE:
+            _apply(job, _ended("cancelled", "cancelled", "Cancelled on request. Retry to run it again."))
+
+
+def retry(jobs: Sequence[JobRow]) -> None:
+    """Queue the locked jobs that failed or were cancelled. Those that succeeded keep their results."""
+    fresh = {"crashes": 0, "error_code": None, "error_detail": None, "started_at": None, "finished_at": None}
+    for job in jobs:
+        if job.status in ("failed", "cancelled"):
+            _apply(job, _QUEUED_AGAIN | fresh)
+
+
+def overall_status(jobs: Sequence[JobRow]) -> Status:
+    """The status of a resource with these jobs. It is final only when none is left to run."""
+    statuses = {job.status for job in jobs}
+    if statuses & set(ACTIVE):
+        return "queued" if statuses == {"queued"} else "running"
+    if "failed" in statuses:
+        return "failed"
+    return "cancelled" if "cancelled" in statuses else "succeeded"
+
+
+def _is_ready(job: type[JobRow], queue: str) -> ColumnElement[bool]:
+    needed = aliased(JobRow)
+    unmet = exists().where(
+        DependencyRow.job_id == job.id, DependencyRow.needs_id == needed.id, needed.status != "succeeded"
+    )
+    return and_(job.status == "queued", job.queue == queue, ~unmet)
+
+
+def _ended(status: Status, code: str | None = None, detail: str | None = None) -> dict[str, Any]:
+    return {
+        "status": status,
+        "lease_ends": None,
+        "finished_at": utc_now(),
+        "error_code": code,
+        "error_detail": detail,
+    }
+
+
+def _apply(job: JobRow, changes: dict[str, Any]) -> None:
+    for column, value in changes.items():
+        setattr(job, column, value)
+
+
+def _crash(session: Session, job: JobRow, cause: str) -> None:
+    job.crashes += 1
+    if job.crashes < MAX_CRASHES:
+        _apply(job, _QUEUED_AGAIN)
+    else:
+        detail = f"The job was lost {job.crashes} times; the last time, {cause}. See the worker's log, then retry."
+        _fail(session, job, "crashed", detail)
+
+
+def _fail(session: Session, job: JobRow, code: str, detail: str) -> None:
+    _apply(job, _ended("failed", code, printable(detail)))
+    waiting = select(JobRow).join(DependencyRow, DependencyRow.job_id == JobRow.id)
+    waiting = waiting.where(DependencyRow.needs_id == job.id, JobRow.status == "queued").order_by(JobRow.id)
+    for dependent in session.scalars(waiting).all():
+        _fail(session, dependent, "dependency_failed", f"The {job.kind} job that this needs failed: {detail}")

@@ -1,0 +1,157 @@
+"""The tables. A change here needs a new migration; a test checks that the two agree."""
+
+from datetime import datetime
+from typing import Any, ClassVar, Literal
+from uuid import uuid4
+
+from sqlalchemy import JSON, BigInteger, Double, ForeignKey, Index, MetaData, Text
+from sqlalchemy.dialects.postgresql import JSONB
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
+
+from steadyfit.results import Stage
+from steadyfit_store.clock import UtcDateTime, utc_now
+
+Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+JobKind = Literal["train", "privatize"]
+DEFAULT_QUEUE = "steadyfit"
+
+_Json = JSON(none_as_null=True).with_variant(JSONB(none_as_null=True), "postgresql")
+
+
+def new_id() -> str:
+    return str(uuid4())
+
+
+class Base(DeclarativeBase):
+    # Named constraints are the only ones that a later migration can alter on SQLite.
+    metadata = MetaData(
+        naming_convention={
+            "pk": "pk_%(table_name)s",
+            "fk": "fk_%(table_name)s_%(column_0_name)s",
+            "uq": "uq_%(table_name)s_%(column_0_name)s",
+            "ix": "ix_%(table_name)s_%(column_0_name)s",
+        }
+    )
+    type_annotation_map: ClassVar[dict[Any, Any]] = {
+        str: Text,
+        Status: Text,
+        JobKind: Text,
+        Stage: Text,
+        float: Double,
+        datetime: UtcDateTime,
+        dict[str, Any]: _Json,
+        list[float]: _Json,
+    }
+
+
+class JobRow(Base):
+    """Anything that runs. The row is the job; the broker only carries wake-ups."""
+
+    __tablename__ = "jobs"
+    __table_args__ = (Index("ix_jobs_status_queue", "status", "queue"),)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    kind: Mapped[JobKind]
+    # The resource whose status this job is part of. Its jobs are cancelled and retried together.
+    owner_id: Mapped[str] = mapped_column(index=True)
+    queue: Mapped[str] = mapped_column(default=DEFAULT_QUEUE)
+    priority: Mapped[int] = mapped_column(default=0)
+    status: Mapped[Status] = mapped_column(default="queued")
+    # Rises with each claim and never falls, so it fences out every earlier holder.
+    attempt: Mapped[int] = mapped_column(default=0)
+    crashes: Mapped[int] = mapped_column(default=0)
+    lease_ends: Mapped[float | None]
+    stage: Mapped[Stage] = mapped_column(default="waiting")
+    done: Mapped[int] = mapped_column(BigInteger, default=0)
+    total: Mapped[int] = mapped_column(BigInteger, default=0)
+    error_code: Mapped[str | None]
+    error_detail: Mapped[str | None]
+    created_at: Mapped[datetime] = mapped_column(default=utc_now)
+    started_at: Mapped[datetime | None]
+    finished_at: Mapped[datetime | None]
+
+
+class DependencyRow(Base):
+    """`job_id` is not claimed until `needs_id` has succeeded."""
+
+    __tablename__ = "job_dependencies"
+
+    job_id: Mapped[int] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True)
+    needs_id: Mapped[int] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True, index=True)
+
+
+class DatasetRow(Base):
+    """An uploaded data set. `info` is a `DatasetInfo`."""
+
+    __tablename__ = "datasets"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    info: Mapped[dict[str, Any]]
+    artifact: Mapped[str]
+    created_at: Mapped[datetime] = mapped_column(default=utc_now)
+
+
+class ExperimentRow(Base):
+    """Its status is not stored: it follows from its jobs."""
+
+    __tablename__ = "experiments"
+
+    number: Mapped[int] = mapped_column(primary_key=True)
+    id: Mapped[str] = mapped_column(unique=True)
+    name: Mapped[str | None]
+    spec: Mapped[dict[str, Any]]
+    environment: Mapped[dict[str, Any] | None]
+    replicas_artifact: Mapped[str | None]
+    created_at: Mapped[datetime] = mapped_column(default=utc_now)
+
+    jobs: Mapped[list[JobRow]] = relationship(
+        primaryjoin="ExperimentRow.id == foreign(JobRow.owner_id)", order_by=JobRow.id, viewonly=True
+    )
+
+
+class CurvePointRow(Base):
+    """A `CurvePoint`, with the eigenvalues at its epoch."""
+
+    __tablename__ = "curve_points"
+
+    experiment_id: Mapped[str] = mapped_column(ForeignKey("experiments.id", ondelete="CASCADE"), primary_key=True)
+    epoch: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    deviation: Mapped[float]
+    percent_deviation: Mapped[float]
+    mean_norm: Mapped[float]
+    sqrt_eigenvalue_sum: Mapped[float]
+    accuracy: Mapped[float]
+    accuracy_std: Mapped[float]
+    validation_accuracy: Mapped[float | None]
+    train_loss: Mapped[float]
+    round: Mapped[int]
+    eigenvalues: Mapped[list[float]] = mapped_column(deferred=True)
+
+
+class PrivatizationRow(Base):
+    """`entry` is a `Privacy`; `result` is a `Privatization`, once the job has succeeded."""
+
+    __tablename__ = "privatizations"
+
+    number: Mapped[int] = mapped_column(primary_key=True)
+    id: Mapped[str] = mapped_column(unique=True)
+    experiment_id: Mapped[str] = mapped_column(ForeignKey("experiments.id", ondelete="CASCADE"), index=True)
+    job_id: Mapped[int] = mapped_column(ForeignKey("jobs.id"), unique=True)
+    entry: Mapped[dict[str, Any]]
+    result: Mapped[dict[str, Any] | None]
+    created_at: Mapped[datetime] = mapped_column(default=utc_now)
+
+    experiment: Mapped[ExperimentRow] = relationship()
+    job: Mapped[JobRow] = relationship()
+
+
+class IdempotencyRow(Base):
+    """What a request with this Idempotency-Key made, the first time that it came to this path."""
+
+    __tablename__ = "idempotency_keys"
+
+    path: Mapped[str] = mapped_column(primary_key=True)
+    key: Mapped[str] = mapped_column(primary_key=True)
+    request_sha256: Mapped[str]
+    resource_id: Mapped[str]
+    created_at: Mapped[datetime] = mapped_column(default=utc_now)

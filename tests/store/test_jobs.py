@@ -1,0 +1,141 @@
+"""The claim, the lease and the fence, on both databases."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from steadyfit_store import jobs
+from steadyfit_store.jobs import ClaimLost
+from steadyfit_store.tables import DEFAULT_QUEUE, JobRow
+from steadyfit_worker.reconciler import Reconciler
+from tests.support.servers import eventually
+
+LONG, OVER = 600, -1
+
+
+@pytest.fixture
+def do(store):
+    """Calls a transition in a transaction of its own."""
+
+    def transition(function, *arguments):
+        with store.database.writing() as session:
+            return function(session, *arguments)
+
+    return transition
+
+
+def claim(do, lease=LONG):
+    return do(jobs.claim_next, DEFAULT_QUEUE, lease)
+
+
+def row(do, job):
+    return do(lambda session: session.get_one(JobRow, job.id))
+
+
+def to_all(do, transition, owner):
+    do(lambda session: transition(jobs.lock_owned(session, owner)))
+
+
+def test_jobs_are_claimed_by_priority_and_then_by_age(do):
+    for kind, owner in [("train", "a"), ("train", "b"), ("privatize", "c")]:
+        do(jobs.enqueue, kind, owner)
+    assert do(jobs.claim_next, "another queue", LONG) is None
+    assert [claim(do).owner_id for _ in range(3)] == ["c", "a", "b"]
+    assert claim(do) is None
+
+
+def test_racing_workers_claim_each_job_once(do):
+    ids = [do(jobs.enqueue, "train", "a").id for _ in range(60)]
+
+    def take_all(_):
+        return [taken.job_id for taken in iter(lambda: claim(do), None)]
+
+    with ThreadPoolExecutor(6) as workers:
+        assert sorted(job for taken in workers.map(take_all, range(6)) for job in taken) == ids
+
+
+def test_a_job_waits_for_what_it_needs(do):
+    first = do(jobs.enqueue, "train", "a")
+    second = do(jobs.enqueue, "privatize", "a", [first])
+    running = claim(do)
+    assert (running.job_id, claim(do), do(jobs.count_ready, DEFAULT_QUEUE)) == (first.id, None, 0)
+    do(jobs.succeed, running)
+    assert claim(do).job_id == second.id
+
+
+def test_a_failure_reaches_all_that_need_the_job_and_a_retry_revives_them(do):
+    chain = [do(jobs.enqueue, "train", "a")]
+    for _ in range(2):
+        chain.append(do(jobs.enqueue, "privatize", "a", chain[-1:]))
+    do(jobs.fail, claim(do), "diverged", "NUL \0 and \ud800")
+    assert [row(do, job).error_code for job in chain] == ["diverged", "dependency_failed", "dependency_failed"]
+    assert row(do, chain[0]).error_detail == r"NUL \x00 and \ud800"
+    to_all(do, jobs.retry, "a")
+    assert [(row(do, job).status, row(do, job).error_code) for job in chain] == [("queued", None)] * 3
+
+
+def test_a_retry_keeps_what_succeeded(do):
+    done, stopped = do(jobs.enqueue, "train", "a"), do(jobs.enqueue, "train", "a")
+    do(jobs.succeed, claim(do))
+    to_all(do, jobs.cancel, "a")
+    to_all(do, jobs.retry, "a")
+    assert (row(do, done).status, row(do, stopped).status) == ("succeeded", "queued")
+
+
+def test_only_a_lease_that_has_run_out_expires(do):
+    renewed, silent = do(jobs.enqueue, "train", "a"), do(jobs.enqueue, "train", "b")
+    do(jobs.renew, claim(do, OVER), LONG)
+    claim(do, OVER)
+    assert do(jobs.expire_leases) == 1
+    assert (row(do, renewed).status, row(do, silent).status) == ("running", "queued")
+
+
+@pytest.mark.parametrize("how", ["taken over", "cancelled", "cancelled and retried"])
+def test_a_claim_that_is_gone_can_change_nothing(do, how):
+    job = do(jobs.enqueue, "train", "a")
+    stale = claim(do, OVER)
+    do(jobs.expire_leases) if how == "taken over" else to_all(do, jobs.cancel, "a")
+    if how == "cancelled and retried":
+        to_all(do, jobs.retry, "a")
+    claim(do)
+
+    writes = [(jobs.hold,), (jobs.renew, 1), (jobs.succeed,), (jobs.fail, "x", "y"), (jobs.release,), (jobs.crash, "z")]
+    for write, *arguments in writes:
+        with pytest.raises(ClaimLost):
+            do(write, stale, *arguments)
+    assert row(do, job).status == ("cancelled" if how == "cancelled" else "running")
+
+
+def test_crashes_use_up_attempts_and_shutdowns_do_not(do):
+    job = do(jobs.enqueue, "train", "a")
+    for _ in range(5):
+        do(jobs.release, claim(do))
+    for _ in range(jobs.MAX_CRASHES):
+        do(jobs.crash, claim(do), "it was killed")
+    failed = row(do, job)
+    assert (failed.status, failed.error_code, failed.attempt) == ("failed", "crashed", 8)
+    assert "it was killed" in failed.error_detail
+
+
+def test_the_reconciler_waits_one_lease_before_it_expires_any(store, do):
+    job = do(jobs.enqueue, "train", "a")
+    claim(do, OVER)
+    Reconciler(store.database, LONG).expire_leases()
+    assert row(do, job).status == "running"
+    brief = Reconciler(store.database, 0.1)
+    eventually(lambda: brief.expire_leases() or row(do, job).status == "queued")
+
+
+@pytest.mark.parametrize(
+    ("statuses", "overall"),
+    [
+        ("queued queued", "queued"),
+        ("succeeded queued", "running"),
+        ("succeeded failed queued", "running"),
+        ("succeeded failed cancelled", "failed"),
+        ("succeeded cancelled", "cancelled"),
+        ("succeeded succeeded", "succeeded"),
+    ],
+)
+def test_a_resources_status_is_final_only_when_no_job_is_left(statuses, overall):
+    assert jobs.overall_status([JobRow(status=status) for status in statuses.split()]) == overall
