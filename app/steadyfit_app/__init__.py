@@ -1,0 +1,1 @@
+"""The HTTP API: one folder for each resource. The routes are public; these modules are not."""

@@ -1,0 +1,36 @@
+"""JSON request bodies, read so that nothing is lost unseen and every refusal gives its cause."""
+
+import re
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from fastapi import Request, Response
+from fastapi.routing import APIRoute
+
+from steadyfit.spec.files import parse_json
+from steadyfit_app.problems import Refusal
+
+_JSON_TYPE = re.compile(r"\s*application/([\w.-]+\+)?json\s*(;.*)?", re.IGNORECASE)
+
+
+class _StrictRequest(Request):
+    async def json(self) -> Any:
+        try:
+            return parse_json(await self.body())
+        except (ValueError, RecursionError) as error:
+            raise Refusal(422, "invalid_json", f"The body is not valid JSON: {error}.") from None
+
+
+class JsonRoute(APIRoute):
+    """For routers whose bodies are all JSON."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def handle_strictly(request: Request) -> Response:
+            if self.body_field and not _JSON_TYPE.fullmatch(request.headers.get("content-type", "")):
+                detail = "Send the body as JSON, with the header `Content-Type: application/json`."
+                raise Refusal(422, "invalid_content_type", detail)
+            return await handle(_StrictRequest(request.scope, request.receive))
+
+        return handle_strictly

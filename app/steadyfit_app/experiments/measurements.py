@@ -1,0 +1,85 @@
+"""What an experiment measured: curves, eigenvalues and the replicas themselves."""
+
+import csv
+import io
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query, Response
+from fastapi.responses import FileResponse
+from sqlalchemy import select
+
+from steadyfit.results import CurvePoint, Record
+from steadyfit_app.context import TheService
+from steadyfit_app.experiments.views import find_experiment, stored_replicas
+from steadyfit_app.pages import Page
+from steadyfit_app.problems import Refusal, problem_responses
+from steadyfit_app.work import Id
+from steadyfit_store.experiments import curve
+from steadyfit_store.tables import CurvePointRow
+
+router = APIRouter(prefix="/v1/experiments/{id}", tags=["measurements"], responses=problem_responses(404))
+
+
+class Spectrum(Record):
+    """The eigenvalues of the replicas' covariance at one epoch."""
+
+    epoch: int
+    """The epoch that they were measured at."""
+    eigenvalues: list[float]
+    """One fewer than there are replicas, descending."""
+
+
+@router.get("/curves", response_model=Page[CurvePoint], responses={200: {"content": {"text/csv": {}}}})
+def get_curves(
+    id: Id,
+    service: TheService,
+    format: Annotated[Literal["json", "csv"], Query(description="`csv` gives a row for each point.")] = "json",
+) -> Page[CurvePoint] | Response:
+    """Every point measured so far, by epoch, on one page."""
+    with service.store.database.reading() as session:
+        points = curve(session, find_experiment(session, id).id)
+    if format == "json":
+        return Page[CurvePoint](items=points)
+    text = io.StringIO()
+    table = csv.DictWriter(text, list(CurvePoint.model_fields))
+    table.writeheader()
+    table.writerows(point.model_dump() for point in points)
+    headers = {"Content-Disposition": f'attachment; filename="curves-{id}.csv"'}
+    return Response(text.getvalue(), headers=headers, media_type="text/csv")
+
+
+@router.get("/eigenvalues", responses=problem_responses(409))
+def get_eigenvalues(
+    id: Id,
+    service: TheService,
+    epoch: Annotated[int | None, Query(ge=0, lt=2**31, description="Left out, the latest one measured.")] = None,
+) -> Spectrum:
+    """The spectrum of the replicas' covariance."""
+    with service.store.database.reading() as session:
+        query = select(CurvePointRow.epoch, CurvePointRow.eigenvalues).filter_by(
+            experiment_id=find_experiment(session, id).id
+        )
+        if epoch is not None:
+            query = query.filter_by(epoch=epoch)
+        row = session.execute(query.order_by(CurvePointRow.epoch.desc()).limit(1)).first()
+    if row is not None:
+        return Spectrum(epoch=row.epoch, eigenvalues=row.eigenvalues)
+    if epoch is None:
+        raise Refusal(409, "not_measured", "Nothing has been measured yet. See the experiment's `status`.")
+    raise Refusal(404, "not_found", f"Epoch {epoch} has not been measured. The curves list those that have.")
+
+
+@router.get(
+    "/replicas",
+    response_class=FileResponse,
+    responses={200: {"content": {"application/octet-stream": {}}}, **problem_responses(409)},
+)
+def download_replicas(id: Id, service: TheService) -> FileResponse:
+    """A safetensors file: `parameters` [replicas, m], `initial` [m] and `membership` [replicas, training rows].
+
+    These are trained on private rows and carry no noise. They must not leave the lab.
+    """
+    with service.store.database.reading() as session:
+        key = stored_replicas(find_experiment(session, id))
+    path = service.store.artifacts.path(key)
+    return FileResponse(path, media_type="application/octet-stream", filename=f"replicas-{id}.safetensors")

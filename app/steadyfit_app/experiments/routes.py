@@ -1,0 +1,116 @@
+"""Submit, follow, cancel and retry experiments."""
+
+import asyncio
+from collections.abc import AsyncIterable
+from typing import Annotated
+
+from fastapi import APIRouter, Body, Depends, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.sse import EventSourceResponse
+from sqlalchemy import select
+from sqlalchemy.orm import selectinload
+
+from steadyfit.spec.experiment import Spec
+from steadyfit_app.bodies import JsonRoute
+from steadyfit_app.context import TheService
+from steadyfit_app.experiments.examples import SPEC_EXAMPLES
+from steadyfit_app.experiments.views import Experiment, find_experiment, show_experiment, show_experiments
+from steadyfit_app.idempotency import Idempotency
+from steadyfit_app.pages import DEFAULT_LIMIT, Limit, NumberCursor, Page, cut_page
+from steadyfit_app.problems import Refusal, problem_responses
+from steadyfit_app.work import Id
+from steadyfit_store import jobs
+from steadyfit_store.database import OUTAGE
+from steadyfit_store.datasets import resolve_spec
+from steadyfit_store.experiments import add_experiment
+from steadyfit_store.tables import ExperimentRow, new_id
+
+router = APIRouter(prefix="/v1/experiments", tags=["experiments"], route_class=JsonRoute)
+
+_SECONDS_BETWEEN_EVENTS = 0.2
+
+
+@router.post("", status_code=202)
+def submit_experiment(
+    spec: Annotated[Spec, Body(openapi_examples=SPEC_EXAMPLES)],
+    idempotency: Idempotency,
+    service: TheService,
+    response: Response,
+) -> Experiment:
+    """Check a spec and queue it. The *Schema* tab describes every field."""
+    experiment_id = new_id()
+    with service.store.database.writing() as session:
+        if earlier := idempotency.earlier(session, spec, experiment_id):
+            experiment_id = earlier
+        else:
+            add_experiment(session, experiment_id, resolve_spec(session, spec))
+        experiment = show_experiment(session, experiment_id)
+    service.wake()
+    response.headers["Location"] = f"{router.prefix}/{experiment_id}"
+    return experiment
+
+
+@router.get("")
+def list_experiments(
+    service: TheService, limit: Limit = DEFAULT_LIMIT, cursor: NumberCursor = None
+) -> Page[Experiment]:
+    """All experiments, newest first."""
+    query = select(ExperimentRow).options(selectinload(ExperimentRow.jobs)).order_by(ExperimentRow.number.desc())
+    if cursor is not None:
+        query = query.where(ExperimentRow.number < cursor)
+    with service.store.database.reading() as session:
+        rows, following = cut_page(session.scalars(query.limit(limit + 1)).all(), limit, lambda row: row.number)
+        return Page(items=show_experiments(session, rows), next=following)
+
+
+@router.get("/{id}", responses=problem_responses(404))
+def get_experiment(id: Id, service: TheService) -> Experiment:
+    """An experiment's status, progress and latest measurements."""
+    with service.store.database.reading() as session:
+        return show_experiment(session, id)
+
+
+@router.get("/{id}/events", response_class=EventSourceResponse, responses=problem_responses(404))
+async def follow_experiment(
+    experiment: Annotated[Experiment, Depends(get_experiment)], service: TheService
+) -> AsyncIterable[Experiment]:
+    """Server-sent events: the experiment now, and again whenever it has changed, until its status is final.
+
+    Changes that come faster than five a second are merged; the curves route has every point.
+    """
+    yield experiment
+    while experiment.status in jobs.ACTIVE:
+        await asyncio.sleep(_SECONDS_BETWEEN_EVENTS)
+        try:
+            latest = await run_in_threadpool(get_experiment, experiment.id, service)
+        except OUTAGE:
+            continue
+        if latest != experiment:
+            experiment = latest
+            yield experiment
+
+
+@router.post("/{id}/cancel", responses=problem_responses(404, 409))
+def cancel_experiment(id: Id, service: TheService) -> Experiment:
+    """Stop the computation. What was measured so far stays readable."""
+    with service.store.database.writing() as session:
+        owned = jobs.lock_owned(session, find_experiment(session, id).id)
+        if (status := jobs.overall_status(owned)) in ("succeeded", "failed"):
+            raise Refusal(409, "already_finished", f"The experiment has {status}, so there is nothing to stop.")
+        jobs.cancel(owned)
+        return show_experiment(session, id)
+
+
+@router.post("/{id}/retry", status_code=202, responses=problem_responses(404, 409))
+def retry_experiment(id: Id, idempotency: Idempotency, service: TheService) -> Experiment:
+    """Queue again what failed or was cancelled. Unfinished training starts over, and gives the same results."""
+    with service.store.database.writing() as session:
+        owned = jobs.lock_owned(session, find_experiment(session, id).id)
+        if not idempotency.earlier(session, None, id):
+            if (status := jobs.overall_status(owned)) not in ("failed", "cancelled"):
+                detail = f"Only a failed or cancelled experiment can be retried, and this one's status is {status}."
+                raise Refusal(409, "not_retryable", detail)
+            jobs.retry(owned)
+        experiment = show_experiment(session, id)
+    service.wake()
+    return experiment

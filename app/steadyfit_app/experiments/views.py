@@ -1,0 +1,78 @@
+"""Experiments as the API shows them."""
+
+from collections.abc import Sequence
+
+from sqlalchemy.orm import Session
+
+from steadyfit.results import CurvePoint, Environment, Progress
+from steadyfit.spec.experiment import Spec
+from steadyfit_app.problems import Refusal
+from steadyfit_app.work import Work, could_be_id, standing
+from steadyfit_store.experiments import get_experiment, last_points
+from steadyfit_store.jobs import overall_status
+from steadyfit_store.tables import ExperimentRow, JobRow
+
+
+class Experiment(Work):
+    """One spec's run. It has `succeeded` once training and the spec's privatizations all have."""
+
+    name: str | None
+    """The spec's `name`."""
+    spec: Spec
+    """The spec with every default filled in. It can be submitted again as it is."""
+    progress: Progress
+    """How far it has come."""
+    summary: CurvePoint | None
+    """The latest curve point; null before the first."""
+    environment: Environment | None
+    """Where the replicas were trained; null before training starts."""
+
+
+def find_experiment(session: Session, experiment_id: str) -> ExperimentRow:
+    row = get_experiment(session, experiment_id) if could_be_id(experiment_id) else None
+    if row is None:
+        raise Refusal(404, "not_found", f"There is no experiment {experiment_id!r}. GET /v1/experiments lists them.")
+    return row
+
+
+def stored_replicas(row: ExperimentRow) -> str:
+    """The key of the experiment's replicas, or a refusal that says why there are none."""
+    if row.replicas_artifact is None:
+        status = overall_status(row.jobs)
+        remedy = "Wait until it has trained" if status in ("queued", "running") else "See its `error`"
+        raise Refusal(409, "not_trained", f"The experiment has no trained replicas: it is {status}. {remedy}.")
+    return row.replicas_artifact
+
+
+def show_experiment(session: Session, experiment_id: str) -> Experiment:
+    return show_experiments(session, [find_experiment(session, experiment_id)])[0]
+
+
+def show_experiments(session: Session, rows: Sequence[ExperimentRow]) -> list[Experiment]:
+    summaries = last_points(session, [row.id for row in rows])
+    return [_show(row, summaries.get(row.id)) for row in rows]
+
+
+def _show(row: ExperimentRow, summary: CurvePoint | None) -> Experiment:
+    spec = Spec.model_validate(row.spec)
+    return Experiment(
+        id=row.id,
+        name=row.name,
+        spec=spec,
+        progress=_progress(row.jobs, spec.training.epochs),
+        summary=summary,
+        environment=Environment.model_validate(row.environment) if row.environment else None,
+        created_at=row.created_at,
+        **standing(row.jobs),
+    )
+
+
+def _progress(jobs: Sequence[JobRow], epochs: int) -> Progress:
+    training, *privatizing = jobs
+    if training.status != "succeeded":
+        total = epochs if training.stage == "waiting" else training.total
+        return Progress(stage=training.stage, done=training.done, total=total)
+    done = sum(job.status == "succeeded" for job in privatizing)
+    if done < len(privatizing):
+        return Progress(stage="privatizing", done=done, total=len(privatizing))
+    return Progress(stage="finished", done=epochs, total=epochs)

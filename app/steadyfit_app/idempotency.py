@@ -1,0 +1,54 @@
+"""The Idempotency-Key header: a request that is sent again queues nothing more."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import Depends, Header, Request
+from pydantic import BaseModel
+from sqlalchemy.exc import IntegrityError
+from sqlalchemy.orm import Session
+
+from steadyfit_app.problems import Refusal
+from steadyfit_store.tables import IdempotencyRow
+
+_KEY = Header(
+    min_length=1,
+    max_length=255,
+    pattern=r"^[ -~]+$",
+    description="Any ASCII text. The same request with the same key gives the first one's resource again.",
+)
+
+
+@dataclass(frozen=True)
+class _Idempotency:
+    path: str
+    key: str | None
+
+    def earlier(self, session: Session, body: BaseModel | None, resource_id: str) -> str | None:
+        """The resource of an earlier request with this key. If there is none, the key is taken for this one.
+
+        Call it in the transaction that queues the work, so that the key and the work commit together.
+        """
+        if self.key is None:
+            return None
+        digest = hashlib.sha256(body.model_dump_json().encode() if body else b"").hexdigest()
+        try:
+            with session.begin_nested():  # a racing twin waits here until the first has committed
+                session.add(
+                    IdempotencyRow(path=self.path, key=self.key, request_sha256=digest, resource_id=resource_id)
+                )
+        except IntegrityError:
+            first = session.get_one(IdempotencyRow, (self.path, self.key))
+            if first.request_sha256 != digest:
+                detail = "This Idempotency-Key was used with another body. Use a new key for a new request."
+                raise Refusal(422, "idempotency_key_reused", detail) from None
+            return first.resource_id
+        return None
+
+
+async def _from_request(request: Request, idempotency_key: Annotated[str | None, _KEY] = None) -> _Idempotency:
+    return _Idempotency(request.url.path, idempotency_key)
+
+
+Idempotency = Annotated[_Idempotency, Depends(_from_request)]

@@ -1,0 +1,45 @@
+"""Put the API together."""
+
+from collections.abc import Callable
+
+from fastapi import FastAPI
+from fastapi_offline import FastAPIOffline
+
+import steadyfit
+from steadyfit_app import health
+from steadyfit_app.context import Service
+from steadyfit_app.datasets import routes as datasets
+from steadyfit_app.experiments import measurements
+from steadyfit_app.experiments import routes as experiments
+from steadyfit_app.privatizations import routes as privatizations
+from steadyfit_app.problems import answer_errors_with_problems, problem_responses
+from steadyfit_store.store import Store
+
+_INTRODUCTION = """
+Train replicas of one model on different subsets of private data, measure how far they drift apart, and see
+how much accuracy is left once that drift is hidden by PAC-privacy noise.
+
+1. Open **POST /v1/experiments**, press *Try it out*, then *Execute*. The example runs as it is.
+2. Give its `id` to **GET /v1/experiments/{id}** until `status` is `succeeded`.
+3. Read its **curves**, **eigenvalues** and **privatizations**.
+
+Everything served here depends on the private data and carries no noise, so keep it inside the lab.
+"""
+
+
+def create_app(store: Store, wake: Callable[[], None] = lambda: None) -> FastAPI:
+    """`wake` tells a worker that a job has been queued; workers that poll need none."""
+    app = FastAPIOffline(
+        title="steadyfit",
+        version=steadyfit.__version__,
+        description=_INTRODUCTION,
+        redoc_url=None,
+        separate_input_output_schemas=False,
+        generate_unique_id_function=lambda route: route.name,
+        responses=problem_responses(422, 503),
+    )
+    app.state.service = Service(store, wake)
+    answer_errors_with_problems(app)
+    for module in (experiments, measurements, privatizations, datasets, health):
+        app.include_router(module.router)
+    return app

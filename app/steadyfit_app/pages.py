@@ -1,0 +1,31 @@
+"""Lists, and paging through them."""
+
+from collections.abc import Callable, Sequence
+from typing import Annotated, Generic, TypeVar
+
+from fastapi import Query
+
+from steadyfit.results import Record
+
+Item = TypeVar("Item")
+Row = TypeVar("Row")
+
+DEFAULT_LIMIT = 100
+Limit = Annotated[int, Query(ge=1, le=1000, description="The most items on this page.")]
+_CURSOR = "The `next` of the page before; leave it out for the first page."
+NumberCursor = Annotated[int | None, Query(ge=0, lt=2**31, description=_CURSOR)]
+NameCursor = Annotated[str | None, Query(description=_CURSOR)]
+
+
+class Page(Record, Generic[Item]):
+    """One page of a list."""
+
+    items: list[Item]
+    """The items on this page."""
+    next: str | None = None
+    """Pass this as `cursor` to get the next page; null on the last."""
+
+
+def cut_page(rows: Sequence[Row], limit: int, cursor: Callable[[Row], object]) -> tuple[Sequence[Row], str | None]:
+    """The page and its `next`, from rows that were fetched with one to spare."""
+    return rows[:limit], str(cursor(rows[limit - 1])) if len(rows) > limit else None

@@ -1,0 +1,1 @@
+"""/v1/privatizations, and those of one experiment."""

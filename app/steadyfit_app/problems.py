@@ -1,0 +1,130 @@
+"""Every error leaves as an RFC 9457 problem document with a stable `code`."""
+
+import logging
+from collections.abc import Sequence
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from steadyfit.errors import DataError, FieldError, SpecError
+from steadyfit.results import Record
+from steadyfit.spelling import printable
+from steadyfit_store.artifacts import MissingArtifactError
+from steadyfit_store.database import OUTAGE
+
+log = logging.getLogger(__name__)
+
+MEDIA_TYPE = "application/problem+json"
+_MEANINGS = {
+    404: "There is no such resource.",
+    409: "The resource's state does not allow this.",
+    422: "The request is not valid.",
+    503: "The database is not answering.",
+}
+
+
+class FieldProblem(Record):
+    """What is wrong with one field."""
+
+    loc: list[str | int]
+    """The path to the field in the body, or `query`, `path` or `header` and then the parameter's name."""
+    msg: str
+    """The cause and the remedy."""
+
+
+class Problem(Record):
+    """An error, as RFC 9457 describes it."""
+
+    type: str = "about:blank"
+    """Always `about:blank`: tell problems apart by `code`."""
+    title: str
+    """The name of the HTTP status."""
+    status: int
+    """The HTTP status."""
+    code: str
+    """A stable name for the kind of error, for programs."""
+    detail: str
+    """The cause and the remedy, for people."""
+    errors: list[FieldProblem]
+    """Each field at fault; empty if the error is not about fields."""
+
+
+class Refusal(HTTPException):
+    """Raise this from a route to answer with a problem document."""
+
+    def __init__(self, status: int, code: str, detail: str, errors: Sequence[FieldError] = ()) -> None:
+        super().__init__(status, detail)
+        self.code, self.errors = code, errors
+
+
+def problem_responses(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    """These errors, for the OpenAPI document."""
+    content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
+    return {status: {"description": _MEANINGS[status], "content": content} for status in statuses}
+
+
+def answer_errors_with_problems(app: FastAPI) -> None:
+    known = (HTTPException, RequestValidationError, SpecError, DataError, MissingArtifactError, *OUTAGE)
+    for kind in (*known, Exception):
+        app.add_exception_handler(kind, _answer)
+    describe = app.openapi
+
+    def describe_with_problems() -> dict[str, Any]:
+        # FastAPI lists a model only if some route answers with it as application/json.
+        document, schema = describe(), Problem.model_json_schema(ref_template="#/components/schemas/{model}")
+        document["components"]["schemas"] |= {**schema.pop("$defs"), "Problem": schema}
+        return document
+
+    app.openapi = describe_with_problems  # type: ignore[method-assign]
+
+
+async def _answer(request: Request, error: Exception) -> Response:
+    refusal = _as_refusal(request, error)
+    problem = Problem(
+        title=HTTPStatus(refusal.status_code).phrase,
+        status=refusal.status_code,
+        code=refusal.code,
+        detail=printable(refusal.detail),
+        errors=[
+            FieldProblem(loc=[printable(p) if isinstance(p, str) else p for p in e.loc], msg=printable(e.msg))
+            for e in refusal.errors
+        ],
+    )
+    headers = error.headers if isinstance(error, HTTPException) else None
+    return Response(problem.model_dump_json(), problem.status, headers, MEDIA_TYPE)
+
+
+def _as_refusal(request: Request, error: Exception) -> Refusal:
+    match error:
+        case Refusal():
+            return error
+        case HTTPException(status_code=status):
+            detail = f"{str(error.detail).rstrip('.')}. /docs describes every route."
+            return Refusal(status, HTTPStatus(status).name.lower(), detail)
+        case SpecError():
+            return Refusal(422, error.code, str(error), error.errors)
+        case RequestValidationError():
+            return _invalid_request(request, error)
+        case DataError():
+            return Refusal(422, error.code, str(error), [FieldError(("file",), str(error))])
+        case MissingArtifactError():
+            return Refusal(404, error.code, str(error))
+        case _ if isinstance(error, OUTAGE):
+            log.warning("The database is not answering: %s", error.orig)
+            return Refusal(503, "database_unavailable", "The database is not answering. Try again shortly.")
+        case _:
+            return Refusal(500, "internal_error", "The service failed unexpectedly. Its log has the cause.")
+
+
+def _invalid_request(request: Request, failure: RequestValidationError) -> Refusal:
+    """Only `loc` and `msg` are passed on: the input may be NaN or a lone surrogate, which JSON cannot carry."""
+    errors = [
+        FieldError(tuple(error["loc"][1:] if error["loc"][0] == "body" else error["loc"]), error["msg"])
+        for error in failure.errors()
+    ]
+    in_body = all(error["loc"][0] == "body" for error in failure.errors())
+    is_spec = in_body and "json" in request.headers.get("content-type", "").lower()
+    return Refusal(422, SpecError.code if is_spec else "invalid_request", "\n".join(map(str, errors)), errors)

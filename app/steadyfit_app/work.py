@@ -1,0 +1,56 @@
+"""What all resources that are made by jobs have in common."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Annotated, Any
+
+from fastapi import Path
+
+from steadyfit.results import Record
+from steadyfit_store.jobs import ACTIVE, overall_status
+from steadyfit_store.tables import JobRow, Status
+
+# An id is a UUID. Anything else is a 404 too, but only these characters may reach the database.
+_ID_CHARACTERS = frozenset("0123456789abcdef-")
+Id = Annotated[str, Path(description="The `id` that the resource was given when it was made.")]
+
+
+def could_be_id(text: str) -> bool:
+    return _ID_CHARACTERS.issuperset(text)
+
+
+class Failure(Record):
+    """Why the work did not succeed."""
+
+    code: str
+    """A stable name for the cause, such as `diverged`, `download_failed` or `cancelled`."""
+    detail: str
+    """The cause and the remedy, for people."""
+
+
+class Work(Record):
+    id: str
+    """The resource's name in its routes."""
+    status: Status
+    """The last three are final, unless the experiment is retried."""
+    error: Failure | None
+    """Set when `status` is `failed` or `cancelled`."""
+    created_at: datetime
+    """When it was asked for."""
+    started_at: datetime | None
+    """When a worker took it up."""
+    finished_at: datetime | None
+    """When `status` became final."""
+
+
+def standing(jobs: Sequence[JobRow]) -> dict[str, Any]:
+    """The fields of `Work` that follow from a resource's jobs."""
+    status = overall_status(jobs)
+    cause = next((job for job in jobs if job.status == status and job.error_code), None)
+    ends = [job.finished_at for job in jobs if job.finished_at]
+    return {
+        "status": status,
+        "error": cause and Failure(code=cause.error_code or "", detail=cause.error_detail or ""),
+        "started_at": min((job.started_at for job in jobs if job.started_at), default=None),
+        "finished_at": None if status in ACTIVE else max(ends),
+    }

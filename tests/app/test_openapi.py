@@ -1,0 +1,36 @@
+import pytest
+
+
+@pytest.fixture
+def document(api):
+    return api.get("/openapi.json")
+
+
+def test_every_route_parameter_and_field_is_described(document):
+    operations = [operation for methods in document["paths"].values() for operation in methods.values()]
+    parts = {operation["operationId"]: operation for operation in operations}
+    parts |= {f"{o['operationId']}.{p['name']}": p for o in operations for p in o.get("parameters", [])}
+    for name, schema in document["components"]["schemas"].items():
+        parts |= {f"{name}.{field}": part for field, part in schema.get("properties", {}).items()}
+    assert {"Training.momentum", "Privatization.guarantee", "Problem.code"} <= parts.keys()
+    assert [name for name, part in parts.items() if not part.get("description")] == []
+
+
+def test_bounds_are_in_json_schemas_own_words(document):
+    count = document["components"]["schemas"]["Replicas"]["properties"]["count"]
+    assert (count["type"], count["minimum"], count["maximum"]) == ("integer", 2, 4096)
+
+
+def test_every_example_is_accepted_and_those_that_need_no_download_run(api, work, document):
+    def body(path):
+        return document["paths"][path]["post"]["requestBody"]["content"]["application/json"]
+
+    paths = {name: api.submit(example["value"]) for name, example in body("/v1/experiments")["examples"].items()}
+    api.post(f"{paths.pop('cifar10')}/cancel", status=200)
+    work()
+    assert {api.get(path)["status"] for path in paths.values()} == {"succeeded"}
+
+    [entry] = body("/v1/experiments/{id}/privatizations")["schema"]["examples"]
+    later = api.post(f"{paths['digits']}/privatizations", entry)
+    work()
+    assert api.get(f"/v1/privatizations/{later['id']}")["status"] == "succeeded"

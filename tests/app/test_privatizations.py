@@ -1,0 +1,52 @@
+import pytest
+
+import steadyfit
+from tests.support.data import digits
+from tests.support.deployment import assert_has_fields, problem
+
+ENTRY = {"protects": "replica", "budget": 0.5, "shape": "diagonal", "draws": 45}
+
+
+@pytest.fixture
+def trained(api, work):
+    path = api.submit(digits())
+    work()
+    return path
+
+
+def test_a_new_budget_uses_the_stored_replicas_and_equals_one_in_the_spec(api, work, trained):
+    before = api.get(trained)
+    response = api.http.post(f"{trained}/privatizations", json=ENTRY)
+    assert (response.status_code, response.json()["status"]) == (202, "queued")
+    assert api.get(trained) == before
+    work()
+    assert api.get(trained) == before
+
+    later = api.get(response.headers["location"])
+    assert_has_fields(later, steadyfit.run(digits(privacy=[ENTRY])).privatizations[0])
+    first = api.get(f"{trained}/privatizations", limit=1)
+    assert first["items"][0]["protects"] == "record"
+    assert api.get(f"{trained}/privatizations", cursor=first["next"]) == {"items": [later], "next": None}
+
+
+def test_what_the_replicas_cannot_support_is_refused(api, trained):
+    for entry, field in [({"shape": "diagonal"}, "shape"), ({"budget": -1}, "budget"), ({"budjet": 1}, "budjet")]:
+        refusal = problem(api.http.post(f"{trained}/privatizations", json=entry), 422)
+        assert [error["loc"] for error in refusal["errors"]] == [[field]]
+    assert len(api.get(f"{trained}/privatizations")["items"]) == 1
+
+
+def test_an_idempotency_key_privatizes_once(api, trained):
+    answers = [api.http.post(f"{trained}/privatizations", json=ENTRY, headers={"Idempotency-Key": "k"}) for _ in "ab"]
+    assert answers[0].json() == answers[1].json()
+    assert len(api.get(f"{trained}/privatizations")["items"]) == 2
+
+
+def test_a_missing_replica_file_is_named_and_harms_nothing_else(api, work, store, trained):
+    [file] = store.artifacts.root.rglob("*.safetensors")
+    file.unlink()
+    assert problem(api.http.get(f"{trained}/replicas"), 404)["code"] == "artifact_missing"
+    later = api.post(f"{trained}/privatizations", ENTRY)
+    work()
+    assert api.get(f"/v1/privatizations/{later['id']}")["error"]["code"] == "artifact_missing"
+    assert api.get(trained)["status"] == "succeeded"
