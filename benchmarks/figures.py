@@ -1,0 +1,69 @@
+"""Measure the figures in docs/results.md through a running service, and print them as Markdown.
+
+Usage: figures.py [URL]. Cases whose data set has not been uploaded are left out.
+"""
+
+import sys
+import time
+from typing import Any
+
+import httpx
+
+BACKBONE = {"kind": "backbone", "model": "timm/resnet18.a1_in1k", "image_size": 128}
+DECAYED = {"weight_decay": 0.01}
+ENTRIES = [
+    {"protects": "record", "budget": 1 / 128},
+    {"protects": "record", "budget": 1 / 1024},
+    {"protects": "replica", "budget": 1 / 128},
+    {"protects": "subset", "budget": 1 / 128},
+]
+
+
+def removal(removed: int) -> dict[str, Any]:
+    return {
+        "data": {"dataset": "cifar10-cifar100-features"},
+        "replicas": {"count": 8, "sampling": {"kind": "removal", "size": 10_000, "removed": removed}},
+        "training": {"epochs": 100},
+        "privacy": [],
+    }
+
+
+def halves(data: dict[str, Any], training: dict[str, Any]) -> dict[str, Any]:
+    return {"data": data, "training": training, "privacy": ENTRIES}
+
+
+CASES = {
+    "digits": halves({"dataset": "digits"}, {}),
+    "raw pixels": halves({"dataset": "cifar10"}, {}),
+    "backbone, 3,000 rows": halves(
+        {"dataset": "cifar10", "pool_size": 3000, "test_size": 1000, "transforms": [BACKBONE]}, DECAYED
+    ),
+    "backbone": halves({"dataset": "cifar10", "public_size": 5000, "transforms": [BACKBONE]}, DECAYED),
+    "ImageNet features": halves({"dataset": "cifar10-imagenet-features", "public_size": 5000}, DECAYED),
+    **{f"{removed:,} removed": removal(removed) for removed in (1, 10, 100, 1000, 5000)},
+}
+
+
+def measure(http: httpx.Client, spec: dict[str, Any]) -> list[str]:
+    started = time.monotonic()
+    path = http.post("/v1/experiments", json=spec).raise_for_status().headers["location"]
+    http.get(f"{path}/events")  # the stream ends when the experiment does
+    seconds = time.monotonic() - started
+    experiment = http.get(path).json()
+    if experiment["status"] != "succeeded":
+        sys.exit(f"{path} did not succeed: {experiment['error']}")
+    summary, privatizations = experiment["summary"], http.get(f"{path}/privatizations").json()["items"]
+    accuracies = [f"{result['accuracy']:.1%}" for result in (summary, *privatizations)]
+    return [f"{summary['deviation']:.3g}", *accuracies, f"{seconds:.1f} s"]
+
+
+def main(url: str = "http://127.0.0.1:8000") -> None:
+    with httpx.Client(base_url=url, timeout=60, trust_env=False) as http:
+        measure(http, CASES["digits"])  # waits for a service that has just started to load its libraries
+        for name, spec in CASES.items():
+            if http.get(f"/v1/datasets/{spec['data']['dataset']}").is_success:
+                print("|", " | ".join([name, *measure(http, spec)]), "|", flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,97 @@
+"""The commands. Each imports what it needs when it runs, so that `--help` and bad input answer at once."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import steadyfit
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(steadyfit.__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def main(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Private machine learning by stability."""
+
+
+@app.command()
+def run(
+    spec_file: Annotated[Path, typer.Argument(help="A spec in YAML or JSON.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print the results as JSON, and nothing else.")] = False,
+) -> None:
+    """Run a spec in this process, with no service."""
+    from steadyfit_cli.display import print_curve, print_results, progress_bar
+
+    with _explained():
+        spec = steadyfit.load_spec(spec_file)
+        try:
+            with progress_bar(quiet=as_json) as on_progress:
+                result = steadyfit.run(spec, on_progress=on_progress)
+        except steadyfit.DivergedError as error:
+            if not as_json:
+                print_curve(spec.name, error.curves)
+            raise
+    if as_json:
+        sys.stdout.write(result.model_dump_json(exclude={"spec"}) + "\n")
+    else:
+        print_results(spec.name, result.curves, result.eigenvalues, result.privatizations)
+
+
+@app.command()
+def serve(
+    host: Annotated[str, typer.Option(help="A loopback address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The port to listen on.")] = 8000,
+    container: Annotated[
+        bool,
+        typer.Option(
+            "--container",
+            help="Allow any --host, inside a container whose port is published on loopback only.",
+        ),
+    ] = False,
+) -> None:
+    """Serve the API. Without STEADYFIT_BROKER_URL, also migrate the database and run a worker."""
+    from steadyfit_cli import services
+
+    with _explained():
+        services.serve(host, port, loopback_only=not container)
+
+
+@app.command()
+def worker() -> None:
+    """Run a Celery worker for the lab deployment: one for each GPU."""
+    from steadyfit_cli import services
+
+    with _explained():
+        services.work()
+
+
+@app.command()
+def migrate() -> None:
+    """Create the database's tables, or upgrade them to this version."""
+    from steadyfit_cli import services
+
+    with _explained():
+        services.upgrade()
+    print("The database is up to date.")
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    """End with the error's message and no traceback: status 2 for a bad spec, else 1."""
+    try:
+        yield
+    except (steadyfit.SteadyfitError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        raise typer.Exit(2 if isinstance(error, steadyfit.SpecError) else 1) from None

@@ -1,0 +1,84 @@
+import json
+import socket
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+import steadyfit
+from steadyfit_cli.main import app
+from tests.support.data import digits
+from tests.support.deployment import assert_same_results
+from tests.support.servers import free_port
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def command(*arguments, **settings):
+    environment = {f"STEADYFIT_{name.upper()}": value for name, value in settings.items()}
+    return CliRunner().invoke(app, list(map(str, arguments)), env=environment, catch_exceptions=False)
+
+
+@pytest.fixture
+def spec_file(tmp_path):
+    def write(spec):
+        (tmp_path / "spec.json").write_text(json.dumps(spec))
+        return tmp_path / "spec.json"
+
+    return write
+
+
+def test_run_prints_only_json_when_asked():
+    done = command("run", EXAMPLES / "digits.yaml", "--json")
+    printed = json.loads(done.output)
+    assert list(printed) == ["summary", "curves", "eigenvalues", "privatizations"]
+    assert_same_results(printed, steadyfit.run(EXAMPLES / "digits.yaml"))
+
+
+def test_run_prints_tables_with_the_guarantee_and_the_name_as_text(spec_file):
+    spec = digits(name="[/bold] :smile:", data={"dataset": "digits", "validation_size": 50})
+    printed, result = " ".join(command("run", spec_file(spec)).stdout.split()), steadyfit.run(spec)
+    [private] = result.privatizations
+    figures = [result.summary.accuracy, result.summary.validation_accuracy, private.accuracy]
+    for text in [spec["name"], private.guarantee, *(f"{figure:.2%}" for figure in figures)]:
+        assert text in printed
+
+
+def test_a_bad_spec_ends_with_status_2_and_its_remedy(spec_file):
+    done = command("run", spec_file(digits(training={"epoch": 1})), "--json")
+    assert (done.exit_code, done.stdout) == (2, "")
+    assert "training.epoch: Unknown field. Did you mean 'epochs'?" in done.stderr
+
+
+def test_a_diverged_run_ends_with_status_1_after_its_curve(spec_file):
+    done = command("run", spec_file(digits(training={"learning_rate": 100, "weight_decay": 10})))
+    assert done.exit_code == 1
+    assert "deviation" in done.stdout
+    assert "Lower training.learning_rate" in done.stderr
+
+
+@pytest.mark.parametrize("host", ["0.0.0.0", "::", ""])
+def test_serve_listens_on_loopback_only(host):
+    done = command("serve", "--host", host)
+    assert done.exit_code == 1
+    assert "loopback only" in done.stderr
+
+
+def test_serve_says_when_its_port_is_taken():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "Choose another --port" in command("serve", "--port", taken.getsockname()[1]).stderr
+
+
+def test_bad_settings_are_named_without_their_passwords(tmp_path):
+    nowhere = f"127.0.0.1:{free_port()}"
+    for arguments, settings, words in [
+        (["worker"], {}, "needs STEADYFIT_BROKER_URL"),
+        (["worker"], {"broker_url": "amqp://me:secret@" + nowhere}, "STEADYFIT_BROKER_URL: "),
+        (["worker"], {"broker_url": "redis://" + nowhere, "home": str(tmp_path)}, "Run `steadyfit migrate`"),
+        (["migrate"], {"database_url": f"mysql://me:secret@{nowhere}/db"}, "STEADYFIT_DATABASE_URL: "),
+        (["migrate"], {"database_url": f"postgresql://me:secret@{nowhere}/db"}, "Cannot use the database"),
+    ]:
+        done = command(*arguments, **settings)
+        assert done.exit_code == 1
+        assert words in done.stderr
+        assert "secret" not in done.stderr

@@ -1,0 +1,61 @@
+"""An installed steadyfit runs the main job with no checkout in reach."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import venv
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+import steadyfit
+from tests.support.data import digits
+from tests.support.deployment import Deployment, assert_same_results
+
+pytestmark = pytest.mark.servers
+
+ROOT = Path(__file__).parents[2]
+
+
+def call(*command, cwd):
+    return subprocess.run(command, cwd=cwd, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def wheel(source):
+    call(sys.executable, "-m", "build", "--no-isolation", cwd=source)  # by way of the source distribution
+    [built] = source.glob("dist/*.whl")
+    return built
+
+
+def git_url(source):
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"]
+    for arguments in (["init", "-q"], ["add", "."], ["commit", "-q", "-m", "Test"]):
+        call(*git, *arguments, cwd=source)
+    return f"git+{source.as_uri()}"
+
+
+@pytest.mark.parametrize("package", [wheel, git_url])
+def test_an_install_runs_the_main_job(package, tmp_path):
+    source, target = tmp_path / "source", tmp_path / "environment"
+    shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "__pycache__", "dist", "tests"))
+    venv.create(target, symlinks=True)
+    # The gigabytes of dependencies are borrowed. A folder that a .pth file names has its own .pth files
+    # ignored, so the editable install of the checkout does not come along.
+    [packages] = target.glob("lib/python*/site-packages")
+    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib") + os.linesep)
+    python, command = target / "bin/python", target / "bin/steadyfit"
+    options = ["--no-deps", "--no-index", "--no-build-isolation", "--ignore-installed"]
+    call(python, "-m", "pip", "install", *options, package(source), cwd=tmp_path)
+    shutil.rmtree(source)
+    assert call(python, "-c", "import steadyfit; print(steadyfit.__file__)", cwd=tmp_path).startswith(str(target))
+
+    (tmp_path / "spec.json").write_text(json.dumps(digits()))
+    expected = steadyfit.run(digits())
+    assert_same_results(json.loads(call(command, "run", "spec.json", "--json", cwd=tmp_path)), expected)
+    with closing(Deployment(tmp_path, [command])) as deployment:
+        deployment.serve()
+        assert_same_results(deployment.api.results(deployment.api.submit(digits())), expected)

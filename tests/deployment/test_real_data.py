@@ -1,0 +1,48 @@
+"""CIFAR-10 through HTTP, against the figures of an independent implementation."""
+
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+import steadyfit
+from tests.support.deployment import Deployment
+
+pytestmark = [pytest.mark.servers, pytest.mark.real_data]
+
+
+@pytest.fixture(scope="module")
+def api(tmp_path_factory, real_data):
+    data_dir = real_data("cifar-10-batches-py").parent
+    features = {name: real_data(f"cifar10-{name}-features.npz") for name in ("imagenet", "cifar100")}
+    with closing(Deployment(tmp_path_factory.mktemp("real"), data_dir=data_dir)) as deployment:
+        deployment.serve()
+        for name, path in features.items():
+            assert deployment.api.upload(f"{name}-features", path.read_bytes()).status_code == 201
+        yield deployment.api
+
+
+def test_images_through_a_pretrained_backbone(api):
+    spec = steadyfit.load_spec(Path(__file__).parents[2] / "examples/cifar10.yaml")
+    [private] = api.results(api.submit(spec.model_dump()))["privatizations"]
+    assert private["clean_accuracy"] > private["accuracy"] > 0.7
+
+
+def test_imagenet_features_lose_under_a_point_to_record_noise(api):
+    spec = {"data": {"dataset": "imagenet-features", "public_size": 5000}, "training": {"weight_decay": 0.01}}
+    [private] = api.results(api.submit(spec))["privatizations"]
+    assert private["clean_accuracy"] == pytest.approx(0.844, abs=0.005)
+    assert 0 < private["clean_accuracy"] - private["accuracy"] < 0.01
+
+
+@pytest.mark.parametrize(("removed", "deviation", "accuracy"), [(100, 0.174, 0.801), (1000, 0.591, 0.803)])
+def test_removing_rows_moves_the_model_as_far_as_it_should(api, removed, deviation, accuracy):
+    replicas = {"count": 8, "sampling": {"kind": "removal", "size": 10_000, "removed": removed}}
+    spec = {"data": {"dataset": "cifar100-features"}, "replicas": replicas, "training": {"epochs": 100}}
+    summary = api.results(api.submit(spec))["summary"]
+    assert summary["deviation"] == pytest.approx(deviation, rel=0.15)
+    assert summary["accuracy"] == pytest.approx(accuracy, abs=0.01)
+
+
+def test_raw_pixels_learn_with_every_default(api):
+    assert api.results(api.submit({"data": {"dataset": "cifar10"}}))["summary"]["accuracy"] >= 0.38

@@ -1,0 +1,124 @@
+"""Both deployments as real processes: `steadyfit serve` alone, and with Postgres, Redis and a Celery worker."""
+
+import json
+import signal
+import sqlite3
+from contextlib import closing, contextmanager
+from functools import cache
+
+import psutil
+import pytest
+
+import steadyfit
+from tests.support.data import digits
+from tests.support.deployment import assert_same_results, has_ended, job_processes, problem
+from tests.support.servers import eventually
+
+pytestmark = pytest.mark.servers
+
+ENDLESS = digits(training={"epochs": 1_000_000})
+LONG = digits(training={"epochs": 400, "batch_size": 100, "measure_every": 4})
+
+
+@cache
+def undisturbed():
+    return steadyfit.run(LONG)
+
+
+def running_job(service, path):
+    """The job's process, once the experiment has stored some of its curve."""
+    eventually(lambda: service.api.epoch(path) > 0)
+    [job] = job_processes(service.worker)
+    return job
+
+
+@contextmanager
+def held_midway(service):
+    """Gives the path and the job of a long experiment; afterwards it must end as if nothing had happened."""
+    path = service.api.submit(LONG)
+    job = running_job(service, path)
+    assert service.api.get(path)["status"] == "running"
+    yield path, job
+    assert_same_results(service.api.results(path), undisturbed())
+
+
+def test_the_service_gives_the_librarys_results(service):
+    clipping = {"kind": "group", "max_norm": 0.5, "group_size": 8}
+    spec = digits(
+        data={"dataset": "digits", "public_size": 50, "validation_size": 100},
+        replicas={"count": 16},
+        training={"epochs": 10, "batch_size": 64, "weight_decay": 0.01, "clipping": clipping},
+        privacy=[{}, {"protects": "subset", "shape": "diagonal", "budget": 50}, {"protects": "replica", "budget": 1}],
+    )
+    assert_same_results(service.api.results(service.api.submit(spec)), steadyfit.run(spec))
+
+    for process in service.deployment.alive():
+        assert not any("libtorch" in region.path for region in process.memory_maps())
+        listening = [c.laddr.ip for c in process.net_connections() if c.status == psutil.CONN_LISTEN]
+        assert set(listening) <= {"127.0.0.1"}
+
+
+def test_cancel_ends_the_process_and_the_stream_and_frees_the_worker(service):
+    api = service.api
+    path, next_in_line = api.submit(ENDLESS), api.submit(digits())
+    job = running_job(service, path)
+    seen = []
+    with api.http.stream("GET", f"{path}/events") as events:
+        for line in events.iter_lines():
+            if line.startswith("data:"):
+                seen.append(json.loads(line.removeprefix("data:")))
+                if len(seen) == 3:
+                    at_cancel = api.post(f"{path}/cancel", status=200)
+    assert seen[0]["summary"]["epoch"] < seen[2]["summary"]["epoch"]
+    assert seen[-1]["status"] == "cancelled"
+
+    eventually(lambda: has_ended(job))
+    assert api.finished(next_in_line)["status"] == "succeeded"
+    assert api.get(path) == at_cancel
+    assert api.get(f"{path}/curves")["items"][-1] == at_cancel["summary"]
+
+
+def test_cancel_stops_a_job_that_is_busy_between_writes(embedded):
+    path = embedded.api.submit(ENDLESS)
+    job = running_job(embedded, path)
+    database = sqlite3.connect(embedded.deployment.home / "steadyfit.db", timeout=60)
+    with closing(database):
+        database.execute("BEGIN IMMEDIATE")  # so that the job is not frozen with the write lock in hand
+        job.suspend()  # as deaf to the fence as a job inside a long matrix product
+        eventually(lambda: job.status() == psutil.STATUS_STOPPED)
+    embedded.api.post(f"{path}/cancel", status=200)
+    eventually(lambda: has_ended(job))
+
+
+def test_a_killed_job_runs_again(service):
+    with held_midway(service) as (_, job):
+        job.kill()
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL], ids=lambda how: how.name)
+def test_a_job_ends_with_its_worker_and_the_next_worker_takes_it_up(service, how):
+    with held_midway(service) as (_, job):
+        service.worker.send_signal(how)
+        service.worker.wait()
+        eventually(lambda: has_ended(job))
+        assert ("queued again" in service.deployment.log) == (how == signal.SIGTERM)
+        service.start_worker()
+
+
+def test_a_job_outlasts_a_restart_of_postgres(lab, postgres):
+    with held_midway(lab):
+        postgres.stop()
+        try:
+            assert problem(lab.api.http.get("/health"), 503)["code"] == "database_unavailable"
+            eventually(lambda: "could not be renewed" in lab.deployment.log)
+        finally:
+            postgres.start()
+    assert "attempt 2" not in lab.deployment.log
+
+
+def test_what_is_submitted_while_redis_is_down_runs_when_it_is_back(lab, redis):
+    lab.api.finished(lab.api.submit(digits()))
+    redis.close()
+    path = lab.api.submit(digits())
+    redis.start()
+    assert lab.api.finished(path)["status"] == "succeeded"

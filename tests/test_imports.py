@@ -1,0 +1,31 @@
+"""What each kind of process loads. import-linter cannot see this, so real interpreters are asked."""
+
+import subprocess
+import sys
+
+
+def python(code):
+    return subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True).stdout.strip()
+
+
+def test_the_api_the_supervisor_and_the_command_line_load_no_torch():
+    code = """
+import sys, steadyfit_cli.main, steadyfit_cli.services, steadyfit_cli.display
+from steadyfit_app.main import create_app
+create_app(None).openapi()
+print(sorted({"torch", "torchvision", "timm", "sklearn"} & sys.modules.keys()))
+"""
+    assert python(code) == "[]"
+
+
+def test_the_fork_server_does_not_wake_cuda_which_would_break_it_for_every_job():
+    code = """
+import importlib, torch
+calls = []
+torch._C._cuda_getDeviceCount = torch._C._cuda_init = lambda: calls.append(1) or 0
+from steadyfit_worker.job_process import PRELOADED
+for name in PRELOADED:
+    importlib.import_module(name)
+print(len(calls))
+"""
+    assert python(code) == "0"
