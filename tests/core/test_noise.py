@@ -126,7 +126,7 @@ def test_the_membership_bound_uses_up_the_budget(budget):
 def test_only_halves_has_a_membership_bound():
     random = Replicas(sampling={"kind": "random", "size": 5})
     assert membership_bound(0.01, random) is None
-    assert "guess" not in guarantee(Privacy(protects="subset"), random, 10)
+    assert "guess" not in guarantee(Privacy(protects="subset"), random, 10, 1.0)
 
 
 @pytest.mark.parametrize(
@@ -138,6 +138,7 @@ def test_only_halves_has_a_membership_bound():
     ],
 )
 def test_a_guarantee_says_what_it_leaves_out(protects, phrases):
-    text = guarantee(Privacy(protects=protects), Replicas(), 1438)
+    text = guarantee(Privacy(protects=protects), Replicas(), 1438, 1.0)
+    assert "no noise" not in text
     for phrase in [*phrases, "0.0078125 nats", "56.25%", "not differential privacy", "in the pool", "recipe"]:
         assert phrase in text

@@ -51,6 +51,12 @@ def test_identical_sampling_has_no_deviation():
     assert result.summary.accuracy > 0.7
 
 
+def test_subsets_that_are_the_whole_pool_get_a_guarantee_that_admits_to_no_noise():
+    [private] = steadyfit.run(digits(replicas={"sampling": {"kind": "random", "size": 1438}})).privatizations
+    assert (private.noise_norm, private.accuracy) == (0, private.clean_accuracy)
+    assert private.guarantee.startswith("The replicas are all the same, so no noise is added")
+
+
 def test_accuracy_falls_from_clean_to_chance_as_the_budget_shrinks():
     budgets = [{"budget": budget} for budget in (1e30, 1e-2, 1e-30)]
     result = steadyfit.run(digits(data={"dataset": "digits", "validation_size": 200}, privacy=budgets))

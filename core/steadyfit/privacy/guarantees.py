@@ -29,7 +29,7 @@ def bound_percent(bound: float) -> str:
     return f"{math.ceil(bound * 10_000) / 100:.2f}%"
 
 
-def guarantee(entry: Privacy, replicas: Replicas, pool_size: int) -> str:
+def guarantee(entry: Privacy, replicas: Replicas, pool_size: int, noise_norm: float) -> str:
     """In plain words: what is protected, how surely, and what is left out."""
     budget = f"{entry.budget:.12g} nats"
     estimated = (
@@ -69,7 +69,8 @@ def guarantee(entry: Privacy, replicas: Replicas, pool_size: int) -> str:
         "in the pool. Choosing a recipe on private rows is not counted. Public, validation and test rows get no "
         "protection, nor do the replicas, curves, eigenvalues and these figures."
     )
-    return " ".join(filter(None, [scope, _attack(entry, replicas), caveat, left_out]))
+    no_noise = "The replicas are all the same, so no noise is added: nothing about the model itself is hidden."
+    return " ".join(filter(None, [None if noise_norm else no_noise, scope, _attack(entry, replicas), caveat, left_out]))
 
 
 def _attack(entry: Privacy, replicas: Replicas) -> str | None:

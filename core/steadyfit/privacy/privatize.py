@@ -51,5 +51,5 @@ def privatize(spec: Spec, data: Prepared, replicas: TrainedReplicas, entry: Priv
         clean_accuracy=statistics.fmean(test.accuracies(theta)),
         noise_norm=noise.norm,
         membership_bound=membership_bound(entry.budget, spec.replicas),
-        guarantee=guarantee(entry, spec.replicas, pool_size),
+        guarantee=guarantee(entry, spec.replicas, pool_size, noise.norm),
     )
