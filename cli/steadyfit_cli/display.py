@@ -35,7 +35,7 @@ def progress_bar(*, quiet: bool = False) -> Iterator[OnProgress]:
 def print_curve(name: str | None, curve: Sequence[CurvePoint]) -> None:
     """About ten evenly spaced points, and the last."""
     validated = any(point.validation_accuracy is not None for point in curve)
-    headers = ["epoch", "deviation", "% of norm", "sum of √λ", "loss", "accuracy"] + ["validation"] * validated
+    headers = ["epoch", "deviation", "% of norm", "sqrt eig. sum", "loss", "accuracy"] + ["validation"] * validated
     table = _table(name or "Stability", headers)
     step = max((len(curve) - 1) // _CURVE_ROWS, 1)
     for point in [*curve[:-1:step], *curve[-1:]]:
@@ -55,9 +55,9 @@ def print_results(
     print("Largest eigenvalues:", ", ".join(f"{value:.4g}" for value in eigenvalues[:_EIGENVALUES]), end="\n\n")
     if not privatizations:
         return
-    table = _table("Privatized accuracy", ["", "protects", "shape", "budget", "accuracy", "noise", "attack ≤"])
+    table = _table("Privatized accuracy", ["", "protects", "shape", "budget", "accuracy", "noise", "max guess"])
     for number, entry in enumerate(privatizations, start=1):
-        accuracy = f"{_percent(entry.accuracy)} ± {100 * entry.accuracy_std:.2f}"
+        accuracy = f"{_percent(entry.accuracy)} +/- {100 * entry.accuracy_std:.2f}"
         if entry.validation_accuracy is not None:
             accuracy += f"\nvalidation {_percent(entry.validation_accuracy)}"
         bound = "-" if entry.membership_bound is None else bound_percent(entry.membership_bound)

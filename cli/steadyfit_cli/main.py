@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs when it runs, so that `--help` and bad input answer at once."""
 
+import io
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,6 +25,8 @@ def main(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
     """Private machine learning by stability."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a character that the terminal lacks must not lose a run's results
+        sys.stdout.reconfigure(errors="replace")
 
 
 @app.command()
@@ -44,9 +47,11 @@ def run(
                 print_curve(spec.name, error.curves)
             raise
     if as_json:
-        sys.stdout.write(result.model_dump_json(exclude={"spec"}) + "\n")
+        sys.stdout.write(result.model_dump_json(exclude={"spec", "warnings"}) + "\n")
     else:
         print_results(spec.name, result.curves, result.eigenvalues, result.privatizations)
+    for warning in result.warnings:
+        print(f"Warning: {warning}", file=sys.stderr)
 
 
 @app.command()

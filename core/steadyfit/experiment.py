@@ -16,6 +16,7 @@ from steadyfit.results import CurvePoint, OnProgress, Progress, Result
 from steadyfit.spec.experiment import Spec
 from steadyfit.spec.files import load_spec, parse_spec
 from steadyfit.spec.resolve import resolve
+from steadyfit.training.diagnosis import warnings_about
 from steadyfit.training.train import train
 
 
@@ -50,7 +51,14 @@ def run(spec: Spec | Mapping[str, Any] | str | os.PathLike[str], *, on_progress:
     for done, entry in enumerate(spec.privacy, start=1):
         privatizations.append(privatize(spec, data, replicas, entry))
         report(Progress(stage="privatizing", done=done, total=len(spec.privacy)))
-    return Result(spec=spec, summary=curves[-1], curves=curves, eigenvalues=eigenvalues, privatizations=privatizations)
+    return Result(
+        spec=spec,
+        summary=curves[-1],
+        curves=curves,
+        eigenvalues=eigenvalues,
+        privatizations=privatizations,
+        warnings=warnings_about(curves),
+    )
 
 
 def _resolve_and_load(spec: Spec, folders: Folders, report: OnProgress) -> tuple[Spec, Dataset]:

@@ -98,3 +98,5 @@ class Result(Record):
     """The spectrum of the replicas' covariance at the last epoch, descending."""
     privatizations: list[Privatization]
     """One for each entry of the spec's `privacy`, in order."""
+    warnings: list[str]
+    """Reasons to doubt the recipe, such as unstable training."""

@@ -69,6 +69,7 @@ def upgrade() -> None:
         sa.Column("name", sa.Text),
         sa.Column("spec", JSON, nullable=False),
         sa.Column("environment", JSON),
+        sa.Column("warnings", JSON, nullable=False),
         sa.Column("replicas_artifact", sa.Text),
         created_at(),
         sa.PrimaryKeyConstraint("number", name="pk_experiments"),

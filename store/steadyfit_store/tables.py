@@ -41,6 +41,7 @@ class Base(DeclarativeBase):
         datetime: UtcDateTime,
         dict[str, Any]: _Json,
         list[float]: _Json,
+        list[str]: _Json,
     }
 
 
@@ -101,6 +102,7 @@ class ExperimentRow(Base):
     name: Mapped[str | None]
     spec: Mapped[dict[str, Any]]
     environment: Mapped[dict[str, Any] | None]
+    warnings: Mapped[list[str]] = mapped_column(default=list)
     replicas_artifact: Mapped[str | None]
     created_at: Mapped[datetime] = mapped_column(default=utc_now)
 

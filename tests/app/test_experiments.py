@@ -93,6 +93,14 @@ def test_a_diverged_experiment_keeps_its_curve_and_every_route_answers_strict_js
     assert api.get(f"{path}/curves")["items"] == points
 
 
+def test_unstable_training_succeeds_with_a_warning(api, work):
+    spec = digits(training={"learning_rate": 100, "epochs": 4})
+    path = api.submit(spec)
+    work()
+    assert api.get(path)["status"] == "succeeded"
+    assert api.get(path)["warnings"] == steadyfit.run(spec).warnings != []
+
+
 def test_a_cancelled_experiment_never_runs_until_it_is_retried(api, work):
     path = api.submit(digits())
     assert problem(api.http.post(f"{path}/retry"), 409)["code"] == "not_retryable"

@@ -44,6 +44,17 @@ def test_run_prints_tables_with_the_guarantee_and_the_name_as_text(spec_file):
         assert text in printed
 
 
+def test_results_survive_a_terminal_that_lacks_the_names_characters(spec_file):
+    arguments = ["run", str(spec_file(digits(name="λ")))]
+    assert "Privatized accuracy" in CliRunner(charset="ascii").invoke(app, arguments, catch_exceptions=False).stdout
+
+
+def test_warnings_go_to_standard_error(spec_file):
+    done = command("run", spec_file(digits(training={"learning_rate": 100, "epochs": 4})), "--json")
+    assert json.loads(done.stdout)["summary"]["epoch"] == 4
+    assert done.stderr.startswith("Warning: Training was unstable")
+
+
 def test_a_bad_spec_ends_with_status_2_and_its_remedy(spec_file):
     done = command("run", spec_file(digits(training={"epoch": 1})), "--json")
     assert (done.exit_code, done.stdout) == (2, "")

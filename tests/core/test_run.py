@@ -5,9 +5,14 @@ import math
 import numpy as np
 import pytest
 import torch
+from sklearn.datasets import load_digits
 
 import steadyfit
+from steadyfit.data.splits import fixed_order
+from steadyfit.streams import stream
+from steadyfit.subsets import draw_subsets
 from tests.support.data import blobs, digits, npz
+from tests.support.reference import predict, train_one
 
 
 @pytest.fixture
@@ -66,6 +71,44 @@ def test_accuracy_falls_from_clean_to_chance_as_the_budget_shrinks():
     )
     assert free.accuracy > middle.accuracy > none.accuracy == pytest.approx(0.1, abs=0.03)
     assert none.validation_accuracy == pytest.approx(0.1, abs=0.03)
+
+
+def test_privatized_and_validation_accuracy_match_a_plain_computation(save):
+    arrays = blobs(rows=160)
+    data = {"dataset": save(arrays), "validation_size": 40}
+    result = steadyfit.run(
+        digits(data=data, privacy=[{"protects": "replica", "shape": "isotropic", "budget": 0.25, "draws": 45}])
+    )
+
+    pool, validation = np.split(fixed_order(160), [120])
+    x, y = arrays["x_train"], arrays["y_train"]
+    subsets = draw_subsets(result.spec.replicas, 120, seed=0).membership(120)
+    theta = np.stack([train_one(x, y, 3, result.spec.training, [[[pool[members]]]] * 4) for members in subsets])
+    spread = math.sqrt(theta.var(axis=0).sum() / (2 * 0.25))
+    noised = theta[np.arange(45) % 8] + spread * stream(0, "noise").standard_normal((45, 21))
+
+    for reported, models in [(result.summary, theta), (result.privatizations[0], noised)]:
+        on_test = [(predict(m, arrays["x_test"], 3).argmax(axis=1) == arrays["y_test"]).mean() for m in models]
+        on_validation = [(predict(m, x[validation], 3).argmax(axis=1) == y[validation]).mean() for m in models]
+        assert (reported.accuracy, reported.accuracy_std, reported.validation_accuracy) == pytest.approx(
+            (np.mean(on_test), np.std(on_test), np.mean(on_validation))
+        )
+    assert result.privatizations[0].noise_norm == pytest.approx(spread * math.sqrt(21), rel=1e-5)
+
+
+def test_grey_images_on_black_train_stably_with_every_default(save):
+    images, labels = load_digits(return_X_y=True)
+    large = np.pad(np.kron(images.reshape(-1, 8, 8) * 15, np.ones((2, 2))), [(0, 0), (6, 6), (6, 6)])
+    result = steadyfit.run({"data": {"dataset": save({"x": large.astype(np.uint8), "y": labels})}})
+    assert result.warnings == []
+    assert result.summary.train_loss < 0.3
+
+
+def test_unscaled_features_get_a_warning_that_training_was_unstable(save):
+    arrays = blobs()
+    unscaled = arrays | {name: arrays[name] * 30 + 100 for name in ("x_train", "x_test")}
+    [warning] = steadyfit.run(digits(data={"dataset": save(unscaled)})).warnings
+    assert "unstable: the loss rose from 1.1 to" in warning
 
 
 def test_record_noise_counts_only_the_pools_records():

@@ -1,3 +1,6 @@
+from pathlib import Path
+
+import numpy as np
 import pytest
 
 import steadyfit
@@ -88,6 +91,19 @@ def test_all_faults_are_reported_together():
     with pytest.raises(steadyfit.SpecError) as refusal:
         parse_spec(digits(sede=1, replicas={"count": 0}, training={"epochs": 0}))
     assert {error.loc for error in refusal.value.errors} == {("sede",), ("replicas", "count"), ("training", "epochs")}
+
+
+def test_a_spec_that_was_edited_by_copying_is_checked_again():
+    spec = parse_spec(digits())
+    for update, field in [({"weight_decy": 0.5}, "weight_decy"), ({"learning_rate": -0.1}, "learning_rate")]:
+        with pytest.raises(steadyfit.SpecError, match=f"training.{field}"):
+            steadyfit.run(spec.model_copy(update={"training": spec.training.model_copy(update=update)}))
+    assert parse_spec(spec.model_copy(update={"training": {"epochs": 2}})).training.epochs == 2
+
+
+def test_numpy_numbers_and_paths_are_taken_as_they_are_meant():
+    spec = parse_spec(digits({"dataset": Path("a.npz")}, seed=np.int64(3), training={"momentum": np.float32(0.5)}))
+    assert spec == parse_spec(digits({"dataset": "a.npz"}, seed=3, training={"momentum": 0.5}))
 
 
 def test_a_backbone_needs_images():

@@ -14,9 +14,10 @@ from steadyfit.replicas import TrainedReplicas
 from steadyfit.results import CurvePoint, Progress
 from steadyfit.spec.experiment import Spec
 from steadyfit.spec.privacy import Privacy
+from steadyfit.training.diagnosis import warnings_about
 from steadyfit.training.train import train
 from steadyfit_store.datasets import load_upload
-from steadyfit_store.experiments import get_experiment
+from steadyfit_store.experiments import curve, get_experiment
 from steadyfit_store.tables import CurvePointRow, ExperimentRow, PrivatizationRow
 from steadyfit_worker.attempt import Attempt, through_outage
 
@@ -51,7 +52,8 @@ def _train(attempt: Attempt) -> None:
         attempt.transact(lambda session: session.merge(row), progress)
 
     def publish(session: Session) -> None:
-        experiment(session).replicas_artifact = key
+        row = experiment(session)
+        row.replicas_artifact, row.warnings = key, warnings_about(curve(session, experiment_id))
 
     environment = describe_environment().model_dump()
     spec = attempt.transact(start_afresh)

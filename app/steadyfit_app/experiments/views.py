@@ -24,6 +24,8 @@ class Experiment(Work):
     """How far it has come."""
     summary: CurvePoint | None
     """The latest curve point; null before the first."""
+    warnings: list[str]
+    """Reasons to doubt the recipe, such as unstable training. Filled in when training ends."""
     environment: Environment | None
     """Where the replicas were trained; null before training starts."""
 
@@ -61,6 +63,7 @@ def _show(row: ExperimentRow, summary: CurvePoint | None) -> Experiment:
         spec=spec,
         progress=_progress(row.jobs, spec.training.epochs),
         summary=summary,
+        warnings=row.warnings,
         environment=Environment.model_validate(row.environment) if row.environment else None,
         created_at=row.created_at,
         **standing(row.jobs),

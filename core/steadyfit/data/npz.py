@@ -21,11 +21,14 @@ _LAYOUTS = (
     {"x_train", "y_train", "x_test", "y_test"},
     {"x_train", "y_train", "x_test", "y_test", "x_public", "y_public"},
 )
-# ImageNet's statistics, by number of channels.
+# By number of channels. Colour gets ImageNet's statistics. Grey is only scaled: it often has a black background,
+# which centring would turn into one large offset that makes training unstable.
 _PIXELS = {
-    1: Pixels(white=255, mean=(0.449,), std=(0.226,)),
+    1: Pixels(white=255, mean=(0.0,), std=(1.0,)),
     3: Pixels(white=255, mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225)),
 }
+# What astype(str) makes of a missing value.
+_MISSING_LABELS = ("", "nan", "None", "<NA>")
 # What zipfile, its decompressors and NumPy's header parser raise on bytes that make no sense.
 _DAMAGE = (
     zipfile.BadZipFile,
@@ -49,9 +52,7 @@ def read_npz(source: Path | IO[bytes]) -> Dataset:
     inputs = {suffix: _inputs(f"x{suffix}", arrays[f"x{suffix}"]) for suffix in suffixes}
     labels = {suffix: _labels(f"y{suffix}", arrays[f"y{suffix}"]) for suffix in suffixes}
     main = suffixes[0]
-    classes = np.unique(labels[main])
-    if len(classes) < 2:
-        raise DataError(f"y{main} holds only one class. A classifier needs rows of at least two.")
+    classes = _classes(f"y{main}", labels[main])
 
     parts = {}
     for suffix in suffixes:
@@ -63,8 +64,8 @@ def read_npz(source: Path | IO[bytes]) -> Dataset:
         source_rows, test_rows = hold_out_test(parts[""].y)
         if not len(test_rows):
             raise DataError(
-                "No class in y has the three rows that a test split needs. Labels must be classes, not "
-                "measurements; add rows, or save x_train, y_train, x_test and y_test."
+                "No class in y has the three rows that a test split needs. Add rows, or save x_train, y_train, "
+                "x_test and y_test."
             )
         parts["_train"], parts["_test"] = parts[""].take(source_rows), parts[""].take(test_rows)
     train, test, public = parts["_train"], parts["_test"], parts.get("_public")
@@ -155,10 +156,14 @@ def _labels(name: str, y: Array) -> Array:
         y = y[:, 0]
     if y.ndim != 1:
         raise DataError(f"{name} has the shape {y.shape}. Give one label a row; for one-hot rows, argmax(axis=1).")
-    if y.dtype.kind == "S":
-        return np.strings.decode(y, "utf-8", "backslashreplace")
-    if y.dtype.kind == "U":
-        return y
+    if y.dtype.kind in "SU":
+        text = np.strings.decode(y, "utf-8", "backslashreplace") if y.dtype.kind == "S" else y
+        if (row := _first_row(np.isin(text, _MISSING_LABELS))) is not None:
+            raise DataError(
+                f"{name}[{row}] is '{text[row]}', which is how a missing value reads as text. Drop such rows, or "
+                "if it is a class, give it another name."
+            )
+        return text
     if y.dtype.kind not in "biuf":
         raise DataError(f"{name} holds values of type {y.dtype}. Labels must be whole numbers or text.")
     with np.errstate(invalid="ignore"):
@@ -168,6 +173,18 @@ def _labels(name: str, y: Array) -> Array:
             f"{name}[{row}] is {y[row]}. Labels must be whole numbers or text, never NaN: fix or drop such rows."
         )
     return whole
+
+
+def _classes(name: str, labels: Array) -> Array:
+    classes, counts = np.unique(labels, return_counts=True)
+    if len(classes) < 2:
+        raise DataError(f"{name} holds only one class. A classifier needs rows of at least two.")
+    if len(classes) > 20 and np.median(counts) < 3:
+        raise DataError(
+            f"{name} has {len(classes)} different values, most of them in only one or two rows. Labels must be "
+            "classes, not measurements or ids: group them into classes."
+        )
+    return classes
 
 
 def _check_agreement(suffix: str, main: str, inputs: dict[str, Array], labels: dict[str, Array]) -> None:

@@ -33,8 +33,8 @@ def guarantee(entry: Privacy, replicas: Replicas, pool_size: int, noise_norm: fl
     """In plain words: what is protected, how surely, and what is left out."""
     budget = f"{entry.budget:.12g} nats"
     estimated = (
-        f"The noise is estimated from {replicas.count} replicas with about 95% confidence, so the bound "
-        "is an estimate and not a proof."
+        f"The bound is an estimate from {replicas.count} replicas, not a proof: its nominal 95% confidence is "
+        "lower when a few records cause most of the drift."
     )
     match entry.protects:
         case "record":
@@ -45,7 +45,7 @@ def guarantee(entry: Privacy, replicas: Replicas, pool_size: int, noise_norm: fl
             caveat = (
                 f"{estimated} It assumes that the attacker does not know the other records' membership. As an "
                 "average it bounds no single record: unusual records can be exposed far more, which "
-                "per-sample clipping helps against."
+                "per-sample clipping helps against. A person with several records is protected less."
             )
         case "subset":
             scope = (
@@ -66,8 +66,9 @@ def guarantee(entry: Privacy, replicas: Replicas, pool_size: int, noise_norm: fl
             assert_never(entry.protects)
     left_out = (
         "This is not differential privacy. The pool is treated as known, so nothing bounds whether someone is "
-        "in the pool. Choosing a recipe on private rows is not counted. Public, validation and test rows get no "
-        "protection, nor do the replicas, curves, eigenvalues and these figures."
+        "in the pool. Choosing among recipes is not counted. Public, validation and test rows get no "
+        "protection, nor do the replicas, curves, eigenvalues and these figures. The subsets and noise used here "
+        "follow from the seed; a model that leaves the lab needs secret ones."
     )
     no_noise = "The replicas are all the same, so no noise is added: nothing about the model itself is hidden."
     return " ".join(filter(None, [None if noise_norm else no_noise, scope, _attack(entry, replicas), caveat, left_out]))

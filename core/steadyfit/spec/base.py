@@ -3,6 +3,7 @@
 import re
 from typing import Annotated, Any, Self
 
+import numpy as np
 from pydantic import (
     BaseModel,
     BeforeValidator,
@@ -21,7 +22,9 @@ _EXPLAINED = "spec_field"
 
 
 def _whole(value: object) -> object:
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+    if isinstance(value, np.integer) or (isinstance(value, float) and value.is_integer()):
+        return int(value)
+    return value
 
 
 # Strict, so that `true` and "3" are refused, yet 1e4 is a whole number. List it after any bounds.
@@ -35,7 +38,13 @@ Number = Annotated[float, Strict()]
 class Section(BaseModel):
     """A frozen part of a spec. The field docstrings are the descriptions in Swagger UI."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        revalidate_instances="always",  # `model_copy(update=...)` checks nothing
+    )
 
     @model_validator(mode="wrap")
     @classmethod
@@ -67,6 +76,8 @@ def _reason(section: type[Section], error: ErrorDetails) -> str:
         case "extra_forbidden":
             hint = did_you_mean(str(error["loc"][-1]), section.model_fields)
             return f"Unknown field.{hint} The fields here are: {fields}."
+        case _ if error["type"].endswith("_type") and isinstance(value, str) and value.lower() == "none":
+            return "For no value write null, where the field allows it; or leave the field out."
         case "missing":
             return "This field is required: add it."
         case "model_type" | "model_attributes_type" if not error["loc"]:
@@ -82,6 +93,8 @@ def _reason(section: type[Section], error: ErrorDetails) -> str:
             return "NaN and infinity cannot be used: give a finite number."
         case "float_type" if isinstance(value, str):
             return "This is text. Give a decimal number without quotes, such as 0.0078125 or 1e-3."
+        case "int_type" if isinstance(value, float):
+            return "This is a count, not a fraction: give a whole number."
         case "int_type":
             return "Give a whole number, without quotes."
         case "bool_type":

@@ -1,5 +1,6 @@
 """The `data` section."""
 
+import os
 import re
 from typing import Annotated, Literal
 
@@ -44,3 +45,8 @@ class Data(Section):
     """Use only this many test rows; null uses all."""
     transforms: tuple[Backbone, ...] = ()
     """Applied in order, once, and cached."""
+
+    @field_validator("dataset", mode="before")
+    @classmethod
+    def _path_as_text(cls, dataset: object) -> object:
+        return os.fspath(dataset) if isinstance(dataset, os.PathLike) else dataset

@@ -52,19 +52,21 @@ def parse_json(text: str | bytes) -> object:
 def load_spec(path: str | os.PathLike[str]) -> Spec:
     """Read a spec from a YAML or JSON file. Raises `SpecError`."""
     path = Path(path)
+    is_json = path.suffix.lower() == ".json"
     try:
         content = path.read_bytes()
         text = content.decode(json.detect_encoding(content))
-        fields = parse_json(text) if path.suffix.lower() == ".json" else _parse_yaml(text)
+        fields = parse_json(text) if is_json else _parse_yaml(text)
     except OSError as error:
         reason = f"{error.strerror}. Check the path"
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         reason = f"line {line} is not UTF-8. Save the file as UTF-8"
     except MarkedYAMLError as error:
-        reason = f"line {error.problem_mark.line + 1} is not valid YAML: {error.problem}"
-    except (YAMLError, ValueError, TypeError, RecursionError) as error:
-        reason = str(error)
+        cause = ", ".join(filter(None, [error.context, error.problem]))
+        reason = f"line {error.problem_mark.line + 1} is not valid YAML: {cause}"
+    except (YAMLError, ValueError, TypeError, KeyError, AssertionError, RecursionError) as error:
+        reason = f"it is not valid {'JSON' if is_json else 'YAML'} ({error})"
     else:
         return parse_spec(fields)
     raise SpecError([FieldError((), f"Cannot read {path}: {reason}.")])

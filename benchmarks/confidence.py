@@ -1,0 +1,56 @@
+"""How often noise that is estimated from 16 replicas really keeps the leak within its budget.
+
+The true covariance is taken from 1,024 further replicas. Prints the rows of the table in docs/results.md.
+"""
+
+import numpy as np
+
+from steadyfit.arrays import Floats
+from steadyfit.data.builtin import load_builtin
+from steadyfit.data.prepare import Prepared
+from steadyfit.folders import Folders
+from steadyfit.privacy.noise import calibrate
+from steadyfit.spec.files import parse_spec
+from steadyfit.spec.privacy import Privacy
+from steadyfit.spec.resolve import resolve
+from steadyfit.training.train import train
+
+TRIALS = 300
+CASES = {
+    "halves of 1,438 rows": (1438, {"kind": "halves"}),
+    "halves of 100 rows": (100, {"kind": "halves"}),
+    "150 of 300 rows, at random": (300, {"kind": "random", "size": 150}),
+    "299 of 300 rows, at random": (300, {"kind": "random", "size": 299}),
+}
+ENTRIES = [Privacy(protects="subset", budget=1, shape=shape) for shape in ("isotropic", "diagonal")]
+
+
+def ignore(*_: object) -> None:
+    pass
+
+
+def main() -> None:
+    digits = load_builtin("digits", Folders(), ignore)
+
+    def replicas(pool: int, sampling: object, count: int, seed: int) -> Floats:
+        fields = {
+            "seed": seed,
+            "data": {"dataset": "digits", "pool_size": pool},
+            "replicas": {"count": count, "sampling": sampling},
+            "training": {"measure_every": 50},
+        }
+        spec = resolve(parse_spec(fields), digits.info)
+        return train(spec, Prepared(digits, spec.data, Folders(), ignore), ignore, ignore).parameters
+
+    for name, (pool, sampling) in CASES.items():
+        truth = replicas(pool, sampling, 1024, seed=0).var(axis=0, ddof=1, dtype=np.float64)
+        trials = [replicas(pool, sampling, 16, seed) for seed in range(1, TRIALS + 1)]
+        cells = [name]
+        for entry in ENTRIES:
+            leaks = np.array([0.5 * (truth / calibrate(theta, entry, pool).variances).sum() for theta in trials])
+            cells.append(f"{(leaks <= 1).mean():.0%} ({leaks.max():.2f})")
+        print("|", " | ".join(cells), "|", flush=True)
+
+
+if __name__ == "__main__":
+    main()
