@@ -23,14 +23,15 @@ def main() -> None:
     print(f"Starting the service; its log is {log}", flush=True)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with log.open("w") as output:
-        command = [sys.executable, "-m", "steadyfit_cli", "serve", "--port", str(port)]
+        command = [sys.executable, "-P", "-m", "steadyfit_cli", "serve", "--port", str(port)]
         service = subprocess.Popen(command, stdout=output, stderr=output)
     try:
         with suppress(KeyboardInterrupt), httpx.Client(base_url=url, timeout=60, trust_env=False) as http:
             wait_until_ready(http, service, log)
             run_experiment(http)
             print(f"Still serving; Ctrl-C stops it. Swagger UI: {url}/docs", flush=True)
-            service.wait()
+            if service.wait():
+                sys.exit(f"The service has stopped; see {log}")
     finally:
         service.terminate()
         service.wait()

@@ -1,7 +1,8 @@
 """What a route is handed: the deployment that it serves."""
 
+import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated
 
 from fastapi import Depends, Request
@@ -12,7 +13,10 @@ from steadyfit_store.store import Store
 @dataclass(frozen=True)
 class Service:
     store: Store
-    wake: Callable[[], None]
+    wake: Callable[[], None] = lambda: None
+    """Tells a worker that a job has been queued. Workers that poll need no telling."""
+    closing: threading.Event = field(default_factory=threading.Event)
+    """Set when the server starts to shut down, so that event streams end."""
 
 
 async def _service(request: Request) -> Service:

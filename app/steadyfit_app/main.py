@@ -1,6 +1,5 @@
 """Put the API together."""
 
-from collections.abc import Callable
 
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
@@ -13,7 +12,6 @@ from steadyfit_app.experiments import measurements
 from steadyfit_app.experiments import routes as experiments
 from steadyfit_app.privatizations import routes as privatizations
 from steadyfit_app.problems import answer_errors_with_problems, problem_responses
-from steadyfit_store.store import Store
 
 _INTRODUCTION = """
 Train replicas of one model on different subsets of private data, measure how far they drift apart, and see
@@ -27,8 +25,7 @@ Everything served here depends on the private data and carries no noise, so keep
 """
 
 
-def create_app(store: Store, wake: Callable[[], None] = lambda: None) -> FastAPI:
-    """`wake` tells a worker that a job has been queued; workers that poll need none."""
+def create_app(service: Service) -> FastAPI:
     app = FastAPIOffline(
         title="steadyfit",
         version=steadyfit.__version__,
@@ -38,7 +35,7 @@ def create_app(store: Store, wake: Callable[[], None] = lambda: None) -> FastAPI
         generate_unique_id_function=lambda route: route.name,
         responses=problem_responses(422, 503),
     )
-    app.state.service = Service(store, wake)
+    app.state.service = service
     answer_errors_with_problems(app)
     for module in (experiments, measurements, privatizations, datasets, health):
         app.include_router(module.router)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from http import HTTPStatus
 from typing import Any
 
-from fastapi import FastAPI, Request, Response
+from fastapi import FastAPI, Request, Response, params
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
@@ -126,5 +126,10 @@ def _invalid_request(request: Request, failure: RequestValidationError) -> Refus
         for error in failure.errors()
     ]
     in_body = all(error["loc"][0] == "body" for error in failure.errors())
-    is_spec = in_body and "json" in request.headers.get("content-type", "").lower()
-    return Refusal(422, SpecError.code if is_spec else "invalid_request", "\n".join(map(str, errors)), errors)
+    detail = "\n".join(map(str, errors))
+    if not in_body:
+        return Refusal(422, "invalid_request", detail, errors)
+    if isinstance(request.scope["route"].body_field.field_info, params.Form):
+        remedy = "Send a multipart form with the file attached, as in `curl -F name=NAME -F file=@PATH`."
+        return Refusal(422, "invalid_request", f"{detail}\n{remedy}", errors)
+    return Refusal(422, SpecError.code, detail, errors)

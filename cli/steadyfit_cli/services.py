@@ -10,10 +10,11 @@ from contextlib import ExitStack, contextmanager
 
 import uvicorn
 from pydantic import ValidationError
+from sqlalchemy.exc import DBAPIError
 
 from steadyfit.errors import SteadyfitError
+from steadyfit_app.context import Service
 from steadyfit_app.main import create_app
-from steadyfit_store.database import OUTAGE
 from steadyfit_store.schema import migrate, require_current
 from steadyfit_store.settings import Settings
 from steadyfit_store.store import Store
@@ -26,6 +27,16 @@ class StartError(SteadyfitError):
     """The settings or the machine do not let this start."""
 
 
+class _Server(uvicorn.Server):
+    def __init__(self, service: Service) -> None:
+        super().__init__(uvicorn.Config(create_app(service), timeout_graceful_shutdown=5))
+        self._service = service
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._service.closing.set()
+        await super().shutdown(sockets)
+
+
 def serve(host: str, port: int, *, loopback_only: bool) -> None:
     with ExitStack() as stack:
         listener = stack.enter_context(_listen(host, port, loopback_only))
@@ -35,19 +46,17 @@ def serve(host: str, port: int, *, loopback_only: bool) -> None:
         # uvicorn raises the signal again once it has stopped. As an exception, it lets the worker stop too.
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
         if settings.broker_url:
-            app = create_app(_open_store(settings), Broker(settings.broker_url).wake)
+            service = Service(_open_store(settings), wake=Broker(settings.broker_url).wake)
         else:
             upgrade()
-            store = _open_store(settings)
-            stack.enter_context(embedded_worker(store))
-            app = create_app(store)
+            service = Service(_open_store(settings))
+            stack.enter_context(embedded_worker(service.store))
         address = f"[{host}]" if ":" in host else host
         print(
             f"steadyfit keeps its files in {settings.home}\nSwagger UI: http://{address}:{port}/docs",
             flush=True,
         )
-        # Without the timeout, one open event stream would hold up the shutdown for ever.
-        uvicorn.Server(uvicorn.Config(app, timeout_graceful_shutdown=2)).run([listener])
+        _Server(service).run([listener])
 
 
 def work() -> None:
@@ -84,7 +93,7 @@ def _open_store(settings: Settings) -> Store:
 def _reaching_the_database() -> Iterator[None]:
     try:
         yield
-    except OUTAGE as error:
+    except DBAPIError as error:
         raise StartError(f"Cannot use the database. Check STEADYFIT_DATABASE_URL. It said: {error.orig}") from None
 
 

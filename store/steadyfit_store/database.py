@@ -42,7 +42,9 @@ class Database:
 def _postgres(url: URL) -> Engine:
     # A worker that freezes inside a transaction must not hold its job's row locked for ever.
     options = "-c idle_in_transaction_session_timeout=60s"
-    return create_engine(url, pool_pre_ping=True, connect_args={"connect_timeout": 5, "options": options})
+    # Without these, a network that drops packets would hang a query for hours.
+    timeouts = {"connect_timeout": 5, "keepalives_idle": 5, "keepalives_interval": 2, "tcp_user_timeout": 15_000}
+    return create_engine(url, pool_pre_ping=True, connect_args={"options": options, **timeouts})
 
 
 def _sqlite(url: URL, foreign_keys: bool) -> Engine:

@@ -106,18 +106,22 @@ def crash(session: Session, claim: Claim, cause: str) -> None:
     _crash(session, hold(session, claim), cause)
 
 
-def expire_leases(session: Session) -> int:
-    """Treat each job whose worker has gone silent as crashed. Returns how many there were."""
-    silent = select(JobRow).where(JobRow.status == "running", JobRow.lease_ends < DatabaseSeconds())
+def database_time(session: Session) -> float:
+    return session.scalars(select(DatabaseSeconds())).one()
+
+
+def expire_leases(session: Session, now: float) -> int:
+    """Treat each job whose lease ended before `now`, a `database_time`, as crashed. Returns their number."""
+    silent = select(JobRow).where(JobRow.status == "running", JobRow.lease_ends < now)
     expired = session.scalars(silent.order_by(JobRow.id).with_for_update(skip_locked=True)).all()
     for job in expired:
         _crash(session, job, "its worker stopped answering")
     return len(expired)
 
 
-def lock_owned(session: Session, owner_id: str) -> Sequence[JobRow]:
-    """A resource's jobs, locked in order of id as everywhere, so that no two transactions deadlock."""
-    owned = select(JobRow).where(JobRow.owner_id == owner_id).order_by(JobRow.id)
+def lock_owned(session: Session, *owner_ids: str) -> Sequence[JobRow]:
+    """These resources' jobs, locked in order of id as everywhere, so that no two transactions deadlock."""
+    owned = select(JobRow).where(JobRow.owner_id.in_(owner_ids)).order_by(JobRow.id)
     return session.scalars(owned.with_for_update().execution_options(populate_existing=True)).all()
 
 

@@ -1,5 +1,7 @@
 """The service's settings, each read from an environment variable that starts with STEADYFIT_."""
 
+import re
+
 from pydantic import Field, field_validator
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
@@ -23,7 +25,7 @@ class Settings(Folders):
     @field_validator("broker_url")
     @classmethod
     def _is_redis(cls, text: str | None) -> str | None:
-        if text is not None and not text.startswith(("redis://", "rediss://")):
+        if text is not None and not re.fullmatch(r"rediss?://([^/]*@)?([\w.-]+|\[.+\])(:\d+)?(/\d*)?(\?.*)?", text):
             raise ValueError("use the form redis://HOST:PORT/0")
         return text
 

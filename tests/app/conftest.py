@@ -3,6 +3,7 @@
 import pytest
 from fastapi.testclient import TestClient
 
+from steadyfit_app.context import Service
 from steadyfit_app.main import create_app
 from steadyfit_worker.supervisor import Supervisor
 from tests.support.deployment import Api
@@ -10,7 +11,7 @@ from tests.support.deployment import Api
 
 @pytest.fixture
 def api(store):
-    with TestClient(create_app(store)) as http:
+    with TestClient(create_app(Service(store))) as http:
         yield Api(http)
 
 

@@ -57,6 +57,13 @@ def test_a_name_that_is_no_plain_word_is_refused(api):
         assert problem(api.upload(name, npz(blobs())), 422)["errors"][0]["loc"] == ["name"]
 
 
+def test_an_upload_that_is_no_multipart_file_is_told_how(api):
+    for body in [{"json": {"name": "mine"}}, {"data": {"name": "mine", "file": "mine.npz"}}]:
+        refusal = problem(api.http.post("/v1/datasets", **body), 422)
+        assert refusal["code"] == "invalid_request"
+        assert "file=@" in refusal["detail"]
+
+
 def test_the_service_reads_no_path_that_a_spec_names(api, tmp_path):
     (tmp_path / "mine.npz").write_bytes(npz(blobs()))
     response = api.http.post("/v1/experiments", json=digits(data={"dataset": str(tmp_path / "mine.npz")}))

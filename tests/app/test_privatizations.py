@@ -29,6 +29,15 @@ def test_a_new_budget_uses_the_stored_replicas_and_equals_one_in_the_spec(api, w
     assert api.get(f"{trained}/privatizations", cursor=first["next"]) == {"items": [later], "next": None}
 
 
+def test_cancelling_the_experiment_stops_a_later_privatization_and_keeps_the_rest(api, work, trained):
+    before = api.get(trained)
+    api.post(f"{trained}/privatizations", ENTRY)
+    assert api.post(f"{trained}/cancel", status=200) == before
+    work()
+    assert [item["status"] for item in api.get(f"{trained}/privatizations")["items"]] == ["succeeded", "cancelled"]
+    assert problem(api.http.post(f"{trained}/cancel"), 409)["code"] == "already_finished"
+
+
 def test_what_the_replicas_cannot_support_is_refused(api, trained):
     for entry, field in [({"shape": "diagonal"}, "shape"), ({"budget": -1}, "budget"), ({"budjet": 1}, "budjet")]:
         refusal = problem(api.http.post(f"{trained}/privatizations", json=entry), 422)

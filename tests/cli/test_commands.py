@@ -69,7 +69,8 @@ def test_a_diverged_run_ends_with_status_1_after_its_curve(spec_file):
 
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", ""])
-def test_serve_listens_on_loopback_only(host):
+def test_serve_listens_on_loopback_only(host, monkeypatch):
+    monkeypatch.setattr(socket, "create_server", lambda *_, **__: pytest.fail("it went on to listen"))
     done = command("serve", "--host", host)
     assert done.exit_code == 1
     assert "loopback only" in done.stderr
@@ -82,7 +83,10 @@ def test_serve_says_when_its_port_is_taken():
 
 def test_bad_settings_are_named_without_their_passwords(tmp_path):
     nowhere = f"127.0.0.1:{free_port()}"
+    (tmp_path / "damaged.db").write_text("no database " * 100)
     for arguments, settings, words in [
+        (["migrate"], {"database_url": f"sqlite:///{tmp_path}/damaged.db"}, "not a database"),
+        (["worker"], {"broker_url": "redis://:secret@127.0.0.1:port/0"}, "STEADYFIT_BROKER_URL: "),
         (["worker"], {}, "needs STEADYFIT_BROKER_URL"),
         (["worker"], {"broker_url": "amqp://me:secret@" + nowhere}, "STEADYFIT_BROKER_URL: "),
         (["worker"], {"broker_url": "redis://" + nowhere, "home": str(tmp_path)}, "Run `steadyfit migrate`"),

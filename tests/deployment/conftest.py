@@ -13,7 +13,7 @@ class Running:
     def __init__(self, deployment, lab):
         self.deployment, self.api, self._lab = deployment, deployment.api, lab
         if lab:
-            assert deployment.start("migrate").wait() == 0
+            assert deployment.start("migrate").wait(120) == 0
         self.start_worker()
         if lab:
             deployment.serve()
@@ -24,6 +24,7 @@ class Running:
 
 @pytest.fixture
 def embedded(tmp_path):
+    (tmp_path / "statistics.py").write_text("raise SystemExit('a file in the working directory was imported')")
     with closing(Deployment(tmp_path, lease_seconds=SHORT_LEASE)) as deployment:
         yield Running(deployment, lab=False)
 

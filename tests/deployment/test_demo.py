@@ -31,7 +31,7 @@ def test_the_demo_shows_results_keeps_serving_and_stops_on_ctrl_c(tmp_path):
         family = psutil.Process(demo.pid).children(recursive=True)
     finally:
         os.killpg(demo.pid, signal.SIGINT)
-        status = demo.wait()
+        status = demo.wait(120)
     assert status == 0
     assert f"{steadyfit.run(EXAMPLES / 'digits.yaml').privatizations[0].accuracy:.2%}" in output.read_text()
     assert "Traceback" not in output.read_text()

@@ -1,8 +1,10 @@
 """Both deployments as real processes: `steadyfit serve` alone, and with Postgres, Redis and a Celery worker."""
 
 import json
+import os
 import signal
 import sqlite3
+import time
 from contextlib import closing, contextmanager
 from functools import cache
 
@@ -10,6 +12,7 @@ import psutil
 import pytest
 
 import steadyfit
+from tests.deployment.conftest import SHORT_LEASE
 from tests.support.data import digits
 from tests.support.deployment import assert_same_results, has_ended, job_processes, problem
 from tests.support.servers import eventually
@@ -98,11 +101,32 @@ def test_a_killed_job_runs_again(service):
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL], ids=lambda how: how.name)
 def test_a_job_ends_with_its_worker_and_the_next_worker_takes_it_up(service, how):
     with held_midway(service) as (_, job):
-        service.worker.send_signal(how)
-        service.worker.wait()
+        # A service manager signals the whole group; the kernel kills one process.
+        (os.killpg if how == signal.SIGTERM else os.kill)(service.worker.pid, how)
+        service.worker.wait(120)
         eventually(lambda: has_ended(job))
         assert ("queued again" in service.deployment.log) == (how == signal.SIGTERM)
+        assert "was lost" not in service.deployment.log
         service.start_worker()
+
+
+def test_a_job_outlasts_a_pause_of_the_whole_service(embedded):
+    with held_midway(embedded):
+        os.killpg(embedded.worker.pid, signal.SIGSTOP)
+        time.sleep(SHORT_LEASE + 1)
+        os.killpg(embedded.worker.pid, signal.SIGCONT)
+    assert "attempt 2" not in embedded.deployment.log
+
+
+def test_ctrl_c_right_after_the_start_ends_open_streams_and_prints_no_traceback(embedded):
+    path = embedded.api.submit(ENDLESS)
+    family = psutil.Process(embedded.worker.pid).children(recursive=True)
+    with embedded.api.http.stream("GET", f"{path}/events") as events:
+        os.killpg(embedded.worker.pid, signal.SIGINT)
+        assert b"data:" in events.read()
+    embedded.worker.wait(120)
+    eventually(lambda: all(map(has_ended, family)))
+    assert "Traceback" not in embedded.deployment.log
 
 
 def test_a_job_outlasts_a_restart_of_postgres(lab, postgres):
@@ -110,7 +134,7 @@ def test_a_job_outlasts_a_restart_of_postgres(lab, postgres):
         postgres.stop()
         try:
             assert problem(lab.api.http.get("/health"), 503)["code"] == "database_unavailable"
-            eventually(lambda: "could not be renewed" in lab.deployment.log)
+            time.sleep(SHORT_LEASE + 1)
         finally:
             postgres.start()
     assert "attempt 2" not in lab.deployment.log

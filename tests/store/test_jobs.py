@@ -1,14 +1,15 @@
 """The claim, the lease and the fence, on both databases."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
+from sqlalchemy.exc import OperationalError
 
 from steadyfit_store import jobs
 from steadyfit_store.jobs import ClaimLost
 from steadyfit_store.tables import DEFAULT_QUEUE, JobRow
 from steadyfit_worker.reconciler import Reconciler
-from tests.support.servers import eventually
 
 LONG, OVER = 600, -1
 
@@ -86,7 +87,7 @@ def test_only_a_lease_that_has_run_out_expires(do):
     renewed, silent = do(jobs.enqueue, "train", "a"), do(jobs.enqueue, "train", "b")
     do(jobs.renew, claim(do, OVER), LONG)
     claim(do, OVER)
-    assert do(jobs.expire_leases) == 1
+    assert do(jobs.expire_leases, do(jobs.database_time)) == 1
     assert (row(do, renewed).status, row(do, silent).status) == ("running", "queued")
 
 
@@ -94,7 +95,7 @@ def test_only_a_lease_that_has_run_out_expires(do):
 def test_a_claim_that_is_gone_can_change_nothing(do, how):
     job = do(jobs.enqueue, "train", "a")
     stale = claim(do, OVER)
-    do(jobs.expire_leases) if how == "taken over" else to_all(do, jobs.cancel, "a")
+    do(jobs.expire_leases, do(jobs.database_time)) if how == "taken over" else to_all(do, jobs.cancel, "a")
     if how == "cancelled and retried":
         to_all(do, jobs.retry, "a")
     claim(do)
@@ -117,13 +118,27 @@ def test_crashes_use_up_attempts_and_shutdowns_do_not(do):
     assert "it was killed" in failed.error_detail
 
 
-def test_the_reconciler_waits_one_lease_before_it_expires_any(store, do):
-    job = do(jobs.enqueue, "train", "a")
+@pytest.mark.parametrize(
+    "passes",
+    [[0, 4, 8, 12], [0, 4, 8, 60, 64, 68, 72], [0, 4, 8, "outage", 9, 13, 17, 21]],
+    ids=["start", "pause", "outage"],
+)
+def test_the_reconciler_watches_for_one_unbroken_lease_before_it_expires_any(store, do, monkeypatch, passes):
+    job, start = do(jobs.enqueue, "train", "a"), do(jobs.database_time)
     claim(do, OVER)
-    Reconciler(store.database, LONG).expire_leases()
-    assert row(do, job).status == "running"
-    brief = Reconciler(store.database, 0.1)
-    eventually(lambda: brief.expire_leases() or row(do, job).status == "queued")
+    reconciler, statuses = Reconciler(store.database, lease_seconds=10), []
+
+    def clock(session):
+        if moment == "outage":
+            raise OperationalError("", None, Exception())
+        return start + moment
+
+    monkeypatch.setattr(jobs, "database_time", clock)
+    for moment in passes:  # noqa: B007
+        with suppress(OperationalError):
+            reconciler.expire_leases()
+        statuses.append(row(do, job).status)
+    assert statuses == ["running"] * (len(passes) - 1) + ["queued"]
 
 
 @pytest.mark.parametrize(

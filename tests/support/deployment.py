@@ -12,7 +12,7 @@ import pytest
 
 from tests.support.servers import eventually, free_port
 
-STEADYFIT = (sys.executable, "-m", "steadyfit_cli")
+STEADYFIT = (sys.executable, "-P", "-m", "steadyfit_cli")
 
 
 def strict_json(response):
@@ -92,7 +92,12 @@ class Deployment:
     def start(self, *arguments):
         with (self._folder / "log").open("a") as log:
             process = subprocess.Popen(
-                [*self._command, *arguments], env=self.environment, cwd=self._folder, stdout=log, stderr=log
+                [*self._command, *arguments],
+                env=self.environment,
+                cwd=self._folder,
+                stdout=log,
+                stderr=log,
+                process_group=0,
             )
         self._processes.append(process)
         return process

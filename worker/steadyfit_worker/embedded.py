@@ -16,10 +16,10 @@ _POLL_SECONDS = 0.25
 def embedded_worker(store: Store) -> Iterator[None]:
     """Run jobs for as long as the block lasts. A job that is running at its end is queued again."""
     warm_up()
-    supervisor = Supervisor(store)
+    supervisor, reconciler = Supervisor(store), Reconciler(store.database, store.settings.lease_seconds)
     threads = [
         start_repeating(supervisor.drain, _POLL_SECONDS, supervisor.stopping),
-        start_repeating(Reconciler(store.database, store.settings.lease_seconds).expire_leases, 1, supervisor.stopping),
+        start_repeating(reconciler.expire_leases, reconciler.interval, supervisor.stopping),
     ]
     try:
         yield

@@ -19,56 +19,74 @@ log = logging.getLogger(__name__)
 
 PRELOADED = [__name__, "steadyfit_worker.handlers", "sklearn.datasets", "timm"]
 
+# On Linux, jobs are forked from a server that has only imported the libraries, which spares each job the seconds
+# that takes. The server never computes or touches CUDA, neither of which survives a fork. Elsewhere forking is
+# unsafe or missing, so each job starts a new interpreter.
+if sys.platform == "linux":
+    from multiprocessing import forkserver, resource_tracker
 
-def _context() -> "multiprocessing.context.ForkServerContext | multiprocessing.context.SpawnContext":
-    """On Linux, jobs are forked from a server that has only imported the libraries.
+    _CONTEXT = multiprocessing.get_context("forkserver")
+else:
+    _CONTEXT = multiprocessing.get_context("spawn")
 
-    That spares each job the seconds that importing takes. The server never computes or touches CUDA, neither
-    of which survives a fork. Elsewhere forking is unsafe or missing, so each job starts a new interpreter.
-    """
-    if sys.platform != "linux":
-        return multiprocessing.get_context("spawn")
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(PRELOADED)
-    return context
+# Ctrl-C and service managers signal the whole process group, but it is the supervisor that hands a job back.
+_LEFT_TO_THE_SUPERVISOR = (signal.SIGINT, signal.SIGTERM)
 
 
 def warm_up() -> None:
-    """Start importing the libraries before the first job needs them. Returns at once."""
-    if _context().get_start_method() == "forkserver":
-        from multiprocessing import forkserver
-
-        forkserver.ensure_running()
+    """Start importing the libraries before a job needs them. Returns at once."""
+    # Otherwise a `statistics.py` in the working directory would take the library's place in every job.
+    os.environ["PYTHONSAFEPATH"] = "1"
+    if sys.platform == "linux":
+        forkserver.set_forkserver_preload(PRELOADED)
+        resource_tracker.ensure_running()  # first, because it unblocks the signals
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, _LEFT_TO_THE_SUPERVISOR)  # the server inherits this
+        try:
+            forkserver.ensure_running()
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 class JobProcess:
+    """Starts in the background, since that waits for as long as the libraries are still being imported."""
+
     def __init__(self, settings: Settings, claim: Claim) -> None:
-        context = _context()
-        self._child_end, self._lifeline = context.Pipe(duplex=False)
-        self._process = context.Process(target=_main, args=(settings, claim, self._child_end))
+        self._child_end, self._lifeline = _CONTEXT.Pipe(duplex=False)
+        self._process = _CONTEXT.Process(target=_main, args=(settings, claim, self._child_end))
+        self._ending: str | None = None
+        self._thread = threading.Thread(target=self._run, daemon=True)
+        self._thread.start()
 
-    def start(self) -> None:
-        """Blocks for as long as the libraries are still being imported."""
-        with self._child_end:
-            self._process.start()
-
-    def wait(self, seconds: float) -> int | None:
-        """The exit code, negative for a signal, or None if it still runs."""
-        self._process.join(seconds)
-        return self._process.exitcode
+    def wait(self, seconds: float) -> str | None:
+        """How the process ended, in words, or None if it has not."""
+        self._thread.join(seconds)
+        return self._ending
 
     def close(self) -> None:
-        """End the process if it still runs."""
+        """End the process. One that has yet to start finds its lifeline cut, and ends by itself."""
         self._lifeline.close()
         if self._process.pid is not None:
             self._process.kill()
-            self._process.join()
-        self._process.close()
+            self._thread.join()
+
+    def _run(self) -> None:
+        try:
+            with self._child_end:
+                warm_up()
+                self._process.start()
+        except Exception as error:
+            self._ending = f"its process could not start ({error!r})"
+            return
+        self._process.join()
+        if self._process.exitcode == -9:
+            self._ending = "its process was killed, most likely for want of memory"
+        else:
+            self._ending = f"its process ended with status {self._process.exitcode}"
 
 
 def _main(settings: Settings, claim: Claim, lifeline: Connection) -> None:
-    # Ctrl-C reaches the whole process group, but it is the supervisor that hands the job back.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    for number in _LEFT_TO_THE_SUPERVISOR:
+        signal.signal(number, signal.SIG_IGN)
     threading.Thread(target=_exit_with_supervisor, args=(lifeline,), daemon=True).start()
     from steadyfit_worker.handlers import (
         handle,

@@ -26,15 +26,15 @@ def run_lab_worker(store: Store, broker: Broker) -> None:
     def wake() -> None:
         supervisor.drain()
 
-    def reconcile() -> None:
-        reconciler.expire_leases()
+    def top_up() -> None:
         with store.database.reading() as session:
             ready = jobs.count_ready(session, DEFAULT_QUEUE)
         if ready:
             broker.top_up(min(ready, _MOST_WAKE_UPS))
 
     signals.worker_shutting_down.connect(lambda **_: supervisor.stopping.set(), weak=False)
-    start_repeating(reconcile, 1, supervisor.stopping)
+    start_repeating(reconciler.expire_leases, reconciler.interval, supervisor.stopping)
+    start_repeating(top_up, 1, supervisor.stopping)
     # Threads, because the children of Celery's default pool may not have children of their own.
     options = [
         "--pool=threads",

@@ -1,7 +1,7 @@
 """Recover the jobs of workers that have gone silent."""
 
 import logging
-import time
+import math
 
 from steadyfit_store import jobs
 from steadyfit_store.database import OUTAGE, Database
@@ -10,23 +10,27 @@ log = logging.getLogger(__name__)
 
 
 class Reconciler:
+    """Call `expire_leases` every `interval` seconds."""
+
     def __init__(self, database: Database, lease_seconds: float) -> None:
         self._database, self._lease_seconds = database, lease_seconds
-        self._healthy_since: float | None = None
+        self.interval = min(lease_seconds / 8, 1)
+        self._watching_since = self._last_seen = -math.inf
 
     def expire_leases(self) -> None:
-        """Call this often. It expires nothing until it has seen the database for one whole lease.
+        """Expire nothing until the database has been watched without a break for one whole lease.
 
-        After an outage every lease has run out, though the workers are alive: they get time to renew.
+        An outage, or a laptop's sleep, lets every lease run out though the workers are alive. They get the time
+        to renew.
         """
         try:
             with self._database.writing() as session:
-                session.connection()
-                now = time.monotonic()
-                if self._healthy_since is None:
-                    self._healthy_since = now
-                if now - self._healthy_since >= self._lease_seconds and (count := jobs.expire_leases(session)):
+                now = jobs.database_time(session)
+                if now - self._last_seen > self._lease_seconds / 2:
+                    self._watching_since = now
+                self._last_seen = now
+                if now - self._watching_since >= self._lease_seconds and (count := jobs.expire_leases(session, now)):
                     log.warning("%d job(s) lost their worker", count)
         except OUTAGE:
-            self._healthy_since = None
+            self._last_seen = -math.inf
             raise

@@ -2,14 +2,13 @@
 
 import logging
 import threading
-from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import closing
 
 from steadyfit_store import jobs
 from steadyfit_store.database import OUTAGE
 from steadyfit_store.jobs import Claim, ClaimLost
 from steadyfit_store.store import Store
-from steadyfit_store.tables import DEFAULT_QUEUE
+from steadyfit_store.tables import DEFAULT_QUEUE, JobRow
 from steadyfit_worker.job_process import JobProcess
 
 log = logging.getLogger(__name__)
@@ -38,7 +37,7 @@ class Supervisor:
             try:
                 self._supervise(claim)
             except ClaimLost:
-                log.info("Job %d ended", claim.job_id)
+                self._log_outcome(claim)
             except OUTAGE as error:
                 log.warning("Job %d could not be handed back, so its lease will run out: %s", claim.job_id, error.orig)
 
@@ -51,27 +50,22 @@ class Supervisor:
 
     def _supervise(self, claim: Claim) -> None:
         """A job stores its own outcome, which ends the claim. If the claim outlives it, it had none."""
-        with closing(JobProcess(self._settings, claim)) as process, ThreadPoolExecutor(1) as starter:
-            cause = self._watch(claim, process, starter.submit(process.start))
+        with closing(JobProcess(self._settings, claim)) as process:
+            while (cause := process.wait(_BEAT_SECONDS)) is None and not self.stopping.is_set():
+                self._renew(claim)
         with self._database.writing() as session:
-            if self.stopping.is_set():
+            if cause is None:
                 jobs.release(session, claim)
                 log.info("Job %d was queued again, as this worker is stopping", claim.job_id)
             else:
                 jobs.crash(session, claim, cause)
                 log.warning("Job %d was lost: %s", claim.job_id, cause)
 
-    def _watch(self, claim: Claim, process: JobProcess, starting: Future[None]) -> str:
-        """Keep the lease until the process ends or the worker stops. Returns how it ended."""
-        while not wait([starting], _BEAT_SECONDS).done:
-            self._renew(claim)
-        if error := starting.exception():
-            return f"its process could not start ({error!r})"
-        while (code := process.wait(_BEAT_SECONDS)) is None and not self.stopping.is_set():
-            self._renew(claim)
-        if code == -9:
-            return "its process was killed, most likely for want of memory"
-        return f"its process ended with status {code}"
+    def _log_outcome(self, claim: Claim) -> None:
+        with self._database.reading() as session:
+            job = session.get_one(JobRow, claim.job_id)
+        outcome = job.status if job.attempt == claim.attempt else "was taken over"
+        log.info("Job %d: %s", job.id, f"failed ({job.error_code})" if outcome == "failed" else outcome)
 
     def _renew(self, claim: Claim) -> None:
         try:

@@ -23,7 +23,7 @@ from steadyfit_store import jobs
 from steadyfit_store.database import OUTAGE
 from steadyfit_store.datasets import resolve_spec
 from steadyfit_store.experiments import add_experiment
-from steadyfit_store.tables import ExperimentRow, new_id
+from steadyfit_store.tables import ExperimentRow, PrivatizationRow, new_id
 
 router = APIRouter(prefix="/v1/experiments", tags=["experiments"], route_class=JsonRoute)
 
@@ -76,10 +76,11 @@ async def follow_experiment(
 ) -> AsyncIterable[Experiment]:
     """Server-sent events: the experiment now, and again whenever it has changed, until its status is final.
 
-    Changes that come faster than five a second are merged; the curves route has every point.
+    Changes that come faster than five a second are merged; the curves route has every point. The stream also
+    ends when the service shuts down.
     """
     yield experiment
-    while experiment.status in jobs.ACTIVE:
+    while experiment.status in jobs.ACTIVE and not service.closing.is_set():
         await asyncio.sleep(_SECONDS_BETWEEN_EVENTS)
         try:
             latest = await run_in_threadpool(get_experiment, experiment.id, service)
@@ -92,10 +93,13 @@ async def follow_experiment(
 
 @router.post("/{id}/cancel", responses=problem_responses(404, 409))
 def cancel_experiment(id: Id, service: TheService) -> Experiment:
-    """Stop the computation. What was measured so far stays readable."""
+    """Stop the computation, and any privatizations asked for later. What was measured so far stays readable."""
     with service.store.database.writing() as session:
-        owned = jobs.lock_owned(session, find_experiment(session, id).id)
-        if (status := jobs.overall_status(owned)) in ("succeeded", "failed"):
+        experiment = find_experiment(session, id)
+        later = session.scalars(select(PrivatizationRow.id).filter_by(experiment_id=id)).all()
+        owned = jobs.lock_owned(session, id, *later)
+        status = jobs.overall_status(experiment.jobs)
+        if status != "cancelled" and jobs.overall_status(owned) not in jobs.ACTIVE:
             raise Refusal(409, "already_finished", f"The experiment has {status}, so there is nothing to stop.")
         jobs.cancel(owned)
         return show_experiment(session, id)
