@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Two processes of one thread each: the tests mostly wait for imports and servers.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
 
 .PHONY: install demo test test-fast lint
 
@@ -15,10 +17,10 @@ demo: install
 	@$(BIN)/python examples/demo.py
 
 test: install
-	$(BIN)/python -m pytest
+	$(PYTEST)
 
 test-fast: install
-	$(BIN)/python -m pytest -m 'not servers and not real_data'
+	$(PYTEST) -m 'not servers and not real_data'
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,6 +1,5 @@
 """Put the API together."""
 
-
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 

@@ -57,5 +57,6 @@ def test_an_install_runs_the_main_job(package, tmp_path):
     expected = steadyfit.run(digits())
     assert_same_results(json.loads(call(command, "run", "spec.json", "--json", cwd=tmp_path)), expected)
     with closing(Deployment(tmp_path, [command])) as deployment:
+        deployment.environment["OMP_NUM_THREADS"] = "2"  # thread pools are what a careless fork would break
         deployment.serve()
         assert_same_results(deployment.api.results(deployment.api.submit(digits())), expected)

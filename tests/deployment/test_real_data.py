@@ -8,7 +8,7 @@ import pytest
 import steadyfit
 from tests.support.deployment import Deployment
 
-pytestmark = [pytest.mark.servers, pytest.mark.real_data]
+pytestmark = [pytest.mark.servers, pytest.mark.real_data, pytest.mark.xdist_group("one service")]
 
 
 @pytest.fixture(scope="module")
