@@ -6,7 +6,7 @@ The true covariance is taken from 1,024 further replicas. Prints the rows of the
 import numpy as np
 
 from steadyfit.arrays import Floats
-from steadyfit.data.builtin import load_builtin
+from steadyfit.data.local import LocalDatasets
 from steadyfit.data.prepare import Prepared
 from steadyfit.folders import Folders
 from steadyfit.privacy.noise import calibrate
@@ -30,7 +30,7 @@ def ignore(*_: object) -> None:
 
 
 def main() -> None:
-    digits = load_builtin("digits", Folders(), ignore)
+    datasets = LocalDatasets(Folders(), ignore)
 
     def replicas(pool: int, sampling: object, count: int, seed: int) -> Floats:
         fields = {
@@ -39,8 +39,8 @@ def main() -> None:
             "replicas": {"count": count, "sampling": sampling},
             "training": {"measure_every": 50},
         }
-        spec = resolve(parse_spec(fields), digits.info)
-        return train(spec, Prepared(digits, spec.data, Folders(), ignore), ignore, ignore).parameters
+        spec = resolve(parse_spec(fields), datasets.info)
+        return train(spec, Prepared(spec.data, seed, datasets.load, Folders(), ignore), ignore).parameters
 
     for name, (pool, sampling) in CASES.items():
         truth = replicas(pool, sampling, 1024, seed=0).var(axis=0, ddof=1, dtype=np.float64)

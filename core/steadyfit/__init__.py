@@ -6,8 +6,8 @@ The names in `__all__` are the public interface. Every submodule is internal and
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
-from steadyfit.errors import DataError, DivergedError, DownloadError, SpecError, SteadyfitError
-from steadyfit.results import CurvePoint, Privatization, Progress, Result
+from steadyfit.errors import DataError, DivergedError, DownloadError, ReplicaError, SpecError, SteadyfitError
+from steadyfit.results import CurvePoint, Privatization, Progress, Result, Stability
 from steadyfit.spec.experiment import Spec
 from steadyfit.spec.files import load_spec
 
@@ -22,9 +22,11 @@ __all__ = [
     "DownloadError",
     "Privatization",
     "Progress",
+    "ReplicaError",
     "Result",
     "Spec",
     "SpecError",
+    "Stability",
     "SteadyfitError",
     "load_spec",
     "run",

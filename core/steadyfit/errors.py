@@ -49,6 +49,12 @@ class DownloadError(SteadyfitError):
     code = "download_failed"
 
 
+class ReplicaError(SteadyfitError):
+    """One replica's computation failed, as it does when memory runs out. The rest are not measured without it."""
+
+    code = "replica_failed"
+
+
 class DivergedError(SteadyfitError):
     """Training overflowed. `curves` holds what was measured before that."""
 

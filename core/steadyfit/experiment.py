@@ -4,16 +4,14 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from steadyfit.data.builtin import load_builtin
-from steadyfit.data.catalog import BUILTIN
-from steadyfit.data.dataset import Dataset
-from steadyfit.data.local import load_local
+from steadyfit.data.local import LocalDatasets
 from steadyfit.data.prepare import Prepared
 from steadyfit.errors import DivergedError
 from steadyfit.folders import Folders
+from steadyfit.input_stability import measure_input_stability
 from steadyfit.privacy.privatize import privatize
-from steadyfit.results import CurvePoint, OnProgress, Progress, Result
-from steadyfit.spec.experiment import Spec
+from steadyfit.results import CurvePoint, OnProgress, Progress, Result, round_deviations
+from steadyfit.spec.experiment import Spec, reported_privacy
 from steadyfit.spec.files import load_spec, parse_spec
 from steadyfit.spec.resolve import resolve
 from steadyfit.training.diagnosis import warnings_about
@@ -27,12 +25,12 @@ def run(spec: Spec | Mapping[str, Any] | str | os.PathLike[str], *, on_progress:
     built-in name, the path of an `.npz` file, or the name of one in STEADYFIT_DATA_DIR. `on_progress` is
     called with a `Progress` after each unit of work.
 
-    Raises a `SteadyfitError`: `SpecError`, `DataError`, `DownloadError` or `DivergedError`.
+    Raises a `SteadyfitError`: `SpecError`, `DataError`, `DownloadError`, `DivergedError` or `ReplicaError`.
     """
     report, folders = on_progress or (lambda _: None), Folders()
-    spec = load_spec(spec) if isinstance(spec, str | os.PathLike) else parse_spec(spec)
-    spec, dataset = _resolve_and_load(spec, folders, report)
-    data = Prepared(dataset, spec.data, folders, report)
+    datasets = LocalDatasets(folders, report)
+    spec = resolve(load_spec(spec) if isinstance(spec, str | os.PathLike) else parse_spec(spec), datasets.info)
+    data = Prepared(spec.data, spec.seed, datasets.load, folders, report)
 
     curves: list[CurvePoint] = []
     eigenvalues: list[float] = []
@@ -42,28 +40,22 @@ def run(spec: Spec | Mapping[str, Any] | str | os.PathLike[str], *, on_progress:
         eigenvalues[:] = spectrum
 
     try:
-        replicas = train(spec, data, keep, report)
+        replicas = train(spec, data, keep)
     except DivergedError as error:
         error.curves = curves
         raise
 
-    privatizations = []
-    for done, entry in enumerate(spec.privacy, start=1):
+    privatizations, entries = [], reported_privacy(spec)
+    for done, entry in enumerate(entries, start=1):
         privatizations.append(privatize(spec, data, replicas, entry))
-        report(Progress(stage="privatizing", done=done, total=len(spec.privacy)))
+        report(Progress(stage="privatizing", done=done, total=len(entries)))
     return Result(
         spec=spec,
         summary=curves[-1],
         curves=curves,
         eigenvalues=eigenvalues,
         privatizations=privatizations,
+        round_deviations=round_deviations(curves),
+        input_stability=measure_input_stability(spec, data),
         warnings=warnings_about(curves),
     )
-
-
-def _resolve_and_load(spec: Spec, folders: Folders, report: OnProgress) -> tuple[Spec, Dataset]:
-    name = spec.data.dataset
-    if name in BUILTIN:  # a bad spec is refused before any download
-        return resolve(spec, BUILTIN[name]), load_builtin(name, folders, report)
-    dataset = load_local(name, folders)
-    return resolve(spec, dataset.info), dataset

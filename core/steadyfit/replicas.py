@@ -1,5 +1,6 @@
 """Trained replicas, and their file format."""
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -15,36 +16,55 @@ class TrainedReplicas:
     """These depend on the private pool and carry no noise: they are for the lab alone."""
 
     parameters: Floats
-    """[R, m]"""
+    """[R, m]: those that were trainable."""
     initial: Floats
     """[m]: the start that all replicas shared."""
     membership: Mask
-    """[R, training rows]: whether the replica trained on the row."""
+    """[R, training rows]: whether the replica trained on the row; with restarts, in the last round."""
     source_rows: Indices | None
     """[training rows]: each row's place in the original, if steadyfit split the data set."""
+    mask: Mask | None
+    """[m]: False where pruning held the weight at zero, if it came before the training."""
+    start: dict[str, Array]
+    """The whole model at the start, frozen layers included."""
+    statistics: dict[str, Array]
+    """Each [R, channels]: the running statistics of live BatchNorm layers."""
+    layout: dict[str, tuple[int, ...]]
+    """The name and shape of each parameter in a row of `parameters`, in order."""
     data_fingerprint: str
     """Names the features that the replicas were trained on."""
 
     def to_bytes(self) -> bytes:
-        tensors: dict[str, Array] = {
+        tensors = {
             "parameters": self.parameters,
             "initial": self.initial,
             "membership": self.membership,
+            "source_rows": self.source_rows,
+            "mask": self.mask,
+            **{f"start.{name}": tensor for name, tensor in self.start.items()},
+            **{f"statistics.{name}": tensor for name, tensor in self.statistics.items()},
         }
-        if self.source_rows is not None:
-            tensors["source_rows"] = self.source_rows
-        contiguous = {name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()}
-        return safetensors.numpy.save(contiguous, metadata={"data_fingerprint": self.data_fingerprint})
+        contiguous = {name: np.asarray(tensor, order="C") for name, tensor in tensors.items() if tensor is not None}
+        metadata = {"data_fingerprint": self.data_fingerprint, "layout": json.dumps(self.layout)}
+        return safetensors.numpy.save(contiguous, metadata)
 
     @classmethod
     def load(cls, path: Path) -> Self:
         tensors = safetensors.numpy.load_file(path)
         with safetensors.safe_open(path, framework="numpy") as file:
-            fingerprint = file.metadata()["data_fingerprint"]
+            metadata = file.metadata()
+
+        def under(prefix: str) -> dict[str, Array]:
+            return {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
+
         return cls(
             tensors["parameters"],
             tensors["initial"],
             tensors["membership"],
             tensors.get("source_rows"),
-            fingerprint,
+            tensors.get("mask"),
+            under("start."),
+            under("statistics."),
+            {name: tuple(shape) for name, shape in json.loads(metadata["layout"]).items()},
+            metadata["data_fingerprint"],
         )

@@ -1,6 +1,6 @@
 """What an experiment reports. The field docstrings are also the HTTP API's descriptions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
@@ -35,9 +35,32 @@ class CurvePoint(Record):
     validation_accuracy: float | None
     """Mean accuracy on the validation rows; null when there are none."""
     train_loss: float
-    """Mean cross-entropy of a replica on its own subset, without weight decay, averaged over replicas."""
+    """Mean cross-entropy of a replica on its own subset, without augmentation or weight decay, averaged over
+    replicas. For `least_squares`, half the squared error."""
     round: int = 0
     """How many times the replicas have been reset to one model: 0 in plain training."""
+    total_deviation: float
+    """`deviation`, plus the deviation at the end of each earlier round."""
+
+
+def round_deviations(curve: Sequence[CurvePoint]) -> list[float]:
+    """The deviation at each round's last point."""
+    return list({point.round: point.deviation for point in curve}.values())
+
+
+class Stability(Record):
+    """How far one vector for each replica lies from their mean."""
+
+    deviation: float
+    """Mean Euclidean distance from a replica's vector to the mean of all."""
+    percent_deviation: float
+    """100 × deviation / mean_norm, or 0 when every vector is 0."""
+    mean_norm: float
+    """Mean Euclidean norm of a replica's vector."""
+    sqrt_eigenvalue_sum: float
+    """Sum of the square roots of the eigenvalues."""
+    eigenvalues: list[float]
+    """Of the vectors' covariance: one fewer than there are replicas, descending."""
 
 
 class Privatization(Record):
@@ -56,7 +79,7 @@ class Privatization(Record):
     guarantee: str
 
 
-Stage = Literal["waiting", "downloading", "transforming", "training", "privatizing", "finished"]
+Stage = Literal["waiting", "downloading", "transforming", "pretraining", "training", "privatizing", "finished"]
 
 
 class Progress(Record):
@@ -65,7 +88,7 @@ class Progress(Record):
     stage: Stage
     """What is being done, or was being done when the work stopped."""
     done: int
-    """Units finished: bytes when downloading, rows when transforming, privacy entries when
+    """Units finished: bytes when downloading, rows of one split when transforming, privacy entries when
     privatizing, and otherwise epochs."""
     total: int
     """Units in the whole stage; 0 if unknown."""
@@ -97,6 +120,10 @@ class Result(Record):
     eigenvalues: list[float]
     """The spectrum of the replicas' covariance at the last epoch, descending."""
     privatizations: list[Privatization]
-    """One for each entry of the spec's `privacy`, in order."""
+    """One for each entry of the spec's `privacy`, in order; or one for the noise of its restarts."""
+    round_deviations: list[float]
+    """The deviation at the end of each round. Without restarts there is one round."""
+    input_stability: Stability
+    """The same measures for the transformed data itself: a subset's vector is its class means."""
     warnings: list[str]
     """Reasons to doubt the recipe, such as unstable training."""

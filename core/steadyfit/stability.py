@@ -1,20 +1,14 @@
 """How far the replicas lie apart. Everything here is computed in float64."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
 
 import numpy as np
 import torch
 
 from steadyfit.arrays import Floats
+from steadyfit.results import Stability
 
-
-@dataclass(frozen=True)
-class Stability:
-    deviation: float
-    mean_norm: float
-    percent_deviation: float
-    eigenvalues: list[float]
-    sqrt_eigenvalue_sum: float
+_ENTRIES_AT_ONCE = 2**22
 
 
 def deviations(parameters: Floats) -> Floats:
@@ -28,12 +22,21 @@ def deviations(parameters: Floats) -> Floats:
 
 def measure_stability(parameters: Floats) -> Stability:
     """For Θ [R, m]: the mean of ‖D_r‖, the mean of ‖Θ_r‖, and the R-1 largest eigenvalues of D Dᵀ / R."""
+    width = max(_ENTRIES_AT_ONCE // len(parameters), 1)
+    return measure_in_parts(parameters[:, start : start + width] for start in range(0, parameters.shape[1], width))
+
+
+def measure_in_parts(parts: Iterable[Floats]) -> Stability:
+    """The same, for a Θ that is given a few columns at a time."""
     # In torch, because NumPy's own BLAS threads would fight with the engine's between epochs.
-    offsets = torch.from_numpy(deviations(parameters))
-    count = len(offsets)
-    deviation = offsets.norm(dim=1).mean().item()
-    mean_norm = torch.from_numpy(parameters).double().norm(dim=1).mean().item()
-    eigenvalues = torch.linalg.eigvalsh(offsets @ offsets.T / count).flip(0)[: count - 1].clamp(min=0)
+    gram = squared_norms = torch.zeros((), dtype=torch.float64)
+    for part in parts:
+        offsets = torch.from_numpy(deviations(part))
+        gram = gram + offsets @ offsets.T
+        squared_norms = squared_norms + torch.from_numpy(part).double().square().sum(dim=1)
+    count = len(gram)
+    deviation, mean_norm = gram.diagonal().sqrt().mean().item(), squared_norms.sqrt().mean().item()
+    eigenvalues = torch.linalg.eigvalsh(gram / count).flip(0)[: count - 1].clamp(min=0)
     return Stability(
         deviation=deviation,
         mean_norm=mean_norm,

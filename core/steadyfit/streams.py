@@ -4,7 +4,7 @@ import zlib
 
 import numpy as np
 
-from steadyfit.arrays import Indices
+from steadyfit.arrays import Floats, Indices
 
 
 def stream(seed: int, name: str, index: int = 0) -> np.random.Generator:
@@ -20,3 +20,8 @@ def shuffled(source: np.random.Generator, *shape: int) -> Indices:
     output. Stored experiments rely on their splits and subsets staying what they were.
     """
     return np.argsort(source.bit_generator.random_raw(shape), axis=-1, kind="stable").astype(np.int64)
+
+
+def uniform(source: np.random.Generator, *shape: int) -> Floats:
+    """Numbers in [0, 1), from the raw output for the same reason."""
+    return (source.bit_generator.random_raw(shape) >> np.uint64(11)) * 2.0**-53

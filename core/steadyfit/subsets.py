@@ -41,8 +41,8 @@ class Subsets:
         return Subsets(chosen_rows, self.kept[chosen], self.slots_per_row), index
 
 
-def draw_subsets(replicas: Replicas, pool_size: int, seed: int) -> Subsets:
-    source, count = stream(seed, "subsets"), replicas.count
+def draw_subsets(replicas: Replicas, pool_size: int, seed: int, round: int = 0) -> Subsets:
+    source, count = stream(seed, "subsets", round), replicas.count
 
     def draw(size: int | None) -> Indices:
         # Sorted, so that a model depends on which rows it has and not on the order they were drawn in.

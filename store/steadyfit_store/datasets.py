@@ -1,6 +1,7 @@
 """Data sets by name: the built-in ones and the uploads."""
 
 import re
+from functools import partial
 
 from sqlalchemy import select
 from sqlalchemy.exc import IntegrityError
@@ -27,12 +28,17 @@ def dataset_info(session: Session, name: str) -> DatasetInfo | None:
     return DatasetInfo.model_validate(row.info) if row else None
 
 
+def look_up(session: Session, name: str) -> DatasetInfo:
+    """The facts about a data set that a spec names. Raises `SpecError` if there is none."""
+    info = dataset_info(session, name)
+    if info is None:
+        raise unknown_dataset(name, dataset_names(session), "upload it with POST /v1/datasets")
+    return info
+
+
 def resolve_spec(session: Session, spec: Spec) -> Spec:
     """The spec as it will be stored. Raises `SpecError`."""
-    info = dataset_info(session, spec.data.dataset)
-    if info is None:
-        raise unknown_dataset(spec.data.dataset, dataset_names(session), "upload it with POST /v1/datasets")
-    return resolve(spec, info)
+    return resolve(spec, partial(look_up, session))
 
 
 def add_dataset(store: Store, name: str, dataset: Dataset) -> bool:

@@ -6,7 +6,7 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session, aliased
 
 from steadyfit.results import CurvePoint
-from steadyfit.spec.experiment import Spec
+from steadyfit.spec.experiment import Spec, reported_privacy
 from steadyfit.spec.privacy import Privacy
 from steadyfit_store import jobs
 from steadyfit_store.tables import CurvePointRow, ExperimentRow, JobRow, PrivatizationRow, new_id
@@ -17,7 +17,7 @@ def add_experiment(session: Session, experiment_id: str, spec: Spec) -> None:
     experiment = ExperimentRow(id=experiment_id, name=spec.name, spec=spec.model_dump(mode="json"))
     session.add(experiment)
     training = jobs.enqueue(session, "train", experiment_id)
-    for entry in spec.privacy:
+    for entry in reported_privacy(spec):
         job = jobs.enqueue(session, "privatize", experiment_id, needs=[training])
         _add_privatization(session, new_id(), experiment, entry, job)
 

@@ -103,6 +103,9 @@ class ExperimentRow(Base):
     spec: Mapped[dict[str, Any]]
     environment: Mapped[dict[str, Any] | None]
     warnings: Mapped[list[str]] = mapped_column(default=list)
+    round_deviations: Mapped[list[float]] = mapped_column(default=list)
+    input_stability: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)
+    checkpoint_artifact: Mapped[str | None]
     replicas_artifact: Mapped[str | None]
     created_at: Mapped[datetime] = mapped_column(default=utc_now)
 
@@ -127,6 +130,7 @@ class CurvePointRow(Base):
     validation_accuracy: Mapped[float | None]
     train_loss: Mapped[float]
     round: Mapped[int]
+    total_deviation: Mapped[float]
     eigenvalues: Mapped[list[float]] = mapped_column(deferred=True)
 
 

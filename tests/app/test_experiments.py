@@ -12,7 +12,7 @@ import steadyfit
 from steadyfit.stability import measure_stability
 from tests.support.data import blobs, digits, npz
 from tests.support.deployment import assert_same_results, problem
-from tests.support.reference import predict, train_one
+from tests.support.reference import predict, train_linear
 
 
 def test_an_experiment_goes_from_queued_to_the_librarys_results(api, work):
@@ -53,7 +53,13 @@ def test_the_downloaded_replicas_are_what_a_plain_loop_trains_on_their_membershi
     experiment = api.get(paths[0])
     training = steadyfit.Spec(**experiment["spec"]).training
     for vector, members in zip(theta, membership, strict=True):
-        plain = train_one(arrays["x_train"], arrays["y_train"], 3, training, [[[np.flatnonzero(members)]]] * 4)
+        plain = train_linear(
+            arrays["x_train"],
+            arrays["y_train"],
+            3,
+            training,
+            {epoch: [[[np.flatnonzero(members)]]] for epoch in range(4)},
+        )
         np.testing.assert_allclose(vector, plain, atol=1e-6)
     accuracies = [(predict(vector, arrays["x_test"], 3).argmax(axis=1) == arrays["y_test"]).mean() for vector in theta]
     assert experiment["summary"]["accuracy"] == pytest.approx(np.mean(accuracies))

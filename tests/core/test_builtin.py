@@ -98,6 +98,7 @@ def test_the_catalog_describes_the_data_and_normalizes_it(name, real_data):
     assert (dataset.train.x.shape, len(dataset.test)) == ((info.train_rows, *info.shape), info.test_rows)
     assert set(dataset.train.y) == set(range(info.classes))
 
-    channels = Prepared(dataset, Data(dataset=name), folders, ignore).test.x.reshape(info.test_rows, info.shape[0], -1)
+    data = Prepared(Data(dataset=name), 0, lambda _: dataset, folders, ignore)
+    channels = data.flat(data.test).x.reshape(info.test_rows, info.shape[0], -1)
     np.testing.assert_allclose(channels.mean(axis=(0, 2)), 0, atol=0.02)
     np.testing.assert_allclose(channels.std(axis=(0, 2)), 1, atol=0.02)

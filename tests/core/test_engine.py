@@ -9,13 +9,13 @@ from steadyfit.data.dataset import Rows
 from steadyfit.devices import choose_device
 from steadyfit.spec.replicas import Replicas
 from steadyfit.spec.training import Training
-from steadyfit.streams import shuffled, stream
 from steadyfit.subsets import draw_subsets
 from steadyfit.training import stacked
+from steadyfit.training.engine import State
 from steadyfit.training.linear import Scorer
 from steadyfit.training.stacked import StackedEngine
 from tests.support.data import blobs
-from tests.support.reference import predict, train_one
+from tests.support.reference import plan, predict, train_linear
 
 SEED, CLASSES = 3, 3
 SAMPLINGS = [
@@ -40,42 +40,25 @@ class Case:
     def __init__(self, sampling, rows=67, features=6, count=4, **training):
         arrays = blobs(rows, features, CLASSES)
         self.pool = Rows(arrays["x_train"], arrays["y_train"])
-        self.halves = sampling["kind"] == "halves"
         self.training = Training(**{"epochs": 3, "learning_rate": 0.2, **training})
         self.subsets = draw_subsets(Replicas(count=count, sampling=sampling), rows, SEED)
         self.engine = StackedEngine(self.pool, CLASSES, self.subsets, self.training, SEED, choose_device())
+        self.start = State.shared(0, count, torch.zeros(CLASSES * (features + 1), device=choose_device()), {})
 
     def state(self):
-        return self.engine.advance(self.engine.start(), self.training.epochs)
+        return self.engine.advance(self.start, self.training.epochs)
 
     def trained(self):
-        return self.engine.parameters(self.state())
-
-    def batches(self, replica, epoch):
-        """Cut from all slots, at twice the size under halves, and only then thinned to the replica's rows."""
-        kept = self.subsets.kept[replica]
-        rows = np.broadcast_to(self.subsets.rows, self.subsets.kept.shape)[replica]
-        stretch, clipping = 2 if self.halves else 1, self.training.clipping
-        batch = self.training.batch_size * stretch if self.training.batch_size else len(kept)
-        group = batch
-        if clipping and clipping.kind != "batch":
-            group = 1 if clipping.kind == "sample" else clipping.group_size * stretch
-        order = shuffled(stream(SEED, "batches", epoch), len(kept)) if batch < len(kept) else np.arange(len(kept))
-        return [[rows[slots[kept[slots]]] for slots in cut(part, group)] for part in cut(order, batch)]
+        return self.state().weights.cpu().numpy()
 
     def reference(self):
-        epochs = range(1, self.training.epochs + 1)
-        plans = [[self.batches(r, epoch) for epoch in epochs] for r in range(len(self.subsets.kept))]
-        return np.stack([train_one(self.pool.x, self.pool.y, CLASSES, self.training, plan) for plan in plans])
+        plans = [plan(self.subsets, r, self.training, SEED) for r in range(len(self.subsets.kept))]
+        return np.stack([train_linear(self.pool.x, self.pool.y, CLASSES, self.training, own) for own in plans])
 
     def assert_matches_reference(self):
         expected = self.reference()
         assert np.abs(expected).max() > 0.01
         np.testing.assert_allclose(self.trained(), expected, atol=3e-6 * np.abs(expected).max())
-
-
-def cut(array, size):
-    return [array[start : start + size] for start in range(0, len(array), size)]
 
 
 @pytest.mark.parametrize("batch_size", [None, 11])
@@ -110,7 +93,7 @@ def test_tiles_and_both_ways_to_a_group_norm_match_sgd(sampling, group_size, mon
 @pytest.mark.parametrize("clipping", CLIPPINGS, ids=kind)
 def test_a_replica_with_no_row_in_a_batch_skips_the_step(clipping):
     case = Case(SAMPLINGS[0], batch_size=1, epochs=1, learning_rate=0.02, weight_decay=0.1, clipping=clipping)
-    assert any(sum(map(len, batch)) == 0 for batch in case.batches(0, 1))
+    assert any(not any(len(rows) for [rows] in batch) for batch in plan(case.subsets, 0, case.training, SEED)[1])
     case.assert_matches_reference()
 
 
@@ -122,9 +105,9 @@ def test_groups_of_one_are_sample_clipping(sampling):
 
 def test_training_in_pieces_equals_training_at_once():
     case = Case(SAMPLINGS[0], batch_size=8, epochs=5)
-    halfway = case.engine.advance(case.engine.start(), 2)
+    halfway = case.engine.advance(case.start, 2)
     for _ in range(2):  # going on from a state leaves it as it was
-        np.testing.assert_array_equal(case.engine.parameters(case.engine.advance(halfway, 5)), case.trained())
+        np.testing.assert_array_equal(case.engine.advance(halfway, 5).weights.cpu(), case.trained())
 
 
 @pytest.mark.parametrize("sampling", [{"kind": "identical"}, {"kind": "random", "size": 67}], ids=kind)
@@ -139,11 +122,13 @@ def test_train_loss_is_each_replicas_on_its_own_rows(sampling):
     case = Case(sampling)
     losses = [
         torch.nn.functional.cross_entropy(
-            torch.from_numpy(predict(vector, case.pool.x[members], CLASSES)), torch.from_numpy(case.pool.y[members])
+            torch.from_numpy(predict(vector, case.pool.x[members], CLASSES)),
+            torch.from_numpy(case.pool.y[members]),
+            reduction="sum",
         )
         for vector, members in zip(case.trained(), case.subsets.membership(67), strict=True)
     ]
-    assert case.engine.train_loss(case.state()) == pytest.approx(np.mean(losses), rel=1e-5)
+    assert case.engine.loss_sums(case.state()) == pytest.approx(np.array(losses), rel=1e-5)
 
 
 @pytest.mark.parametrize("scale", [1e-60, 1, 1e60])

@@ -6,11 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from steadyfit import Spec
 from steadyfit.privacy.guarantees import guarantee, membership_bound
 from steadyfit.privacy.noise import calibrate
 from steadyfit.spec.privacy import Privacy
 from steadyfit.spec.replicas import Replicas
 from steadyfit.stability import measure_stability
+from tests.support.data import digits
 
 seeds = st.integers(0, 2**32)
 budgets = st.floats(1e-4, 100)
@@ -126,7 +128,7 @@ def test_the_membership_bound_uses_up_the_budget(budget):
 def test_only_halves_has_a_membership_bound():
     random = Replicas(sampling={"kind": "random", "size": 5})
     assert membership_bound(0.01, random) is None
-    assert "guess" not in guarantee(Privacy(protects="subset"), random, 10, 1.0)
+    assert "guess" not in guarantee(Privacy(protects="subset"), Spec(**digits(replicas=random)), 10, 1.0)
 
 
 @pytest.mark.parametrize(
@@ -138,7 +140,7 @@ def test_only_halves_has_a_membership_bound():
     ],
 )
 def test_a_guarantee_says_what_it_leaves_out(protects, phrases):
-    text = guarantee(Privacy(protects=protects), Replicas(), 1438, 1.0)
+    text = guarantee(Privacy(protects=protects), Spec(**digits(replicas={})), 1438, 1.0)
     assert "no noise" not in text
     for phrase in [*phrases, "0.0078125 nats", "56.25%", "not differential privacy", "in the pool", "recipe"]:
         assert phrase in text

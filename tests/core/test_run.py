@@ -12,7 +12,7 @@ from steadyfit.data.splits import fixed_order
 from steadyfit.streams import stream
 from steadyfit.subsets import draw_subsets
 from tests.support.data import blobs, digits, npz
-from tests.support.reference import predict, train_one
+from tests.support.reference import plan, predict, train_linear
 
 
 @pytest.fixture
@@ -82,8 +82,8 @@ def test_privatized_and_validation_accuracy_match_a_plain_computation(save):
 
     pool, validation = np.split(fixed_order(160), [120])
     x, y = arrays["x_train"], arrays["y_train"]
-    subsets = draw_subsets(result.spec.replicas, 120, seed=0).membership(120)
-    theta = np.stack([train_one(x, y, 3, result.spec.training, [[[pool[members]]]] * 4) for members in subsets])
+    subsets, sgd = draw_subsets(result.spec.replicas, 120, seed=0), result.spec.training
+    theta = np.stack([train_linear(x[pool], y[pool], 3, sgd, plan(subsets, r, sgd, 0)) for r in range(8)])
     spread = math.sqrt(theta.var(axis=0).sum() / (2 * 0.25))
     noised = theta[np.arange(45) % 8] + spread * stream(0, "noise").standard_normal((45, 21))
 

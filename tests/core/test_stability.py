@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from steadyfit import stability
 from steadyfit.stability import measure_stability
 
 seeds = st.integers(0, 2**32)
@@ -42,3 +43,10 @@ def test_identical_replicas_give_exactly_zero(seed, count, scale):
 def test_float32_weights_are_measured_in_float64():
     assert measure_stability(np.array([[2**24], [2**24 - 1]], dtype=np.float32)).deviation == 0.5
     assert measure_stability(np.array([[3e38], [-3e38]], dtype=np.float32)).eigenvalues == pytest.approx([9e76])
+
+
+def test_a_wide_model_is_measured_a_few_columns_at_a_time(monkeypatch):
+    theta = np.random.default_rng(0).normal(size=(5, 103))
+    whole = measure_stability(theta).model_dump()
+    monkeypatch.setattr(stability, "_ENTRIES_AT_ONCE", 50)
+    assert measure_stability(theta).model_dump() == {name: pytest.approx(value) for name, value in whole.items()}

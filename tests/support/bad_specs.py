@@ -13,6 +13,30 @@ def sampled(privacy=None, count=16, **sampling):
 
 
 BACKBONE = {"kind": "backbone", "model": "timm/resnet18.a1_in1k"}
+LIVE = {"kind": "resnet8", "norm": "batch"}
+PER_SAMPLE = {"clipping": {"kind": "sample", "max_norm": 1}}
+
+
+def transformed(*transforms, public_size=0, **sections):
+    return digits({"transforms": list(transforms), "public_size": public_size}, **sections)
+
+
+def trained_on(**pretrain):
+    return transformed({"kind": "backbone", "model": "resnet8", "pretrain": pretrain})
+
+
+def tree(hierarchy, levels=4):
+    return digits(model={"kind": "tree", "levels": levels, "hierarchy": hierarchy})
+
+
+def restarted(**restarts):
+    return digits(training={"restarts": {"every": 5, **restarts}})
+
+
+def solved(**sections):
+    return digits(model={"kind": "least_squares"}, **sections)
+
+
 _CASES = [
     ({}, "data", "required"),
     ([], "", "mapping"),
@@ -35,7 +59,7 @@ _CASES = [
     (digits(training={"clipping": "none"}), "training.clipping", "write null"),
     (digits(training={"batch_size": "None"}), "training.batch_size", "write null"),
     (digits({"validation_size": 0.1}), "data.validation_size", "not a fraction"),
-    (digits(model={"kind": "resnet20"}), "model.kind", "'linear'"),
+    (digits(model={"kind": "resnet21"}), "model.kind", "Did you mean 'resnet20'?"),
     (digits(name="a\0b"), "name", "control characters"),
     (digits(name="\ud800"), "name", "unicode"),
     (digits(seed=-1), "seed", "greater than or equal to 0"),
@@ -66,5 +90,47 @@ _CASES = [
     (sampled({"protects": "replica"}, kind="identical"), "privacy.0.protects", "cannot be privatized"),
     (sampled({}, count=6, kind="halves"), "privacy.0.protects", "at least 8 replicas"),
     (sampled({"shape": "diagonal"}, count=14, kind="halves"), "privacy.0.shape", "at least 16 replicas"),
+    (transformed({"kind": "pac"}), "data.transforms.0.kind", "Did you mean 'pca'?"),
+    (transformed({"kind": "pca", "components": 0}), "data.transforms.0.components", "greater than or equal to 1"),
+    (transformed({"kind": "standardize"}), "data.transforms.0", "Set data.public_size"),
+    (transformed({"kind": "unit_norm"}, {"kind": "quantize"}), "data.transforms.1", "Set data.public_size"),
+    (transformed({"kind": "pca", "components": 65}, public_size=99), "data.transforms.0.components", "at most 64"),
+    (transformed({"kind": "pca", "components": 9}, public_size=9), "data.transforms.0.components", "only 8"),
+    (transformed({"kind": "downsample"}, {"kind": "downsample", "factor": 5}), "data.transforms.1.factor", "most 4"),
+    (transformed({"kind": "unit_norm"}, {"kind": "grayscale"}), "data.transforms.1", "Put it before"),
+    (transformed(BACKBONE | {"model": "resnet20"}), "data.transforms.0.model", "Add `weights` or `pretrain`"),
+    (transformed(BACKBONE | {"weights": "../a.safetensors"}), "data.transforms.0.weights", "no folder"),
+    (transformed(BACKBONE | {"weights": "model.pt"}), "data.transforms.0.weights", "ends in .safetensors"),
+    (trained_on(dataset="digits"), "data.transforms.0.pretrain.dataset", "the private data set"),
+    (trained_on(dataset="cifar-100"), "data.transforms.0.pretrain.dataset", "Did you mean 'cifar100'?"),
+    (trained_on(dataset="cifar100", size=50_001), "data.transforms.0.pretrain.size", "only 50000"),
+    (trained_on(dataset="cifar100", **PER_SAMPLE), "data.transforms.0.pretrain.clipping", "BatchNorm"),
+    (transformed(BACKBONE, model={"kind": "resnet20"}), "model.kind", "the transforms give features"),
+    (digits({"augment": ["crops"]}), "data.augment.0", "Did you mean 'crop'?"),
+    (digits({"augment": ["crop", "crop"]}), "data.augment", "once"),
+    (digits({"augment_copies": 10}), "data.augment_copies", "Set data.augment"),
+    (digits(model={"kind": "linear", "norm": "batch"}), "model.norm", "Unknown field"),
+    (digits(model={"kind": "timm", "name": "hf-hub:some/one"}), "model.name", "timm's own"),
+    (digits({"public_size": 9}, model=LIVE, training=PER_SAMPLE), "training.clipping", "`group` or `frozen`"),
+    (digits({"public_size": 9}, model=LIVE, pretrain=PER_SAMPLE), "pretrain.clipping", "model.norm to `group`"),
+    (digits(model=LIVE), "privacy.0", "Set data.public_size"),
+    (digits(pretrain={"epochs": 3}), "pretrain", "Set data.public_size"),
+    (tree([[0, 1, 2, 3], [4, 5, 6, 8]]), "model.hierarchy", "misses these classes: 7, 9"),
+    (tree([[0, 1, 2, 3, 4], [4, 5, 6, 7, 8, 9]]), "model.hierarchy", "several places: 4"),
+    (tree([[0, 1, 2, 3, 4], [5, 6, 7, 8, "cat"]]), "model.hierarchy", "no class 'cat'"),
+    (tree([[0, 1, 2, [3, 4]], [5, 6, 7, 8, 9]], levels=2), "model.hierarchy", "`levels: 4`"),
+    (tree([[0], [1, 2]]), "model.hierarchy", "two or more"),
+    (tree([0, [1, [2, [3, [4, 5]]]]]), "model.hierarchy", "at most 4 deep"),
+    (tree([0, None]), "model.hierarchy", "by its label or its number"),
+    (digits(training={"trainable": []}), "training.trainable", "one or more"),
+    (digits(training={"trainable": "stage3"}), "training.trainable", "a list"),
+    (digits(training={"trainable": ["stage3"]}), "training.trainable", "only layer is `head`"),
+    (digits(training={"pruning": {"amount": 30}}), "training.pruning.amount", "less than 1"),
+    (restarted(every=50), "training.restarts.every", "no restart"),
+    (restarted(resample=False, noise={}), "training.restarts.resample", "freshly drawn"),
+    (restarted(noise={"shape": "eigen"}), "training.restarts.noise.shape", "`isotropic`"),
+    (restarted() | {"privacy": [{}]}, "privacy.0", "Set training.restarts.noise"),
+    (solved(training=PER_SAMPLE), "training.clipping", "closed form"),
+    (solved(training={"pruning": {"amount": 0.1}}), "training.pruning.when", "Prune `after`"),
 ]
 BAD_SPECS = [pytest.param(*case, id=case[1] or "root") for case in _CASES]

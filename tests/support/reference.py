@@ -5,36 +5,69 @@ import torch
 from torch.nn.functional import cross_entropy
 from torch.nn.utils import parameters_to_vector
 
+from steadyfit.streams import shuffled, stream
 
-def train_one(x, y, classes, training, epochs_of_batches):
-    """`epochs_of_batches` lists, for each epoch, its batches; a batch is a list of groups of row numbers."""
-    x, y = torch.from_numpy(x).double(), torch.from_numpy(y)
-    model = torch.nn.Linear(x.shape[1], classes).double()
-    parameters = list(model.parameters())
-    for parameter in parameters:
-        torch.nn.init.zeros_(parameter)
+
+def fit(parameters, mean_loss, sgd, epochs_of_batches):
+    """`epochs_of_batches` lists, for each epoch, its batches. A batch is a list of groups, and a group a list of
+    chunks of row numbers. `mean_loss(rows, epoch)` is called for each chunk.
+    """
     optimizer = torch.optim.SGD(
         parameters,
-        lr=training.learning_rate,
-        momentum=training.momentum,
-        nesterov=training.nesterov and training.momentum > 0,
-        weight_decay=training.weight_decay,
+        lr=sgd.learning_rate,
+        momentum=sgd.momentum,
+        nesterov=sgd.nesterov and sgd.momentum > 0,
+        weight_decay=sgd.weight_decay,
     )
-    for batches in epochs_of_batches:
+    for epoch, batches in epochs_of_batches.items():
         for batch in batches:
-            groups = [group for group in batch if len(group)]
-            if not groups:
+            sizes = [sum(map(len, group)) for group in batch]
+            if not sum(sizes):
                 continue
-            optimizer.zero_grad()
-            for group in groups:
-                gradients = torch.autograd.grad(cross_entropy(model(x[group]), y[group]), parameters)
-                norm = parameters_to_vector(gradients).norm().item()
-                clip = training.clipping.max_norm / max(norm, training.clipping.max_norm) if training.clipping else 1
-                for parameter, gradient in zip(parameters, gradients, strict=True):
-                    share = gradient * clip * len(group) / sum(map(len, groups))
-                    parameter.grad = share if parameter.grad is None else parameter.grad + share
+            total = [torch.zeros_like(parameter) for parameter in parameters]
+            for group, size in zip(batch, sizes, strict=True):
+                if not size:
+                    continue
+                optimizer.zero_grad()
+                for rows in filter(len, group):
+                    (mean_loss(rows, epoch) * len(rows) / size).backward()
+                if sgd.clipping:
+                    torch.nn.utils.clip_grad_norm_(parameters, sgd.clipping.max_norm)
+                for summed, parameter in zip(total, parameters, strict=True):
+                    summed += 0 if parameter.grad is None else parameter.grad * size / sum(sizes)
+            for summed, parameter in zip(total, parameters, strict=True):
+                parameter.grad = summed
             optimizer.step()
-    return parameters_to_vector(parameters).detach().numpy()
+
+
+def plan(subsets, replica, sgd, seed, epochs=None, norm_batch=None):
+    """What `fit` takes. Cut from all slots, at twice the size under halves, and only then thinned to the replica."""
+    kept = subsets.kept[replica]
+    rows = np.broadcast_to(subsets.rows, subsets.kept.shape)[replica]
+    stretch = subsets.slots_per_row
+    batch = group = sgd.batch_size * stretch if sgd.batch_size else len(kept)
+    if sgd.clipping and sgd.clipping.kind != "batch":
+        group = 1 if sgd.clipping.kind == "sample" else sgd.clipping.group_size * stretch
+    chunk = norm_batch * stretch if norm_batch else group
+
+    def batches(epoch):
+        order = shuffled(stream(seed, "batches", epoch), len(kept)) if batch < len(kept) else np.arange(len(kept))
+        return [[[rows[s[kept[s]]] for s in cut(g, chunk)] for g in cut(b, group)] for b in cut(order, batch)]
+
+    return {epoch: batches(epoch) for epoch in epochs or range(1, sgd.epochs + 1)}
+
+
+def cut(array, size):
+    return [array[start : start + size] for start in range(0, len(array), size)]
+
+
+def train_linear(x, y, classes, sgd, epochs_of_batches, start=None):
+    x, y = torch.from_numpy(x).double(), torch.from_numpy(y)
+    model = torch.nn.Linear(x.shape[1], classes).double()
+    start = np.zeros(classes * (x.shape[1] + 1)) if start is None else start
+    torch.nn.utils.vector_to_parameters(torch.tensor(start).double(), model.parameters())
+    fit(list(model.parameters()), lambda rows, _: cross_entropy(model(x[rows]), y[rows]), sgd, epochs_of_batches)
+    return parameters_to_vector(model.parameters()).detach().numpy()
 
 
 def predict(vector, x, classes):

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 from tenacity import Retrying, before_sleep_log, retry_if_exception_type, stop_after_delay, wait_fixed
 
@@ -13,6 +14,7 @@ from steadyfit_store import jobs
 from steadyfit_store.database import OUTAGE
 from steadyfit_store.jobs import Claim
 from steadyfit_store.store import Store
+from steadyfit_store.tables import ExperimentRow
 
 T = TypeVar("T")
 _SECONDS_BETWEEN_REPORTS = 0.2
@@ -46,6 +48,10 @@ class Attempt:
                 return work(session)
 
         return through_outage(fenced)
+
+    def experiment(self, session: Session) -> ExperimentRow:
+        """The experiment that owns this job."""
+        return session.scalars(select(ExperimentRow).filter_by(id=self.claim.owner_id)).one()
 
     def finish(self, publish: Callable[[Session], None]) -> None:
         """Publish the job's result and mark it as succeeded, in one transaction."""

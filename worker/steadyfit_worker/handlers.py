@@ -7,19 +7,22 @@ from sqlalchemy.orm import Session, joinedload
 
 from steadyfit.data.builtin import load_builtin
 from steadyfit.data.catalog import BUILTIN
+from steadyfit.data.dataset import Dataset
 from steadyfit.data.prepare import Prepared
 from steadyfit.devices import describe_environment
+from steadyfit.input_stability import measure_input_stability
 from steadyfit.privacy.privatize import privatize
 from steadyfit.replicas import TrainedReplicas
-from steadyfit.results import CurvePoint, Progress
+from steadyfit.results import CurvePoint, Progress, round_deviations
 from steadyfit.spec.experiment import Spec
 from steadyfit.spec.privacy import Privacy
 from steadyfit.training.diagnosis import warnings_about
 from steadyfit.training.train import train
 from steadyfit_store.datasets import load_upload
-from steadyfit_store.experiments import curve, get_experiment
-from steadyfit_store.tables import CurvePointRow, ExperimentRow, PrivatizationRow
+from steadyfit_store.experiments import curve
+from steadyfit_store.tables import CurvePointRow, PrivatizationRow
 from steadyfit_worker.attempt import Attempt, through_outage
+from steadyfit_worker.checkpoints import Checkpoints
 
 
 def handle(attempt: Attempt) -> None:
@@ -35,31 +38,38 @@ def handle(attempt: Attempt) -> None:
 def _train(attempt: Attempt) -> None:
     experiment_id = attempt.claim.owner_id
 
-    def experiment(session: Session) -> ExperimentRow:
-        row = get_experiment(session, experiment_id)
-        assert row is not None
-        return row
-
-    def start_afresh(session: Session) -> Spec:
-        session.execute(delete(CurvePointRow).where(CurvePointRow.experiment_id == experiment_id))
-        row = experiment(session)
+    def begin(session: Session) -> Spec:
+        row = attempt.experiment(session)
         row.environment = environment
         return Spec.model_validate(row.spec)
 
+    def store_input_stability(session: Session) -> None:
+        attempt.experiment(session).input_stability = input_stability
+
     def store_point(point: CurvePoint, eigenvalues: list[float]) -> None:
-        row = CurvePointRow(experiment_id=experiment_id, eigenvalues=eigenvalues, **point.model_dump())
-        progress = Progress(stage="training", done=point.epoch, total=spec.training.epochs)
-        attempt.transact(lambda session: session.merge(row), progress)
+        def replace(session: Session) -> None:
+            # An earlier attempt may have come further than where this one started.
+            stale = CurvePointRow.experiment_id == experiment_id, CurvePointRow.epoch >= point.epoch
+            session.execute(delete(CurvePointRow).where(*stale))
+            session.add(CurvePointRow(experiment_id=experiment_id, eigenvalues=eigenvalues, **point.model_dump()))
+
+        attempt.transact(replace, Progress(stage="training", done=point.epoch, total=spec.training.epochs))
 
     def publish(session: Session) -> None:
-        row = experiment(session)
-        row.replicas_artifact, row.warnings = key, warnings_about(curve(session, experiment_id))
+        row, points = attempt.experiment(session), curve(session, experiment_id)
+        row.replicas_artifact, row.checkpoint_artifact = key, None
+        row.warnings, row.round_deviations = warnings_about(points), round_deviations(points)
 
     environment = describe_environment().model_dump()
-    spec = attempt.transact(start_afresh)
-    replicas = train(spec, _prepare(attempt, spec), store_point, attempt.report)
+    spec = attempt.transact(begin)
+    data = _prepare(attempt, spec)
+    input_stability = measure_input_stability(spec, data).model_dump()
+    attempt.transact(store_input_stability)
+    checkpoints = Checkpoints(attempt)
+    replicas = train(spec, data, store_point, checkpoints.offer, checkpoints.latest())
     key = attempt.put_artifact("replicas.safetensors", replicas.to_bytes())
     attempt.finish(publish)
+    checkpoints.discard()
 
 
 def _privatize(attempt: Attempt) -> None:
@@ -79,9 +89,11 @@ def _privatize(attempt: Attempt) -> None:
 
 
 def _prepare(attempt: Attempt, spec: Spec) -> Prepared:
-    name, folders = spec.data.dataset, attempt.store.settings
-    if name in BUILTIN:
-        dataset = load_builtin(name, folders, attempt.report)
-    else:
-        dataset = through_outage(lambda: load_upload(attempt.store, name))
-    return Prepared(dataset, spec.data, folders, attempt.report)
+    folders = attempt.store.settings
+
+    def load(name: str) -> Dataset:
+        if name in BUILTIN:
+            return load_builtin(name, folders, attempt.report)
+        return through_outage(lambda: load_upload(attempt.store, name))
+
+    return Prepared(spec.data, spec.seed, load, folders, attempt.report)

@@ -107,7 +107,7 @@ def cancel_experiment(id: Id, service: TheService) -> Experiment:
 
 @router.post("/{id}/retry", status_code=202, responses=problem_responses(404, 409))
 def retry_experiment(id: Id, idempotency: Idempotency, service: TheService) -> Experiment:
-    """Queue again what failed or was cancelled. Unfinished training starts over, and gives the same results."""
+    """Queue again what failed or was cancelled. Training goes on from its last checkpoint, to the same results."""
     with service.store.database.writing() as session:
         owned = jobs.lock_owned(session, find_experiment(session, id).id)
         if not idempotency.earlier(session, None, id):

@@ -24,6 +24,8 @@ class Experiment(Work):
     """How far it has come."""
     summary: CurvePoint | None
     """The latest curve point; null before the first."""
+    round_deviations: list[float]
+    """The deviation at the end of each round; without restarts there is one. Filled in when training ends."""
     warnings: list[str]
     """Reasons to doubt the recipe, such as unstable training. Filled in when training ends."""
     environment: Environment | None
@@ -63,6 +65,7 @@ def _show(row: ExperimentRow, summary: CurvePoint | None) -> Experiment:
         spec=spec,
         progress=_progress(row.jobs, spec.training.epochs),
         summary=summary,
+        round_deviations=row.round_deviations,
         warnings=row.warnings,
         environment=Environment.model_validate(row.environment) if row.environment else None,
         created_at=row.created_at,

@@ -18,6 +18,7 @@ from steadyfit_app.pages import DEFAULT_LIMIT, Limit, NumberCursor, Page, cut_pa
 from steadyfit_app.privatizations.views import Privatization, find_privatization, show
 from steadyfit_app.problems import problem_responses
 from steadyfit_app.work import Id
+from steadyfit_store.datasets import look_up
 from steadyfit_store.experiments import add_later_privatization
 from steadyfit_store.tables import PrivatizationRow, new_id
 
@@ -38,7 +39,8 @@ def privatize_experiment(
     privatization_id = new_id()
     with service.store.database.writing() as session:
         experiment = find_experiment(session, id)
-        if errors := privacy_errors(entry, Spec.model_validate(experiment.spec).replicas):
+        spec = Spec.model_validate(experiment.spec)
+        if errors := privacy_errors(entry, spec, look_up(session, spec.data.dataset)):
             raise SpecError(errors)
         stored_replicas(experiment)
         if earlier := idempotency.earlier(session, entry, privatization_id):

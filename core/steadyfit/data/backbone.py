@@ -1,102 +1,110 @@
-"""The `backbone` transform: images to the pooled features of a pretrained timm model."""
+"""The network of a `backbone` transform: from the hub, from the lab's file, or trained here."""
 
-from collections.abc import Iterator
-from contextlib import suppress
-from pathlib import Path
-from typing import Any
+import dataclasses
+from typing import cast, get_args
 
-import numpy as np
-import safetensors.numpy
-import timm
-import torch
+import safetensors.torch
 from safetensors import SafetensorError
-from torch.nn import functional
+from torch import Tensor, nn
 
-from steadyfit.arrays import Array, Floats, Indices
-from steadyfit.atomic import write_atomically
-from steadyfit.data.dataset import content_hash
-from steadyfit.devices import choose_device
-from steadyfit.errors import DownloadError, FieldError, SpecError
-from steadyfit.spec.data import Backbone
-from steadyfit.spelling import did_you_mean
+from steadyfit.data.dataset import Sources
+from steadyfit.data.splits import fixed_order
+from steadyfit.errors import FieldError, SpecError
+from steadyfit.folders import Folders
+from steadyfit.models.convnets import build_convnet
+from steadyfit.models.network import Intake, Network, seeded
+from steadyfit.results import OnProgress
+from steadyfit.spec.models import ConvNetKind, Norm
+from steadyfit.spec.transforms import Backbone
+from steadyfit.spelling import did_you_mean, printable
+from steadyfit.training.feed import Feed
+from steadyfit.training.pretraining import pretrain
 
-# Features are computed and cached in blocks of the data set's fixed order. So any split of a data set
-# shares its blocks with every other, a stopped run keeps what it did, and a row's rounding never
-# depends on which experiment reached it first.
-BLOCK_ROWS = 128
-_PIXELS_A_PASS = 32 * 128 * 128
-
-
-class FeatureExtractor:
-    """A backbone, with its cache. `fingerprint` names its weights and everything done to its input."""
-
-    def __init__(self, transform: Backbone, white: int, cache: Path) -> None:
-        self._device = choose_device()
-        self._size, self._white, self._cache = transform.image_size, white, cache
-        network, mean, std = _load(transform)
-        weights = {name: tensor.numpy() for name, tensor in network.state_dict().items()}
-        recipe = [transform.model.removeprefix("timm/"), "bicubic", self._size, white, *mean, *std]
-        self.fingerprint = content_hash({**weights, "recipe": np.array([str(part) for part in recipe])})
-        self._network = network.to(self._device)
-        self._mean = torch.tensor(mean, device=self._device)[:, None, None]
-        self._std = torch.tensor(std, device=self._device)[:, None, None]
-
-    def blocks(self, images: Array, order: Indices, positions: range) -> Iterator[Floats]:
-        """The features of images[order[positions]], a block at a time."""
-        for start in range(positions.start - positions.start % BLOCK_ROWS, positions.stop, BLOCK_ROWS):
-            block = self._cached(images[order[start : start + BLOCK_ROWS]])
-            yield block[max(positions.start - start, 0) : positions.stop - start]
-
-    def _cached(self, images: Array) -> Floats:
-        path = self._cache / self.fingerprint / f"{content_hash({'images': images})}.safetensors"
-        with suppress(FileNotFoundError, SafetensorError):
-            return safetensors.numpy.load(path.read_bytes())["features"]
-        passes = torch.split(torch.from_numpy(images), max(_PIXELS_A_PASS // self._size**2, 1))
-        features = np.concatenate([self._compute(batch) for batch in passes])
-        write_atomically(path, safetensors.numpy.save({"features": features}))
-        return features
-
-    @torch.inference_mode()
-    def _compute(self, images: torch.Tensor) -> Floats:
-        x = images.to(self._device, torch.float32) / self._white
-        x = functional.interpolate(x, self._size, mode="bicubic", antialias=max(x.shape[2:]) > self._size)
-        x = ((x - self._mean) / self._std).contiguous(memory_format=torch.channels_last)  # grey becomes colour
-        # TF32 would make a GPU's features differ from a CPU's in the third digit.
-        with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
-            features: torch.Tensor = self._network(x)
-        return features.flatten(1).contiguous().cpu().numpy()
+_Path = tuple[str | int, ...]
+_IMAGENET = Intake((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+# A backbone belongs to its data set, like a hub's, so experiments with different seeds share it.
+_SEED = 0
 
 
-def _load(transform: Backbone) -> tuple[torch.nn.Module, tuple[float, ...], tuple[float, ...]]:
-    """The network without its classifier, and the mean and deviation that it wants its input scaled by."""
-    name, size = transform.model.removeprefix("timm/"), transform.image_size
-    known = timm.list_pretrained()
-    if name not in known and name not in {model.partition(".")[0] for model in known}:
-        hint = did_you_mean(name, known)
-        raise _refusal("model", f"timm has no pretrained model {name!r}.{hint} See timm.list_pretrained().")
-    config = timm.get_pretrained_cfg(name)
-    assert config is not None
-    options: dict[str, Any] = {}
-    if config.fixed_input_size and config.input_size[1:] != (size, size):
-        options["img_size"] = size
+def load_backbone(backbone: Backbone, at: _Path, sources: Sources, folders: Folders, report: OnProgress) -> Network:
+    """Without its head. `at` is the transform's path in the spec."""
+    if training := backbone.pretrain:
+        public = sources(training.dataset)
+        assert public.info.pixels is not None
+        rows = public.train.take(fixed_order(len(public.train))[: training.size])
+        network = _build(backbone, at, classes=public.info.classes)
+        feed = Feed(rows, public.info.pixels.white, training.augment, _SEED)
+        pretrain(network, backbone.model, feed, training, folders, report, (*at, "pretrain"))
+        return _beheaded(network)
+    if backbone.weights:
+        tensors = _read(backbone.weights, folders, at)
+        norm: Norm = "batch" if any(name.endswith("running_mean") for name in tensors) else "group"
+        network = _beheaded(_build(backbone, at, norm=norm))
+        _load(network.module, tensors, backbone, at)
+        return network
+    return _build(backbone, at, classes=0, pretrained=True)
 
-    network = None
+
+def _build(backbone: Backbone, at: _Path, classes: int = 1, norm: Norm = "batch", pretrained: bool = False) -> Network:
+    size = backbone.image_size
+    with seeded(_SEED):
+        if backbone.model in get_args(ConvNetKind):
+            module = build_convnet(cast(ConvNetKind, backbone.model), 3, classes, norm)
+            network = Network(module, _IMAGENET, ("head",), 3 * size * size)
+        else:
+            from steadyfit.models.hub import build_timm  # timm takes seconds to import
+
+            network = build_timm(backbone.model, pretrained, classes, (size, size), (*at, "model"))
+    assert network.intake is not None
+    return dataclasses.replace(network, intake=dataclasses.replace(network.intake, size=size))
+
+
+def _beheaded(network: Network) -> Network:
+    if callable(reset := getattr(network.module, "reset_classifier", None)):
+        reset(0)  # timm's models know best where their head begins
+    else:
+        network.module.head = nn.Identity()
+    return network
+
+
+def _read(name: str, folders: Folders, at: _Path) -> dict[str, Tensor]:
+    files = {path.name: path for path in folders.data_dir.glob("*.safetensors")} if folders.data_dir else {}
+    if name not in files:
+        place = f"STEADYFIT_DATA_DIR ({folders.data_dir or 'not set'})"
+        raise _refusal(at, f"There is no {name} in {place}.{did_you_mean(name, files)} Put the file there.")
     try:
-        with torch.random.fork_rng(devices=[]):  # building a network draws from the caller's generator
-            network = timm.create_model(name, pretrained=True, num_classes=0, **options).eval()
-        with torch.inference_mode():
-            network(torch.zeros(1, 3, size, size))
-    except Exception as error:  # the hub's client, its HTTP library and each architecture have their own
-        if network is not None or isinstance(error, AssertionError):
-            reason = f"{name} cannot take images of {size} pixels ({error}). Use {config.input_size[1]}."
-            raise _refusal("image_size", reason) from error
-        raise DownloadError(
-            f"Could not download the weights of {name}. On a machine that is online, run `hf download "
-            f"{config.hf_hub_id or name}` and copy its ~/.cache/huggingface/hub folder to the same place "
-            f"here, or into the folder that HF_HOME names. The cause: {error}"
-        ) from error
-    return network, tuple(config.mean), tuple(config.std)
+        return safetensors.torch.load_file(files[name])
+    except (SafetensorError, OSError) as error:
+        remedy = "Save it with safetensors.torch.save_file(model.state_dict(), path)."
+        raise _refusal(at, f"{name} cannot be read as safetensors ({error}). {remedy}") from None
 
 
-def _refusal(field: str, message: str) -> SpecError:
-    return SpecError([FieldError(("data", "transforms", 0, field), message)])
+def _load(module: nn.Module, tensors: dict[str, Tensor], backbone: Backbone, at: _Path) -> None:
+    """Besides the module's tensors, the file may hold only a head."""
+    wanted = {name: tensor for name, tensor in module.state_dict().items() if not name.endswith("num_batches_tracked")}
+    headless = {name for name, layer in module.named_modules() if isinstance(layer, nn.Identity)}
+    faults = [f"it lacks {name}" for name in wanted if name not in tensors]
+    for name, tensor in tensors.items():
+        if name not in wanted:
+            if not (name.endswith("num_batches_tracked") or _within(name, headless)):
+                faults.append(f"the model has no {printable(name)[:100]}")
+        elif tensor.shape != wanted[name].shape:
+            faults.append(f"its {name} is {list(tensor.shape)} and not {list(wanted[name].shape)}")
+        elif not tensor.float().isfinite().all():
+            faults.append(f"its {name} holds NaN or infinity")
+    if faults:
+        more = f", and {len(faults) - 3} more faults" if len(faults) > 3 else ""
+        raise _refusal(
+            at,
+            f"{backbone.weights} does not fit {backbone.model}: {'; '.join(faults[:3])}{more}. Name the model that "
+            "it was saved from, and save its whole state_dict() with no prefix.",
+        )
+    module.load_state_dict({name: tensors[name] for name in wanted}, strict=False)
+
+
+def _within(name: str, layers: set[str]) -> bool:
+    return any(name.startswith(f"{layer}.") for layer in layers)
+
+
+def _refusal(at: _Path, message: str) -> SpecError:
+    return SpecError([FieldError((*at, "weights"), message)])

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -36,10 +37,14 @@ class DatasetInfo(Record):
     labels: tuple[str, ...] | None = None
     pixels: Pixels | None = None
 
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        return self.labels or tuple(map(str, range(self.classes)))
+
 
 @dataclass(frozen=True)
 class Rows:
-    """Inputs x (uint8 images [n, channels, height, width], or float32 [n, ...]) and class numbers y [n]."""
+    """Inputs x (images [n, channels, height, width], or float32 features [n, ...]) and class numbers y [n]."""
 
     x: Array
     y: Indices
@@ -78,6 +83,10 @@ class Dataset:
             Rows(tensors["x_public"], tensors["y_public"]) if info.public_rows else None,
             tensors.get("source_rows"),
         )
+
+
+# Loads the data set of this name.
+Sources = Callable[[str], Dataset]
 
 
 def named_arrays(train: Rows, test: Rows, public: Rows | None) -> dict[str, Array]:

@@ -1,79 +1,128 @@
-"""From a data set and a spec's `data` section to the feature matrices that a model sees."""
+"""From a data set and a spec's `data` section to the rows that a model sees."""
 
+import copy
+from collections.abc import Iterator
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from steadyfit.arrays import Array, Floats, Indices
-from steadyfit.data.dataset import Dataset, Pixels, Rows
+from steadyfit.data.augment import augment_draws
+from steadyfit.data.dataset import DatasetInfo, Rows, Sources
+from steadyfit.data.features import FeatureExtractor
+from steadyfit.data.pipeline import BLOCK_ROWS, Block, Pipeline, Split
 from steadyfit.data.splits import fixed_order, split
+from steadyfit.data.transforms import as_features
+from steadyfit.errors import DataError
 from steadyfit.folders import Folders
 from steadyfit.results import OnProgress, Progress
 from steadyfit.spec.data import Data
 
 
 class Prepared:
-    """The splits as float32 rows [n, features]. Each is computed when first asked for.
+    """The splits after the transforms, each computed when first asked for.
 
-    `fingerprint` names the data together with whatever transformed it.
+    Rows are images, from 0 to `info.pixels.white`, or else float32 features.
     """
 
-    def __init__(self, dataset: Dataset, data: Data, folders: Folders, on_progress: OnProgress) -> None:
-        self.dataset = dataset
-        self.fingerprint = dataset.info.sha256
-        self._splits = split(data, len(dataset.train), len(dataset.test))
-        self._on_progress = on_progress
-        self._rows_transformed = 0
-        self._extractor = None
-        if data.transforms:
-            from steadyfit.data.backbone import FeatureExtractor  # timm takes seconds to import
+    def __init__(self, data: Data, seed: int, sources: Sources, folders: Folders, on_progress: OnProgress) -> None:
+        self.dataset = dataset = sources(data.dataset)
+        self.folders, self.on_progress = folders, on_progress
+        self._data, self._seed = data, seed
+        splits = split(data, len(dataset.train), len(dataset.test))
+        self._splits: dict[Split, tuple[Rows, range]] = {
+            "public": (dataset.public, range(len(dataset.public)))
+            if dataset.public
+            else (dataset.train, splits.public),
+            "pool": (dataset.train, splits.pool),
+            "validation": (dataset.train, splits.validation),
+            "test": (dataset.test, splits.test),
+        }
+        self._rows: dict[Split, Rows] = {}
+        self._pipeline = Pipeline(dataset.info.pixels, data.augment, seed)
+        self._is_transformed = bool(data.transforms)
+        for position, transform in enumerate(data.transforms):
+            at = ("data", "transforms", position)
+            self._pipeline.add(transform, lambda: self._blocks("public"), at, sources, folders, on_progress)
 
-            assert dataset.info.pixels is not None
-            self._report()
-            cache = folders.under_home("features")
-            self._extractor = FeatureExtractor(data.transforms[0], dataset.info.pixels.white, cache)
-            self.fingerprint += f"+{self._extractor.fingerprint}"
+    @property
+    def fingerprint(self) -> str:
+        """Names the data together with the weights of any network that transformed it."""
+        return "+".join([self.dataset.info.sha256, *self._pipeline.fingerprints])
+
+    @property
+    def info(self) -> DatasetInfo:
+        """The data set's facts, with the shape and the pixels that the transforms leave."""
+        return self.dataset.info.model_copy(update={"shape": self.test.x.shape[1:], "pixels": self._pipeline.pixels})
+
+    @property
+    def white(self) -> int:
+        """What a network's inputs are divided by."""
+        return self._pipeline.pixels.white if self._pipeline.pixels else 1
 
     @property
     def pool_rows(self) -> Indices:
         """The training row number of each pool row."""
-        return fixed_order(len(self.dataset.train))[self._splits.pool.start : self._splits.pool.stop]
+        return self._row_numbers("pool")
 
-    @cached_property
+    @property
     def pool(self) -> Rows:
-        return self._features(self.dataset.train, self._splits.pool)
+        return self._split("pool")
 
-    @cached_property
-    def validation(self) -> Rows | None:
-        return self._features(self.dataset.train, self._splits.validation) if self._splits.validation else None
-
-    @cached_property
+    @property
     def test(self) -> Rows:
-        return self._features(self.dataset.test, self._splits.test)
+        return self._split("test")
 
-    def _features(self, rows: Rows, positions: range) -> Rows:
+    @property
+    def public(self) -> Rows | None:
+        return self._split("public") if self._splits["public"][1] else None
+
+    @property
+    def validation(self) -> Rows | None:
+        return self._split("validation") if self._splits["validation"][1] else None
+
+    @cached_property
+    def pool_copies(self) -> list[Floats] | None:
+        """Features cannot be augmented, so theirs are made once, from augmented images. Otherwise None."""
+        if self._pipeline.pixels or not self._data.augment:
+            return None
+        records = len(self.dataset.train)
+        draws = (augment_draws(self._seed, 0, number, records) for number in range(self._data.augment_copies))
+        return [np.concatenate([*self._blocks("pool", table)]) for table in draws]
+
+    def flat(self, rows: Rows) -> Rows:
+        """As a linear model sees them: [n, features]."""
+        return Rows(as_features(rows.x, self._pipeline.pixels), rows.y)
+
+    def through(self, extractor: FeatureExtractor) -> Self:
+        """The same data, with one more network at the end of its transforms."""
+        further = copy.copy(self)
+        further._rows, further._pipeline, further._is_transformed = {}, self._pipeline.copy(), True
+        further._pipeline.add_network(extractor)
+        return further
+
+    def _row_numbers(self, name: Split) -> Indices:
+        rows, positions = self._splits[name]
+        return fixed_order(len(rows))[positions.start : positions.stop]
+
+    def _split(self, name: Split) -> Rows:
+        if name not in self._rows:
+            rows, chosen = self._splits[name][0], self._row_numbers(name)
+            x = np.concatenate([*self._blocks(name)]) if self._is_transformed else rows.x[chosen]
+            self._rows[name] = Rows(x, rows.y[chosen])
+        return self._rows[name]
+
+    def _blocks(self, name: Split, draws: Floats | None = None) -> Iterator[Array]:
+        rows, positions = self._splits[name]
         order = fixed_order(len(rows))
-        chosen = order[positions.start : positions.stop]
-        if self._extractor:
-            blocks = []
-            for block in self._extractor.blocks(rows.x, order, positions):
-                blocks.append(block)
-                self._rows_transformed += len(block)
-                self._report()
-            x = np.concatenate(blocks)
-        elif self.dataset.info.pixels:
-            x = _normalize(rows.x[chosen], self.dataset.info.pixels)
-        else:
-            x = rows.x[chosen]
-        return Rows(x.reshape(len(chosen), -1), rows.y[chosen])
-
-    def _report(self) -> None:
-        total = len(self._splits.pool) + len(self._splits.validation) + len(self._splits.test)
-        self._on_progress(Progress(stage="transforming", done=self._rows_transformed, total=total))
-
-
-def _normalize(images: Array, pixels: Pixels) -> Floats:
-    x = images.astype(np.float32, order="C")
-    x -= (pixels.white * np.array(pixels.mean, dtype=np.float32))[:, None, None]
-    x /= (pixels.white * np.array(pixels.std, dtype=np.float32))[:, None, None]
-    return x
+        for start in range(positions.start - positions.start % BLOCK_ROWS, positions.stop, BLOCK_ROWS):
+            self.on_progress(Progress(stage="transforming", done=max(start - positions.start, 0), total=len(positions)))
+            numbers = order[start : start + BLOCK_ROWS]
+            block = Block(name, start // BLOCK_ROWS, None if draws is None else draws[numbers])
+            with np.errstate(over="ignore", invalid="ignore"):
+                x = self._pipeline(rows.x[numbers], block)[max(positions.start - start, 0) : positions.stop - start]
+            if not np.isfinite(x).all():
+                raise DataError(f"The transforms overflow on the {name} rows. Scale the data, or check the backbone.")
+            yield x
+        self.on_progress(Progress(stage="transforming", done=len(positions), total=len(positions)))

@@ -18,6 +18,7 @@ def fixed_order(rows: int) -> Indices:
 class Splits:
     """Positions in the fixed order: of the training rows, or for `test` of the test rows."""
 
+    public: range
     pool: range
     validation: range
     test: range
@@ -27,6 +28,7 @@ def split(data: Data, train_rows: int, test_rows: int) -> Splits:
     """Public rows start the order, validation rows end it, and the pool lies between."""
     pool_end = train_rows - data.validation_size
     return Splits(
+        public=range(data.public_size),
         pool=range(data.public_size, pool_end)[: data.pool_size],
         validation=range(pool_end, train_rows),
         test=range(test_rows)[: data.test_size],

@@ -1,10 +1,15 @@
 """What a privatization promises, as a number and in words."""
 
 import math
+from collections.abc import Iterator
 from typing import assert_never
 
+from steadyfit.spec.experiment import Spec
+from steadyfit.spec.model_checks import has_live_batch_norm
+from steadyfit.spec.models import Timm
 from steadyfit.spec.privacy import Privacy
 from steadyfit.spec.replicas import Halves, Replicas
+from steadyfit.spec.transforms import Backbone, GaussianNoise
 
 
 def membership_bound(budget: float, replicas: Replicas) -> float | None:
@@ -29,8 +34,9 @@ def bound_percent(bound: float) -> str:
     return f"{math.ceil(bound * 10_000) / 100:.2f}%"
 
 
-def guarantee(entry: Privacy, replicas: Replicas, pool_size: int, noise_norm: float) -> str:
-    """In plain words: what is protected, how surely, and what is left out."""
+def guarantee(entry: Privacy, spec: Spec, pool_size: int, noise_norm: float) -> str:
+    """In plain words: what is protected, how surely, and what is left out. With restarts, `entry` is one round's."""
+    replicas = spec.replicas
     budget = f"{entry.budget:.12g} nats"
     estimated = (
         f"The bound is an estimate from {replicas.count} replicas, not a proof: its nominal 95% confidence is "
@@ -71,7 +77,28 @@ def guarantee(entry: Privacy, replicas: Replicas, pool_size: int, noise_norm: fl
         "follow from the seed; a model that leaves the lab needs secret ones."
     )
     no_noise = "The replicas are all the same, so no noise is added: nothing about the model itself is hidden."
-    return " ".join(filter(None, [None if noise_norm else no_noise, scope, _attack(entry, replicas), caveat, left_out]))
+    claim = (
+        [_rounds(entry, spec.training.rounds), scope] if spec.training.restarts else [scope, _attack(entry, replicas)]
+    )
+    return " ".join(filter(None, [None if noise_norm else no_noise, *claim, caveat, left_out, *_recipe_notes(spec)]))
+
+
+def _rounds(entry: Privacy, rounds: int) -> str:
+    return (
+        f"Noise was added after each of {rounds} rounds, and the budget of {rounds * entry.budget:.12g} nats is their "
+        "sum. Each round has its own secret, and its noise was fitted to this run's own model at that round's start. "
+        "So the sum is bookkeeping, and gives no bound on whether a record was used in any round. For one round:"
+    )
+
+
+def _recipe_notes(spec: Spec) -> Iterator[str]:
+    kinds = {type(transform) for transform in spec.data.transforms}
+    if Backbone in kinds or (isinstance(spec.model, Timm) and spec.model.pretrained):
+        yield "Whatever the pretrained weights were trained on gets no protection, even rows that are in the pool too."
+    if has_live_batch_norm(spec):
+        yield "BatchNorm's statistics were recomputed on the public rows; the replicas' own must never be released."
+    if GaussianNoise in kinds:
+        yield "The noise on the inputs is taken as known, and counts for nothing here."
 
 
 def _attack(entry: Privacy, replicas: Replicas) -> str | None:

@@ -11,7 +11,7 @@ from typing import assert_never
 import numpy as np
 from scipy.special import stdtrit
 
-from steadyfit.arrays import Floats
+from steadyfit.arrays import Floats, Mask
 from steadyfit.spec.privacy import MIN_HELD_OUT, Privacy, Shape
 from steadyfit.stability import deviations
 
@@ -39,6 +39,14 @@ class Noise:
         if self.directions is None:
             return white * scales
         return (white @ self.directions.T * scales) @ self.directions
+
+
+def noised(models: Floats, noise: Noise, mask: Mask | None, source: np.random.Generator) -> Floats:
+    """Models [n, m], each with its own draw, in float64. With a `mask`, the noise covers only where that is True."""
+    result = models.astype(np.float64)
+    covered = slice(None) if mask is None else mask
+    result[:, covered] += noise.color(source.standard_normal(result[:, covered].shape))
+    return result
 
 
 def calibrate(parameters: Floats, entry: Privacy, pool_size: int) -> Noise:

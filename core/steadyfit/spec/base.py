@@ -1,7 +1,7 @@
 """What every section of a spec shares: strict values, and refusals that give the remedy."""
 
 import re
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, get_args
 
 import numpy as np
 from pydantic import (
@@ -14,6 +14,7 @@ from pydantic import (
     ValidationError,
     model_validator,
 )
+from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails, InitErrorDetails, PydanticCustomError
 
 from steadyfit.spelling import did_you_mean, printable
@@ -33,6 +34,7 @@ MAX_ROWS = 2**31 - 1
 Rows = Annotated[int, Field(strict=True, ge=0, le=MAX_ROWS), WHOLE]
 SomeRows = Annotated[int, Field(strict=True, ge=1, le=MAX_ROWS), WHOLE]
 Number = Annotated[float, Strict()]
+Positive = Annotated[Number, Field(gt=0)]
 
 
 class Section(BaseModel):
@@ -65,8 +67,15 @@ def _explain(section: type[Section], error: ErrorDetails) -> InitErrorDetails:
         loc = (*loc, "kind")
     elif field and field.discriminator:
         loc = (loc[0], *loc[2:])  # pydantic puts the variant's tag into the path
+    elif field and _lists_variants(field):
+        loc = (*loc[:2], *loc[3:])
     reason = PydanticCustomError(_EXPLAINED, "{reason}", {"reason": printable(_reason(section, error))})
     return InitErrorDetails(type=reason, loc=loc, input=error["input"])
+
+
+def _lists_variants(field: FieldInfo) -> bool:
+    notes = [note for item in get_args(field.annotation) for note in getattr(item, "__metadata__", ())]
+    return any(isinstance(note, FieldInfo) and note.discriminator for note in notes)
 
 
 def _reason(section: type[Section], error: ErrorDetails) -> str:
@@ -87,6 +96,9 @@ def _reason(section: type[Section], error: ErrorDetails) -> str:
         case "union_tag_invalid":
             hint = did_you_mean(context["tag"], re.findall(r"\w+", context["expected_tags"]))
             return f"Unknown kind.{hint} Choose one of {context['expected_tags']}."
+        case "literal_error":
+            hint = did_you_mean(value, re.findall(r"'(\w+)'", context["expected"])) if isinstance(value, str) else ""
+            return f"Choose {context['expected']}.{hint}"
         case "tuple_type":
             return "Write this as a list; [] is the empty one."
         case "finite_number":

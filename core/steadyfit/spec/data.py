@@ -1,37 +1,17 @@
 """The `data` section."""
 
-import os
-import re
-from typing import Annotated, Literal
+from typing import Annotated
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
 from steadyfit.spec.base import WHOLE, Rows, Section, SomeRows
-
-
-class Backbone(Section):
-    """Replace each image by the pooled features of a frozen, pretrained network."""
-
-    kind: Literal["backbone"]
-    """Selects this transform."""
-    model: str = Field(max_length=200)
-    """The name of a pretrained timm model, such as `timm/resnet18.a1_in1k`."""
-    image_size: Annotated[int, Field(strict=True, ge=8, le=1024), WHOLE] = 224
-    """Images are resized (bicubic) to a square of this many pixels a side."""
-
-    @field_validator("model")
-    @classmethod
-    def _is_a_timm_name(cls, model: str) -> str:
-        # timm would also take a folder or anyone's repository, which a spec must not choose.
-        if not re.fullmatch(r"(timm/)?\w[\w.-]*", model, re.ASCII):
-            raise ValueError("Give the name of one of timm's own models, such as 'timm/resnet18.a1_in1k'.")
-        return model
+from steadyfit.spec.transforms import Augmentations, DatasetName, Transform
 
 
 class Data(Section):
     """A data set, its split into public, private and validation rows, and its transforms."""
 
-    dataset: str = Field(min_length=1, max_length=1000)
+    dataset: DatasetName
     """`digits`, `cifar10`, `cifar100`, or the name of an uploaded data set."""
     sha256: str | None = Field(default=None, max_length=64)
     """The data set's hash, filled in at submission. If given, the data set must have this hash."""
@@ -43,10 +23,9 @@ class Data(Section):
     """Use only this many rows of the private pool; null uses all."""
     test_size: SomeRows | None = None
     """Use only this many test rows; null uses all."""
-    transforms: tuple[Backbone, ...] = ()
-    """Applied in order, once, and cached."""
-
-    @field_validator("dataset", mode="before")
-    @classmethod
-    def _path_as_text(cls, dataset: object) -> object:
-        return os.fspath(dataset) if isinstance(dataset, os.PathLike) else dataset
+    transforms: tuple[Annotated[Transform, Field(discriminator="kind")], ...] = ()
+    """Applied in order, once. Those that are fitted see only the public rows."""
+    augment: Augmentations = ()
+    """Applied in order to training images, anew each epoch; but only once if a transform turns them into features."""
+    augment_copies: Annotated[int, Field(strict=True, ge=1, le=1000), WHOLE] = 1
+    """Augmented copies of each record in a step. Their mean gradient is the record's gradient."""

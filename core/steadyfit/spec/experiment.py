@@ -7,9 +7,10 @@ from pydantic import Field, field_validator
 
 from steadyfit.spec.base import WHOLE, Section
 from steadyfit.spec.data import Data
+from steadyfit.spec.models import Linear, Model
 from steadyfit.spec.privacy import Privacy, default_privacy
 from steadyfit.spec.replicas import Replicas
-from steadyfit.spec.training import Linear, Training
+from steadyfit.spec.training import Sgd, Training
 
 
 class Spec(Section):
@@ -18,18 +19,23 @@ class Spec(Section):
     name: str | None = Field(default=None, max_length=200)
     """A label for people. It changes no result."""
     seed: Annotated[int, Field(strict=True, ge=0, lt=2**64), WHOLE] = 0
-    """Fixes the subsets, the order of batches and the noise draws."""
+    """Fixes the starting weights, the subsets, the order of batches, augmentation and the noise draws."""
     data: Data
     """Which rows to use, and how to prepare them."""
-    model: Linear = Linear()
+    model: Model = Field(default=Linear(kind="linear"), discriminator="kind")
     """The model of which every replica is a copy."""
+    pretrain: Sgd | None = None
+    """Train the whole model once on the public rows, as the start of every replica; null does not."""
     replicas: Replicas = Replicas()
     """How many replicas to train, and on which subsets."""
     training: Training = Training()
     """How each replica is trained."""
-    privacy: tuple[Privacy, ...] = Field(default_factory=lambda spec: default_privacy(spec["replicas"]))
+    privacy: tuple[Privacy, ...] = Field(
+        default_factory=lambda spec: () if spec["training"].restarts else default_privacy(spec["replicas"])
+    )
     """Each entry gives one privatized accuracy; [] gives none. Left out, it is one entry with a budget of
-    1/128: `record` under `halves` with 8 replicas or more, else `replica`, and none under `identical`."""
+    1/128: `record` under `halves` with 8 replicas or more, else `replica`; and none under `identical` or with
+    restarts."""
 
     @field_validator("name")
     @classmethod
@@ -37,3 +43,11 @@ class Spec(Section):
         if name and any(unicodedata.category(character) == "Cc" for character in name):
             raise ValueError("Write the name on one line, without control characters.")
         return name
+
+
+def reported_privacy(spec: Spec) -> tuple[Privacy, ...]:
+    """One entry for each privatization of the spec. Noise at restarts is one, with the rounds' summed budget."""
+    restarts = spec.training.restarts
+    if restarts and restarts.noise:
+        return (restarts.noise.model_copy(update={"budget": restarts.noise.budget * spec.training.rounds}),)
+    return spec.privacy

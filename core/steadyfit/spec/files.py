@@ -15,7 +15,7 @@ from steadyfit.errors import FieldError, SpecError
 from steadyfit.spec.experiment import Spec
 
 # Fields that hold free text. YAML would read `name: 695e0514` as a number, and 2024-01-31 as a date.
-_TEXT_FIELDS = frozenset({"name", "dataset", "sha256", "model"})
+_TEXT_FIELDS = frozenset({"name", "dataset", "sha256", "model", "weights"})
 
 
 class _KeepsText(SafeConstructor):

@@ -2,82 +2,88 @@
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 from steadyfit.data.dataset import DatasetInfo
 from steadyfit.errors import FieldError, SpecError
-from steadyfit.spec.data import Data
+from steadyfit.spec.data_checks import SET_PUBLIC_ROWS, Lookup, data_errors, public_rows, rows_left
 from steadyfit.spec.experiment import Spec
+from steadyfit.spec.hierarchy import default_hierarchy
+from steadyfit.spec.model_checks import has_live_batch_norm, model_errors
+from steadyfit.spec.models import LeastSquares, Linear, Tree
 from steadyfit.spec.privacy import Privacy, obstacles
 from steadyfit.spec.replicas import Halves, Removal, Replicas
+from steadyfit.spec.transforms import Backbone, Pca, UnitNorm
 
+_USUAL_RATE = 0.1
 # Above this many raw pixel values, a linear model overshoots at the usual learning rate.
 _LARGE_IMAGE = 1024
 
+_Path = tuple[str | int, ...]
 
-def resolve(spec: Spec, dataset: DatasetInfo) -> Spec:
+
+def resolve(spec: Spec, lookup: Lookup) -> Spec:
     """The spec as it is stored and run. Raises `SpecError` with everything that stands in its way."""
-    errors = [*_data_errors(spec.data, dataset)]
-    pool = spec.data.pool_size or _rows_left(spec.data, dataset)
+    dataset = lookup(spec.data.dataset)
+    errors = [*data_errors(spec.data, dataset, lookup), *model_errors(spec, dataset)]
+    pool = spec.data.pool_size or rows_left(spec.data, dataset)
     if pool > 0:
         errors += _replica_errors(spec.replicas, pool)
     for position, entry in enumerate(spec.privacy):
-        errors += privacy_errors(entry, spec.replicas, within=("privacy", position))
+        errors += privacy_errors(entry, spec, dataset, within=("privacy", position))
+    if (restarts := spec.training.restarts) and restarts.noise:
+        errors += _noise_errors(restarts.noise, spec, dataset, ("training", "restarts", "noise"))
+        if not restarts.resample:
+            reason = "Each round's noise hides a freshly drawn subset. Set `resample` to true, or remove `noise`."
+            errors.append(FieldError(("training", "restarts", "resample"), reason))
     if errors:
         raise SpecError(errors)
-
-    raw_pixels = dataset.pixels is not None and not spec.data.transforms
-    usual_rate = 0.01 if raw_pixels and math.prod(dataset.shape) > _LARGE_IMAGE else 0.1
-    training = spec.training.model_copy(update={"learning_rate": spec.training.learning_rate or usual_rate})
-    data = spec.data.model_copy(update={"sha256": dataset.sha256})
-    return spec.model_copy(update={"data": data, "training": training})
+    return Spec.model_validate(_filled_in(spec, dataset, lookup))
 
 
-def privacy_errors(entry: Privacy, replicas: Replicas, within: tuple[str | int, ...] = ()) -> list[FieldError]:
-    """Why `entry`, found at the path `within`, cannot be computed from such replicas."""
-    return [FieldError((*within, field), reason) for field, reason in obstacles(entry, replicas)]
-
-
-def _rows_left(data: Data, dataset: DatasetInfo) -> int:
-    return dataset.train_rows - data.public_size - data.validation_size
-
-
-def _data_errors(data: Data, dataset: DatasetInfo) -> Iterator[FieldError]:
-    if data.sha256 not in (None, dataset.sha256):
-        yield FieldError(
-            ("data", "sha256"),
-            f"This data set has the hash {dataset.sha256}, so it is not the one that the spec was written "
-            "for. Name that one, or remove `sha256`.",
+def privacy_errors(entry: Privacy, spec: Spec, dataset: DatasetInfo, within: _Path = ()) -> list[FieldError]:
+    """Why `entry`, found at the path `within`, cannot be computed from the replicas of `spec`."""
+    if spec.training.restarts:
+        reason = (
+            "Restarts copy a model of private rows to every replica, so noise at the end would not cover the "
+            "earlier rounds. Set training.restarts.noise to add noise each round, and give no other privacy entry."
         )
-    if data.public_size and dataset.public_rows:
+        return [FieldError(within, reason)]
+    return [*_noise_errors(entry, spec, dataset, within)]
+
+
+def _noise_errors(entry: Privacy, spec: Spec, dataset: DatasetInfo, within: _Path) -> Iterator[FieldError]:
+    yield from (FieldError((*within, field), reason) for field, reason in obstacles(entry, spec.replicas))
+    if has_live_batch_norm(spec) and not public_rows(spec.data, dataset):
         yield FieldError(
-            ("data", "public_size"),
-            f"This data set brings its own {dataset.public_rows} public rows. Remove `public_size`.",
+            within,
+            "BatchNorm's statistics of private rows get no noise, so a privatized model needs public rows to "
+            f"compute its own. {SET_PUBLIC_ROWS} Or set model.norm to `group` or `frozen`, or `privacy` to [].",
         )
-    left = _rows_left(data, dataset)
-    if left < 1:
-        yield FieldError(
-            ("data", "public_size" if data.public_size >= data.validation_size else "validation_size"),
-            "No rows are left for the private pool. Keep `public_size` plus `validation_size` below the "
-            f"{dataset.train_rows} training rows.",
-        )
-    elif data.pool_size and data.pool_size > left:
-        yield FieldError(("data", "pool_size"), f"The pool has only {left} rows. Use at most {left}.")
-    if data.test_size and data.test_size > dataset.test_rows:
-        yield FieldError(
-            ("data", "test_size"),
-            f"There are only {dataset.test_rows} test rows. Use at most {dataset.test_rows}.",
-        )
-    if data.transforms and dataset.pixels is None:
-        yield FieldError(
-            ("data", "transforms", 0),
-            "A backbone takes images, and this data set holds features. Remove the transform, or upload "
-            "the images as uint8 arrays.",
-        )
-    if len(data.transforms) > 1:
-        yield FieldError(
-            ("data", "transforms", 1),
-            "A backbone takes images, and the one before it gives features. Keep one backbone.",
-        )
+
+
+def _filled_in(spec: Spec, dataset: DatasetInfo, lookup: Lookup) -> dict[str, Any]:
+    fields = spec.model_dump()
+    fields["data"]["sha256"] = dataset.sha256
+    for sgd in filter(None, [fields["training"], fields["pretrain"]]):
+        sgd["learning_rate"] = sgd["learning_rate"] or _usual_rate(spec, dataset)
+    for transform in fields["data"]["transforms"]:
+        if sgd := transform.get("pretrain"):
+            sgd |= {"learning_rate": sgd["learning_rate"] or _USUAL_RATE, "sha256": lookup(sgd["dataset"]).sha256}
+    if isinstance(spec.model, Tree) and spec.model.hierarchy is None:
+        fields["model"]["hierarchy"] = default_hierarchy(dataset.class_names, spec.model.levels)
+    if isinstance(spec.model, LeastSquares):
+        fields["training"]["epochs"] = 1
+    return fields
+
+
+def _usual_rate(spec: Spec, dataset: DatasetInfo) -> float:
+    rescaled = any(
+        isinstance(transform, Backbone | UnitNorm) or (isinstance(transform, Pca) and transform.whiten)
+        for transform in spec.data.transforms
+    )
+    large_images = dataset.pixels is not None and math.prod(dataset.shape) > _LARGE_IMAGE
+    return 0.01 if isinstance(spec.model, Linear) and large_images and not rescaled else _USUAL_RATE
 
 
 def _replica_errors(replicas: Replicas, pool: int) -> Iterator[FieldError]:

@@ -1,11 +1,25 @@
 """How an epoch's slots are cut into batches and clipping groups. All replicas share the cuts."""
 
-from typing import assert_never
+from collections.abc import Iterator
+from typing import Protocol, Self, TypeVar, assert_never
 
 from steadyfit.arrays import Indices
 from steadyfit.spec.training import BatchClipping, Clipping, GroupClipping, SampleClipping
 from steadyfit.streams import shuffled, stream
 from steadyfit.subsets import Subsets
+
+
+class _Sliceable(Protocol):
+    def __len__(self) -> int: ...
+    def __getitem__(self, part: slice, /) -> Self: ...
+
+
+_Run = TypeVar("_Run", bound=_Sliceable)
+
+
+def cut(run: _Run, size: int) -> Iterator[_Run]:
+    """In order, into parts of `size`; the last may be shorter."""
+    return (run[start : start + size] for start in range(0, len(run), size))
 
 
 def epoch_order(subsets: Subsets, batch_size: int | None, seed: int, epoch: int) -> Indices | None:

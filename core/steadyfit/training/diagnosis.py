@@ -1,13 +1,34 @@
-"""Signs in a curve that its figures describe a broken run, though nothing overflowed."""
+"""Signs that training has gone wrong."""
 
 from collections.abc import Sequence
 
+import torch
+
+from steadyfit.errors import DivergedError
 from steadyfit.results import CurvePoint
+from steadyfit.spec.experiment import Spec
+
+
+def check_finite(spec: Spec, epoch: int, *tensors: torch.Tensor) -> None:
+    """Each tensor has a row for each replica. One that overflows ends it all, as the rest would look too stable."""
+    is_finite = torch.stack([tensor.isfinite().all(dim=1) for tensor in tensors]).all(dim=0)
+    if failed := torch.nonzero(~is_finite)[:, 0].tolist():
+        training = spec.training
+        others = f" and {len(failed) - 1} more" if len(failed) > 1 else ""
+        decay = f" or training.weight_decay (now {training.weight_decay:g})" if training.weight_decay else ""
+        noise = (
+            ", or raise the budget of training.restarts.noise" if training.restarts and training.restarts.noise else ""
+        )
+        raise DivergedError(
+            f"Replica {failed[0]}{others} overflowed in epoch {epoch}. Lower training.learning_rate (now "
+            f"{training.learning_rate:g}){decay}, or scale the features down{noise}."
+        )
 
 
 def warnings_about(curve: Sequence[CurvePoint]) -> list[str]:
     """Softmax gradients are bounded, so too large a step makes the loss leap about and never overflow."""
-    start, worst = curve[0], max(curve, key=lambda point: point.train_loss)
+    # Later rounds are left out, since noise at a restart raises the loss on purpose.
+    start, worst = curve[0], max(curve, key=lambda point: (point.round == 0, point.train_loss))
     if worst.train_loss <= 2 * start.train_loss:
         return []
     return [

@@ -10,7 +10,6 @@ from torch import Tensor
 
 from steadyfit.arrays import Floats
 from steadyfit.data.dataset import Rows
-from steadyfit.data.prepare import Prepared
 
 # Rows that go through a matrix product together: few enough to stay in the processor's cache.
 TILE_ROWS = 1024
@@ -54,10 +53,3 @@ class Scorer:
         tiles = zip(torch.split(self._x, TILE_ROWS, dim=1), torch.split(self._y, TILE_ROWS), strict=True)
         hits = [(logits(weights, x).max(dim=1).indices == y).sum(dim=1) for x, y in tiles]
         return (torch.stack(hits).sum(dim=0, dtype=torch.float64).cpu() / len(self._y)).numpy()
-
-
-def scorers(data: Prepared, device: torch.device) -> tuple[Scorer, Scorer | None]:
-    """For the test rows, and for the validation rows if there are any."""
-    classes = data.dataset.info.classes
-    validation = Scorer(data.validation, classes, device) if data.validation else None
-    return Scorer(data.test, classes, device), validation

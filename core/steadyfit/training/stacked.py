@@ -9,23 +9,15 @@ from torch import Tensor
 
 from steadyfit.arrays import Floats
 from steadyfit.data.dataset import Rows
-from steadyfit.spec.training import Training
+from steadyfit.spec.training import Sgd
 from steadyfit.subsets import Subsets
-from steadyfit.training.batches import batch_slots, epoch_order, group_slots
+from steadyfit.training.batches import batch_slots, cut, epoch_order, group_slots
 from steadyfit.training.clipping import clip_errors, clip_gradient_sum
-from steadyfit.training.linear import TILE_ROWS, logits, to_vectors, with_bias_feature
+from steadyfit.training.engine import State, sgd_step
+from steadyfit.training.linear import TILE_ROWS, from_vectors, logits, to_vectors, with_bias_feature
 
 # Up to this many slots, a group's norm comes cheaper from its rows' dot products than from its gradient.
 SMALL_GROUP = 128
-
-
-@dataclass(frozen=True)
-class State:
-    """All that training needs to go on from the end of `epoch`."""
-
-    epoch: int
-    weights: Tensor
-    velocity: Tensor
 
 
 @dataclass(frozen=True)
@@ -40,13 +32,26 @@ _Slots = range | Tensor
 
 
 class StackedEngine:
-    """Matches one `torch.optim.SGD` loop for each replica, up to float32 rounding."""
+    """Matches one `torch.optim.SGD` loop for each replica, up to float32 rounding.
+
+    `mask` [m] is False where a weight is held at zero.
+    """
 
     def __init__(
-        self, pool: Rows, classes: int, subsets: Subsets, training: Training, seed: int, device: torch.device
+        self,
+        pool: Rows,
+        classes: int,
+        subsets: Subsets,
+        training: Sgd,
+        seed: int,
+        device: torch.device,
+        mask: Tensor | None = None,
     ) -> None:
         # A matrix product rounds by position, so twins would drift apart if each had a place in it.
-        self._subsets, self._twin = subsets.distinct()
+        self._subsets, twin = subsets.distinct()
+        self._twin = torch.from_numpy(twin).to(device)
+        self._first_twins = torch.from_numpy(np.unique(twin, return_index=True)[1]).to(device)
+        self._mask = None if mask is None else from_vectors(mask[None], classes)[0].float()
         self._classes, self._training, self._seed = classes, training, seed
         rows = self._subsets.rows
         self._shared = len(rows) == 1
@@ -59,32 +64,25 @@ class StackedEngine:
         self._batch = batch_slots(self._subsets, training.batch_size)
         self._tile = max(TILE_ROWS // len(rows), 32)
 
-    def start(self) -> State:
-        zeros = self._x.new_zeros(len(self._kept), self._classes, self._x.shape[1])
-        return State(0, zeros, zeros)
-
     def advance(self, state: State, epoch: int) -> State:
-        """Train from `state` to the end of `epoch`. Where a run is cut into such calls changes nothing."""
-        weights, velocity = state.weights, state.velocity
+        weights, velocity = self._distinct(state.weights), self._distinct(state.velocity)
         for current in range(state.epoch + 1, epoch + 1):
             order = epoch_order(self._subsets, self._training.batch_size, self._seed, current)
             slots = self._all_slots if order is None else torch.from_numpy(order).to(self._x.device)
-            for batch in _cut(slots, self._batch):
+            for batch in cut(slots, self._batch):
                 weights, velocity = self._step(weights, velocity, batch)
-        return State(epoch, weights, velocity)
+        return State(epoch, to_vectors(weights)[self._twin], to_vectors(velocity)[self._twin])
 
-    def parameters(self, state: State) -> Floats:
-        """Θ [R, m]."""
-        return to_vectors(state.weights).cpu().numpy()[self._twin]
-
-    def train_loss(self, state: State) -> float:
-        """Each replica's mean cross-entropy on its own rows, averaged over the replicas that have any."""
+    def loss_sums(self, state: State) -> Floats:
+        weights = self._distinct(state.weights)
         totals = self._kept.new_zeros(len(self._kept), dtype=torch.float64)
         for tile in self._tiles(self._all_slots, self._tile):
-            log_likelihoods = logits(state.weights, tile.x).log_softmax(dim=1).gather(1, tile.y)[:, 0]
+            log_likelihoods = logits(weights, tile.x).log_softmax(dim=1).gather(1, tile.y)[:, 0]
             totals -= (log_likelihoods * tile.kept).sum(dim=1, dtype=torch.float64)
-        sums, rows = totals.cpu().numpy()[self._twin], self._subsets.kept.sum(axis=1)[self._twin]
-        return float(np.mean(sums[rows > 0] / rows[rows > 0]))
+        return totals[self._twin].cpu().numpy()
+
+    def _distinct(self, vectors: Tensor) -> Tensor:
+        return from_vectors(vectors[self._first_twins], self._classes)
 
     @property
     def _all_slots(self) -> range:
@@ -92,13 +90,8 @@ class StackedEngine:
 
     def _step(self, weights: Tensor, velocity: Tensor, batch: _Slots) -> tuple[Tensor, Tensor]:
         """Mean gradient, clipping, weight decay, momentum. A replica with no row in the batch sits out."""
-        training = self._training
-        assert training.learning_rate is not None
         rows = self._rows_in(batch)[:, None, None]
-        gradient = self._clipped_sum(weights, batch) / rows + weights * training.weight_decay
-        moving = velocity * training.momentum + gradient
-        direction = gradient + moving * training.momentum if training.nesterov else moving
-        stepped = weights - direction * training.learning_rate
+        stepped, moving = sgd_step(weights, velocity, self._clipped_sum(weights, batch) / rows, self._training)
         return torch.where(rows > 0, stepped, weights), torch.where(rows > 0, moving, velocity)
 
     def _clipped_sum(self, weights: Tensor, batch: _Slots) -> Tensor:
@@ -109,25 +102,28 @@ class StackedEngine:
         group = group_slots(self._subsets, clipping, self._batch)
         total = torch.zeros_like(weights)
         if group > SMALL_GROUP or group == self._batch:
-            for slots in _cut(batch, group):
+            for slots in cut(batch, group):
                 total += clip_gradient_sum(self._gradient_sum(weights, slots), self._rows_in(slots), clipping.max_norm)
-        else:
-            for tile in self._tiles(batch, max(self._tile // group, 1) * group):
-                errors = clip_errors(_errors(weights, tile), tile.x, tile.kept, group, clipping.max_norm)
-                total += _outer_sum(errors, tile.x)
-        return total
+            return total
+        for tile in self._tiles(batch, max(self._tile // group, 1) * group):
+            errors = clip_errors(_errors(weights, tile), tile.x, tile.kept, group, clipping.max_norm, self._mask)
+            total += _outer_sum(errors, tile.x)
+        return self._masked(total)
 
     def _gradient_sum(self, weights: Tensor, slots: _Slots) -> Tensor:
         total = torch.zeros_like(weights)
         for tile in self._tiles(slots, self._tile):
             total += _outer_sum(_errors(weights, tile), tile.x)
-        return total
+        return self._masked(total)
+
+    def _masked(self, gradient: Tensor) -> Tensor:
+        return gradient if self._mask is None else gradient * self._mask
 
     def _rows_in(self, slots: _Slots) -> Tensor:
         return self._kept[:, _index(slots)].sum(dim=1)
 
     def _tiles(self, slots: _Slots, size: int) -> Iterator[_Tile]:
-        for part in map(_index, _cut(slots, size)):
+        for part in map(_index, cut(slots, size)):
             if self._shared and isinstance(part, slice):
                 x = self._x[None, part]
             else:
@@ -135,10 +131,6 @@ class StackedEngine:
                 x = torch.unflatten(self._x.index_select(0, rows.flatten()), 0, rows.shape)
             kept = self._kept[:, part]
             yield _Tile(x, self._y[:, part].expand_as(kept)[:, None], kept)
-
-
-def _cut(slots: _Slots, size: int) -> Iterator[_Slots]:
-    return (slots[start : start + size] for start in range(0, len(slots), size))
 
 
 def _index(slots: _Slots) -> slice | Tensor:

@@ -1,0 +1,39 @@
+"""How stable the transformed data is, before any model: the usual measures, on each subset's class means."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+
+from steadyfit.arrays import Floats, Mask
+from steadyfit.data.prepare import Prepared
+from steadyfit.results import Stability
+from steadyfit.spec.experiment import Spec
+from steadyfit.stability import measure_in_parts
+from steadyfit.subsets import draw_subsets
+from steadyfit.training.batches import cut
+
+_ROWS_AT_ONCE = 1024
+
+
+def measure_input_stability(spec: Spec, data: Prepared) -> Stability:
+    """A replica's vector is its class means, one after another. With restarts, these are the first round's."""
+    pool_size = len(data.pool_rows)
+    subsets, twin = draw_subsets(spec.replicas, pool_size, spec.seed).distinct()
+    return measure_in_parts(means[twin] for means in _class_means(data, subsets.membership(pool_size), twin))
+
+
+def _class_means(data: Prepared, members: Mask, twin: np.ndarray) -> Iterator[Floats]:
+    """[subsets, features] for each class. A subset that lacks the class gets the others' mean, and so no deviation."""
+    for label in np.unique(data.pool.y):
+        rows = np.flatnonzero(data.pool.y == label)
+        counts = members[:, rows].sum(axis=1)
+        if not counts.any():
+            continue
+        sums = [
+            torch.from_numpy(members[:, part]).double() @ torch.from_numpy(data.flat(data.pool.take(part)).x).double()
+            for part in cut(rows, _ROWS_AT_ONCE)
+        ]
+        means = torch.stack(sums).sum(dim=0).numpy() / np.maximum(counts, 1)[:, None]
+        means[counts == 0] = means[twin][counts[twin] > 0].mean(axis=0)
+        yield means

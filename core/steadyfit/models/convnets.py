@@ -1,0 +1,80 @@
+"""Convolutional networks for small images. Each ends in global average pooling and a linear layer, `head`."""
+
+import math
+from collections import OrderedDict
+from typing import assert_never
+
+from torch import Tensor, nn
+from torch.nn import functional
+
+from steadyfit.spec.models import ConvNetKind, Norm
+
+
+def build_convnet(kind: ConvNetKind, channels: int, classes: int, norm: Norm) -> nn.Module:
+    match kind:
+        case "cnn":
+            return _plain([[32], [64], [128]], channels, classes, norm)
+        case "vgg19":
+            return _plain([[64] * 2, [128] * 2, [256] * 4, [512] * 4, [512] * 4], channels, classes, norm)
+        case "resnet8":
+            return _resnet(1, channels, classes, norm)
+        case "resnet20":
+            return _resnet(3, channels, classes, norm)
+        case _:
+            assert_never(kind)
+
+
+def norm_groups(channels: int) -> int:
+    return math.gcd(channels, 8)
+
+
+def _plain(stages: list[list[int]], channels: int, classes: int, norm: Norm) -> nn.Module:
+    layers: dict[str, nn.Module] = {}
+    for number, widths in enumerate(stages, start=1):
+        units = [_unit(before, after, norm) for before, after in zip([channels, *widths], widths, strict=False)]
+        layers[f"stage{number}"] = nn.Sequential(*units, nn.MaxPool2d(2, ceil_mode=True))
+        channels = widths[-1]
+    return _with_head(layers, channels, classes)
+
+
+def _resnet(blocks: int, channels: int, classes: int, norm: Norm) -> nn.Module:
+    """He et al.'s network for CIFAR-10, of 6 × `blocks` + 2 layers."""
+    layers: dict[str, nn.Module] = {"stem": _unit(channels, 16, norm)}
+    for number, (before, after) in enumerate([(16, 16), (16, 32), (32, 64)], start=1):
+        rest = (_Residual(after, after, norm) for _ in range(blocks - 1))
+        layers[f"stage{number}"] = nn.Sequential(_Residual(before, after, norm), *rest)
+    return _with_head(layers, 64, classes)
+
+
+class _Residual(nn.Module):
+    """A block that widens also halves the image. Its shortcut has no parameters: it subsamples and pads."""
+
+    def __init__(self, before: int, after: int, norm: Norm) -> None:
+        super().__init__()
+        self._added = after - before
+        self.conv1, self.norm1 = _convolution(before, after, stride=2 if self._added else 1), _norm(after, norm)
+        self.conv2, self.norm2 = _convolution(after, after), _norm(after, norm)
+
+    def forward(self, x: Tensor) -> Tensor:
+        shortcut = functional.pad(x[:, :, ::2, ::2], (0, 0, 0, 0, 0, self._added)) if self._added else x
+        inner = functional.relu(self.norm1(self.conv1(x)), inplace=True)
+        return functional.relu(self.norm2(self.conv2(inner)) + shortcut, inplace=True)
+
+
+def _with_head(layers: dict[str, nn.Module], width: int, classes: int) -> nn.Module:
+    pool = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten())
+    return nn.Sequential(OrderedDict(**layers, pool=pool, head=nn.Linear(width, classes)))
+
+
+def _unit(before: int, after: int, norm: Norm) -> nn.Module:
+    return nn.Sequential(OrderedDict(conv=_convolution(before, after), norm=_norm(after, norm), relu=nn.ReLU(True)))
+
+
+def _convolution(before: int, after: int, stride: int = 1) -> nn.Module:
+    layer = nn.Conv2d(before, after, 3, stride, padding=1, bias=False)
+    nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
+    return layer
+
+
+def _norm(channels: int, norm: Norm) -> nn.Module:
+    return nn.GroupNorm(norm_groups(channels), channels) if norm == "group" else nn.BatchNorm2d(channels)

@@ -1,0 +1,66 @@
+"""timm's models: building them, fetching their weights, and saying what went wrong."""
+
+from typing import Any
+
+import timm
+import torch
+from timm.layers.norm_act import BatchNormAct2d
+from torch import nn
+
+from steadyfit.errors import DownloadError, FieldError, SpecError
+from steadyfit.models.convnets import norm_groups
+from steadyfit.models.network import Intake, Network
+from steadyfit.spelling import did_you_mean
+
+_Path = tuple[str | int, ...]
+
+
+def build_timm(name: str, pretrained: bool, classes: int, size: tuple[int, ...], field: _Path) -> Network:
+    """For colour images of `size` (height, width). With 0 classes it has no head, and gives pooled features.
+
+    `field` is where the spec gives the name; its `image_size` lies beside that.
+    """
+    name = name.removeprefix("timm/")
+    _check_name(name, pretrained, field)
+    config = timm.get_pretrained_cfg(name)
+    assert config is not None
+    options: dict[str, Any] = {}
+    if config.fixed_input_size and config.input_size[1:] != size:
+        options["img_size"] = size[0] if size[0] == size[1] else size
+
+    module = None
+    try:
+        module = timm.create_model(name, pretrained=pretrained, num_classes=classes, **options).eval()
+        with torch.no_grad():
+            module(torch.zeros(1, 3, *size))
+    except Exception as error:  # the hub's client, its HTTP library and each architecture have their own
+        if module is not None or not pretrained or isinstance(error, AssertionError):
+            reason = f"{name} cannot take images of {size[0]} pixels ({error}). Use {config.input_size[1]}."
+            raise SpecError([FieldError((*field[:-1], "image_size"), reason)]) from error
+        raise DownloadError(
+            f"Could not download the weights of {name}. On a machine that is online, run `hf download "
+            f"{config.hf_hub_id or name}` and copy its ~/.cache/huggingface/hub folder to the same place "
+            f"here, or into the folder that HF_HOME names. The cause: {error}"
+        ) from error
+    heads = (config.classifier,) if isinstance(config.classifier, str) else tuple(config.classifier or ())
+    return Network(
+        module, Intake(tuple(config.mean), tuple(config.std)), heads, 3 * size[0] * size[1], maps_over_rows=False
+    )
+
+
+def use_group_norm(module: nn.Module) -> None:
+    """Replace each BatchNorm by a GroupNorm with the same scale and shift."""
+    for name, layer in list(module.named_modules()):
+        if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d):
+            group = nn.GroupNorm(norm_groups(layer.num_features), layer.num_features, layer.eps, layer.affine)
+            group.weight, group.bias = layer.weight, layer.bias
+            module.set_submodule(name, nn.Sequential(group, layer.act) if isinstance(layer, BatchNormAct2d) else group)
+
+
+def _check_name(name: str, pretrained: bool, field: _Path) -> None:
+    tagged = timm.list_pretrained()
+    known = [*tagged, *({model.partition(".")[0] for model in tagged} if pretrained else timm.list_models())]
+    if name not in known:
+        kind, listing = ("pretrained model", "list_pretrained") if pretrained else ("model", "list_models")
+        reason = f"timm has no {kind} {name!r}.{did_you_mean(name, known)} See timm.{listing}()."
+        raise SpecError([FieldError(field, reason)])

@@ -1,0 +1,70 @@
+"""A module, together with what is done to its input."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from steadyfit.arrays import Array
+from steadyfit.streams import stream
+
+# Values in one pass through a network: few enough that its activations stay small at any image size.
+_VALUES_A_PASS = 128 * 3 * 32 * 32
+_MOST_ROWS_A_PASS = 4096
+
+
+@dataclass(frozen=True)
+class Intake:
+    """Images from 0 to 1 are resized to `size`, if that is given, and normalized for each channel."""
+
+    mean: tuple[float, ...] = (0.0,)
+    std: tuple[float, ...] = (1.0,)
+    size: int | None = None
+
+    def __call__(self, x: Tensor) -> Tensor:
+        if self.size and x.shape[2:] != (self.size, self.size):
+            x = functional.interpolate(x, self.size, mode="bicubic", antialias=max(x.shape[2:]) > self.size)
+        mean, std = x.new_tensor([self.mean, self.std])[:, :, None, None]
+        normalized: Tensor = (x - mean) / std  # grey becomes colour, if there are three means
+        return normalized
+
+
+@dataclass(frozen=True)
+class Network:
+    module: nn.Module
+    intake: Intake | None
+    """None for features, which are used as they are."""
+    heads: tuple[str, ...]
+    """The names of its last layers. There is one, but for a tree net and some of timm's models."""
+    row_values: int
+    """The size of one input, as the module gets it."""
+    maps_over_rows: bool = True
+    """Whether `torch.func.vmap` is known to handle it."""
+
+    @property
+    def rows_a_pass(self) -> int:
+        return min(max(_VALUES_A_PASS // self.row_values, 8), _MOST_ROWS_A_PASS)
+
+    def take_in(self, x: Tensor) -> Tensor:
+        if self.intake is None:
+            return x
+        # Channels last, which convolutions are fastest with. `memory_format` would not work under vmap.
+        return self.intake(x).permute(0, 2, 3, 1).contiguous().permute(0, 3, 1, 2)
+
+    def tensors(self) -> dict[str, Array]:
+        """A copy of every parameter and running statistic, by name."""
+        return {name: tensor.cpu().numpy().copy() for name, tensor in self.module.state_dict().items()}
+
+    def load(self, tensors: dict[str, Array]) -> None:
+        self.module.load_state_dict({name: torch.from_numpy(array) for name, array in tensors.items()})
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Layers draw their first weights from torch's global generator, so it is lent and then put back."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(int(stream(seed, "start").bit_generator.random_raw()) >> 1)
+        yield

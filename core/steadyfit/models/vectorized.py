@@ -1,0 +1,125 @@
+"""A network as a function of one vector, so that all replicas and all noised models can share one module."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+
+import torch
+from torch import Tensor, nn
+from torch.func import functional_call
+from torch.nn import functional
+from torch.nn.modules.batchnorm import _BatchNorm
+
+from steadyfit.models.network import Network
+from steadyfit.models.tree import TreeNet
+
+# The running means and variances of the BatchNorm layers that are live, by name.
+Statistics = dict[str, Tensor]
+
+
+class Vectorized:
+    """The vector [m] holds the parameters `names`, each flattened, in that order. All else stays as it is.
+
+    A BatchNorm layer is live if `live_norm` is set and the layer is trained. Other layers never leave evaluation
+    mode, so frozen ones keep their statistics and dropout is off.
+    """
+
+    def __init__(self, network: Network, names: Sequence[str], live_norm: bool, device: torch.device) -> None:
+        self.network, self.device = network, device
+        self._module = network.module.to(device).eval().requires_grad_(False)
+        parameters = dict(self._module.named_parameters())
+        self._parameters = {name: parameters[name] for name in names}
+        owners = {name.rpartition(".")[0] for name in names}
+        self._live = {
+            name: layer
+            for name, layer in self._module.named_modules()
+            if live_norm and isinstance(layer, _BatchNorm) and (name in owners or len(names) == len(parameters))
+        }
+
+    @property
+    def has_live_norm(self) -> bool:
+        return bool(self._live)
+
+    @property
+    def layout(self) -> dict[str, tuple[int, ...]]:
+        return {name: tuple(parameter.shape) for name, parameter in self._parameters.items()}
+
+    def vector(self) -> Tensor:
+        return torch.cat([parameter.flatten() for parameter in self._parameters.values()])
+
+    def statistics(self) -> Statistics:
+        names = [f"{layer}.running_{moment}" for layer in self._live for moment in ("mean", "var")]
+        return {name: self._module.get_buffer(name).clone() for name in names}
+
+    def prunable(self) -> Tensor:
+        """[m]: whether the entry belongs to a matrix or a kernel, and not to a bias or a norm."""
+        return torch.cat([torch.full((p.numel(),), p.ndim > 1, device=self.device) for p in self._parameters.values()])
+
+    def store(self, vector: Tensor, statistics: Statistics) -> None:
+        """Make these the module's own."""
+        self._module.load_state_dict(self._named(vector) | statistics, strict=False)
+
+    def losses(self, vector: Tensor, statistics: Statistics, x: Tensor, y: Tensor, *, training: bool) -> Tensor:
+        """Each row's loss. In `training`, live layers normalize by these rows and update `statistics` in place."""
+        if isinstance(self._module, TreeNet):
+            return self._call(vector, statistics, training, x, y)
+        return functional.cross_entropy(self._call(vector, statistics, training, x), y, reduction="none")
+
+    @torch.no_grad()
+    def predictions(self, vector: Tensor, statistics: Statistics, x: Tensor) -> Tensor:
+        return self._call(vector, statistics, False, x).argmax(dim=1)
+
+    @torch.no_grad()
+    def statistics_of(self, vector: Tensor, batches: Iterable[tuple[Tensor, Tensor]]) -> Statistics:
+        """Each live layer's mean and variance over these batches, weighted by their rows, owing nothing to others."""
+        statistics, seen = self.statistics(), dict.fromkeys(self._live.values(), 0)
+
+        def weigh(layer: _BatchNorm, inputs: tuple[Tensor, ...]) -> None:
+            seen[layer] += len(inputs[0])
+            layer.momentum = len(inputs[0]) / seen[layer]
+
+        momenta = {layer: layer.momentum for layer in seen}
+        hooks = [layer.register_forward_pre_hook(weigh) for layer in seen]
+        try:
+            for x, y in batches:
+                self.losses(vector, statistics, x, y, training=True)
+        finally:
+            for hook, (layer, momentum) in zip(hooks, momenta.items(), strict=True):
+                hook.remove()
+                layer.momentum = momentum
+        return statistics
+
+    def _named(self, vector: Tensor) -> dict[str, Tensor]:
+        parts = torch.split(vector, [parameter.numel() for parameter in self._parameters.values()])
+        return {name: part.view(p.shape) for (name, p), part in zip(self._parameters.items(), parts, strict=True)}
+
+    def _call(self, vector: Tensor, statistics: Statistics, training: bool, x: Tensor, *rest: Tensor) -> Tensor:
+        tensors = self._named(vector) | statistics
+        with ExitStack() as undo:
+            for name, layer in self._live.items() if training else ():
+                undo.enter_context(layer.register_forward_pre_hook(_go_live))
+                undo.callback(layer.eval)
+                tensors[f"{name}.num_batches_tracked"] = torch.zeros((), dtype=torch.int64, device=self.device)
+            output: Tensor = functional_call(self._module, tensors, (self.network.take_in(x), *rest))
+        return output
+
+
+def _go_live(layer: _BatchNorm, inputs: tuple[Tensor]) -> Tensor:
+    """BatchNorm refuses a lone value for each channel. That is its own mean, so it comes out as any mean does."""
+    [x] = inputs
+    layer.training = x.numel() > x.shape[1]
+    assert layer.running_mean is not None
+    return x if layer.training else x * 0 + layer.running_mean.view(x.shape)
+
+
+def split_head(network: Network, names: Sequence[str], x: Tensor) -> str | None:
+    """The network's head, if `names` are just its weight and bias and it is a linear layer that gives the output."""
+    if len(network.heads) != 1 or isinstance(network.module, TreeNet):
+        return None
+    [name] = network.heads
+    head = network.module.get_submodule(name)
+    if not isinstance(head, nn.Linear) or list(names) != [f"{name}.weight", f"{name}.bias"]:
+        return None
+    given: list[Tensor] = []
+    with head.register_forward_hook(lambda _, __, output: given.append(output)), torch.no_grad():
+        output = network.module(network.take_in(x))
+    return name if len(given) == 1 and given[0] is output and output.ndim == 2 else None

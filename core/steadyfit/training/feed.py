@@ -1,0 +1,62 @@
+"""Rows that stay on the device, and are scaled and augmented there a batch at a time."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from steadyfit.arrays import Array, Floats, Indices
+from steadyfit.data.augment import augment, augment_draws
+from steadyfit.data.dataset import Rows
+from steadyfit.devices import choose_device
+from steadyfit.spec.transforms import Augmentation
+
+
+class Feed:
+    """Inputs are divided by `white`. `copies` is a number to make each epoch, or ready-made inputs like `rows.x`."""
+
+    def __init__(
+        self,
+        rows: Rows,
+        white: int,
+        augmentations: Sequence[Augmentation] = (),
+        seed: int = 0,
+        copies: int | Sequence[Floats] = 1,
+    ) -> None:
+        self.rows, self.seed, self.device = rows, seed, choose_device()
+        self._white, self._augmentations = white, augmentations
+        self._x, self._y = self._held(rows.x), self._held(rows.y)
+        self._ready_made = [] if isinstance(copies, int) else [self._held(x) for x in copies]
+        self.copies = copies if isinstance(copies, int) else len(copies)
+        self._draws: tuple[int, list[Floats]] | None = None
+
+    def identity(self) -> dict[str, Array]:
+        """All that its batches depend on, if they are not ready-made."""
+        recipe = np.array([str(part) for part in (self._white, self.seed, self.copies, *self._augmentations)])
+        return {"x": self.rows.x, "y": self.rows.y, "feed": recipe}
+
+    def plain(self, rows: Indices, at_once: int) -> Iterator[tuple[Tensor, Tensor]]:
+        """Inputs and labels with no augmentation, in batches."""
+        for index in torch.split(self._held(rows), at_once) if len(rows) else ():
+            yield self._x[index] / self._white, self._y[index]
+
+    def views(self, rows: Indices, epoch: int) -> Iterator[tuple[Tensor, Tensor]]:
+        """Inputs and labels of these rows, once for each copy."""
+        index = self._held(rows)
+        y = self._y[index]
+        if self._ready_made:
+            yield from ((x[index], y) for x in self._ready_made)
+        elif self._augmentations:
+            x = self._x[index] / self._white
+            yield from ((augment(x, self._augmentations, table[rows]), y) for table in self._draws_of(epoch))
+        else:
+            yield self._x[index] / self._white, y
+
+    def _draws_of(self, epoch: int) -> list[Floats]:
+        if self._draws is None or self._draws[0] != epoch:
+            self._draws = epoch, [augment_draws(self.seed, epoch, copy, len(self.rows)) for copy in range(self.copies)]
+        return self._draws[1]
+
+    def _held(self, array: Array) -> Tensor:
+        return torch.from_numpy(array).to(self.device)

@@ -1,0 +1,139 @@
+"""The module engine: any network, one replica after another, with autograd."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from steadyfit.arrays import Floats, Indices
+from steadyfit.devices import exact_kernels
+from steadyfit.errors import ReplicaError
+from steadyfit.models.vectorized import Statistics, Vectorized
+from steadyfit.spec.training import Sgd
+from steadyfit.subsets import Subsets
+from steadyfit.training.batches import batch_slots, cut, epoch_order, group_slots
+from steadyfit.training.clipping import clip_factors
+from steadyfit.training.engine import State, sgd_step
+from steadyfit.training.feed import Feed
+
+# The most entries of per-sample gradients that are held at once.
+SAMPLE_GRADIENT_ENTRIES = 2**23
+
+
+class ModuleEngine:
+    """Matches one `torch.optim.SGD` loop for each replica, up to float32 rounding.
+
+    A batch of any size goes through the network in chunks, whose gradients are summed. With live BatchNorm the
+    chunks, of `norm_batch` rows, are part of the result. `mask` [m] is 0 where a weight is held at zero.
+    """
+
+    def __init__(
+        self, model: Vectorized, feed: Feed, subsets: Subsets, sgd: Sgd, norm_batch: int, mask: Tensor | None = None
+    ) -> None:
+        self._model, self._feed, self._subsets, self._sgd, self._mask = model, feed, subsets, sgd, mask
+        self._rows = np.broadcast_to(subsets.rows, subsets.kept.shape)
+        self._batch = batch_slots(subsets, sgd.batch_size)
+        self._group = group_slots(subsets, sgd.clipping, self._batch) if sgd.clipping else self._batch
+        self._norm_slots = norm_batch * subsets.slots_per_row
+
+    def advance(self, state: State, epoch: int) -> State:
+        for current in range(state.epoch + 1, epoch + 1):
+            order = epoch_order(self._subsets, self._sgd.batch_size, self._feed.seed, current)
+            batches = list(cut(np.arange(self._rows.shape[1]) if order is None else order, self._batch))
+            weights, velocity, statistics = zip(
+                *(self._train_epoch(state, replica, batches, current) for replica in range(len(self._rows))),
+                strict=True,
+            )
+            stacked = {name: torch.stack([own[name] for own in statistics]) for name in state.statistics}
+            state = State(current, torch.stack(weights), torch.stack(velocity), stacked)
+        return state
+
+    @torch.no_grad()
+    def loss_sums(self, state: State) -> Floats:
+        sums = torch.zeros(len(self._rows), dtype=torch.float64, device=self._feed.device)
+        for replica, (rows, kept) in enumerate(zip(self._rows, self._subsets.kept, strict=True)):
+            weights, statistics = state.weights[replica], state.statistics_of(replica)
+            with _as_replica(replica, state.epoch):
+                for x, y in self._feed.plain(rows[kept], self._model.network.rows_a_pass):
+                    sums[replica] += self._model.losses(weights, statistics, x, y, training=False).double().sum()
+        return sums.cpu().numpy()
+
+    def _train_epoch(
+        self, state: State, replica: int, batches: list[Indices], epoch: int
+    ) -> tuple[Tensor, Tensor, Statistics]:
+        weights, velocity, statistics = state.weights[replica], state.velocity[replica], state.statistics_of(replica)
+        with _as_replica(replica, epoch):
+            for batch in batches:
+                if rows := len(self._own(replica, batch)):  # a replica with no row in the batch sits out
+                    gradient = self._clipped_sum(weights, statistics, replica, batch, epoch) / rows
+                    weights, velocity = sgd_step(weights, velocity, gradient, self._sgd)
+        return weights, velocity, statistics
+
+    def _clipped_sum(self, weights: Tensor, statistics: Statistics, replica: int, batch: Indices, epoch: int) -> Tensor:
+        """The sum over the batch's groups of each group's clipped mean gradient times its rows."""
+        total = torch.zeros_like(weights)
+        if self._group == 1 and self._model.network.maps_over_rows and not self._model.has_live_norm:
+            at_once = min(max(SAMPLE_GRADIENT_ENTRIES // len(weights), 1), self._model.network.rows_a_pass)
+            for rows in cut(self._own(replica, batch), at_once):
+                total += self._clipped(self._row_gradients(weights, rows, epoch), 1)
+            return total
+        for group in cut(batch, self._group):
+            if chunks := self._chunks(replica, group):
+                gradient = self._gradient_sum(weights, statistics, chunks, epoch)
+                total += self._clipped(gradient[None], sum(map(len, chunks)))
+        return total
+
+    def _clipped(self, sums: Tensor, rows: int) -> Tensor:
+        """The total of gradient sums [groups, m] over `rows` rows each, after masking and clipping."""
+        if self._mask is not None:
+            sums = sums * self._mask
+        if self._sgd.clipping is None:
+            return sums.sum(dim=0)
+        norms = torch.linalg.vector_norm(sums, dim=1, dtype=torch.float64)
+        return clip_factors(norms, torch.full_like(norms, rows), self._sgd.clipping.max_norm).to(sums.dtype) @ sums
+
+    def _gradient_sum(self, weights: Tensor, statistics: Statistics, chunks: list[Indices], epoch: int) -> Tensor:
+        weights = weights.detach().requires_grad_()
+        total = torch.zeros_like(weights)
+        for rows in chunks:
+            for x, y in self._feed.views(rows, epoch):
+                loss = self._model.losses(weights, statistics, x, y, training=True).sum()
+                if loss.requires_grad:  # a tree's rows may all pass by its trainable nodes
+                    total += torch.autograd.grad(loss, weights)[0]
+        return total / self._feed.copies
+
+    def _row_gradients(self, weights: Tensor, rows: Indices, epoch: int) -> Tensor:
+        """[rows, m], each the mean over its record's copies."""
+
+        def loss(vector: Tensor, x: Tensor, y: Tensor) -> Tensor:
+            return self._model.losses(vector, {}, x[None], y[None], training=True)[0]
+
+        each = torch.func.vmap(torch.func.grad(loss), in_dims=(None, 0, 0))
+        total = weights.new_zeros(len(rows), len(weights))
+        for x, y in self._feed.views(rows, epoch):
+            total += each(weights, x, y)
+        return total / self._feed.copies
+
+    def _chunks(self, replica: int, slots: Indices) -> list[Indices]:
+        if not self._model.has_live_norm:
+            return list(cut(self._own(replica, slots), self._model.network.rows_a_pass))
+        # Cut like batches, before rows are dropped, so that one missing row changes one chunk.
+        return [rows for part in cut(slots, self._norm_slots) if len(rows := self._own(replica, part))]
+
+    def _own(self, replica: int, slots: Indices) -> Indices:
+        rows: Indices = self._rows[replica, slots[self._subsets.kept[replica, slots]]]
+        return rows
+
+
+@contextmanager
+def _as_replica(replica: int, epoch: int) -> Iterator[None]:
+    try:
+        with exact_kernels():
+            yield
+    except (RuntimeError, ValueError, MemoryError) as error:
+        raise ReplicaError(
+            f"Replica {replica} failed in epoch {epoch}: {type(error).__name__}: {str(error)[:500]}\nIf memory ran "
+            "out, use a smaller model, image size or model.norm_batch, or fewer replicas."
+        ) from error

@@ -1,0 +1,16 @@
+"""Global pruning by L1 magnitude."""
+
+import torch
+from torch import Tensor
+
+
+def pruning_mask(vector: Tensor, prunable: Tensor, amount: float) -> Tensor:
+    """[m]: False for the share `amount` of the `prunable` entries that are nearest zero. Of equals, the first go."""
+    candidates = torch.nonzero(prunable)[:, 0]
+    smallest = vector[candidates].abs().argsort(stable=True)[: round(amount * len(candidates))]
+    return torch.ones_like(prunable).index_fill_(0, candidates[smallest], False)
+
+
+def prune_each(weights: Tensor, prunable: Tensor, amount: float) -> Tensor:
+    """Θ [R, m], with each replica pruned by its own mask."""
+    return torch.stack([torch.where(pruning_mask(vector, prunable, amount), vector, 0.0) for vector in weights])
