@@ -1,0 +1,78 @@
+"""The errors of a sweep's specs, each told once and at the place in the sweep that the user can change."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from steadyfit.errors import FieldError
+from steadyfit.spec.grid import Grid, UnusableKey, dotted, follow, path_of
+
+# One point of a grid: for each key in order, the position of its value.
+Choice = tuple[int, ...]
+
+_MOST_VALUES_NAMED = 5
+_LONGEST_VALUE = 80
+
+
+def gather(base: dict[str, Any], grid: Grid, checked: Mapping[Choice, Sequence[FieldError]]) -> Iterator[FieldError]:
+    """`checked` holds the errors, if any, of each point that one check was applied to."""
+    failing: dict[FieldError, set[Choice]] = defaultdict(set)
+    for choice, errors in checked.items():
+        for error in errors:
+            failing[_locate(error, base, dict(zip(grid, choice, strict=True)))].add(choice)
+    for error, choices in failing.items():
+        peers = {choice for choice in checked if _has_the_value_at_fault(choice, error, grid)}
+        yield FieldError(error.loc, error.msg + _circumstances(grid, choices, peers))
+
+
+def _locate(error: FieldError, base: dict[str, Any], positions: Mapping[str, int]) -> FieldError:
+    loc = error.loc
+    paths = {key: path_of(key) for key in sorted(positions, key=len, reverse=True)}
+    for key, path in paths.items():
+        if loc == path and (isinstance(error, UnusableKey) or error.msg.startswith("Unknown field")):
+            return FieldError(("grid", key), error.msg)
+        if loc[: len(path)] == path:
+            return FieldError(("grid", key, positions[key], *loc[len(path) :]), error.msg)
+    # What is left for a key to answer for is a section that it made on the way to its field.
+    section = loc[:-1] if loc[-1:] == ("kind",) else loc
+    reached, rest = follow(base, section)
+    for key, path in paths.items():
+        if (rest or reached is None) and path[: len(section)] == section:
+            needs_kind = f"Say which kind this field belongs to: set `{dotted(loc)}` in `base`, or vary it too."
+            return FieldError(("grid", key), f"`{dotted(loc)}`: {error.msg}" if section == loc else needs_kind)
+    return FieldError(("base", *loc), error.msg)
+
+
+def _has_the_value_at_fault(choice: Choice, error: FieldError, grid: Grid) -> bool:
+    match error.loc:
+        case ("grid", str(key), position, *_):
+            return choice[list(grid).index(key)] == position
+        case _:
+            return True
+
+
+def _circumstances(grid: Grid, failing: set[Choice], peers: set[Choice]) -> str:
+    """A sentence, with a space before it, that tells the failing points from their peers. Empty if all fail."""
+    if failing == peers:
+        return ""
+    seen = {axis: {choice[axis] for choice in failing} for axis in range(len(grid))}
+    telling = {axis: seen[axis] for axis in seen if any(choice[axis] not in seen[axis] for choice in peers)}
+    matching = {choice for choice in peers if all(choice[axis] in telling[axis] for axis in telling)}
+    if matching == failing and all(len(positions) <= _MOST_VALUES_NAMED for positions in telling.values()):
+        return f" This happens when {_conditions(grid, telling)}."
+    first = {axis: {position} for axis, position in enumerate(min(failing))}
+    return f" This happens in {len(failing)} combinations, such as when {_conditions(grid, first)}."
+
+
+def _conditions(grid: Grid, positions: Mapping[int, set[int]]) -> str:
+    return " and ".join(
+        f"`{key}` is {' or '.join(_quoted(values[position]) for position in sorted(positions[axis]))}"
+        for axis, (key, values) in enumerate(grid.items())
+        if axis in positions
+    )
+
+
+def _quoted(value: object) -> str:
+    text = json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}…"
