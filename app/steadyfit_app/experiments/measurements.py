@@ -1,8 +1,6 @@
 """What an experiment measured: curves, eigenvalues and the replicas themselves."""
 
-import csv
-import io
-from typing import Annotated, Literal
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import FileResponse
@@ -10,6 +8,7 @@ from sqlalchemy import select
 
 from steadyfit.results import CurvePoint, Record
 from steadyfit_app.context import TheService
+from steadyfit_app.csv_files import CSV_RESPONSES, Format, csv_file
 from steadyfit_app.experiments.views import find_experiment, stored_replicas
 from steadyfit_app.pages import Page
 from steadyfit_app.problems import Refusal, problem_responses
@@ -29,23 +28,14 @@ class Spectrum(Record):
     """One fewer than there are replicas, descending."""
 
 
-@router.get("/curves", response_model=Page[CurvePoint], responses={200: {"content": {"text/csv": {}}}})
-def get_curves(
-    id: Id,
-    service: TheService,
-    format: Annotated[Literal["json", "csv"], Query(description="`csv` gives a row for each point.")] = "json",
-) -> Page[CurvePoint] | Response:
+@router.get("/curves", response_model=Page[CurvePoint], responses=CSV_RESPONSES)
+def get_curves(id: Id, service: TheService, format: Format = "json") -> Page[CurvePoint] | Response:
     """Every point measured so far, by epoch, on one page."""
     with service.store.database.reading() as session:
         points = curve(session, find_experiment(session, id).id)
     if format == "json":
         return Page[CurvePoint](items=points)
-    text = io.StringIO()
-    table = csv.DictWriter(text, list(CurvePoint.model_fields))
-    table.writeheader()
-    table.writerows(point.model_dump() for point in points)
-    headers = {"Content-Disposition": f'attachment; filename="curves-{id}.csv"'}
-    return Response(text.getvalue(), headers=headers, media_type="text/csv")
+    return csv_file(f"curves-{id}.csv", list(CurvePoint.model_fields), (point.model_dump() for point in points))
 
 
 @router.get("/eigenvalues", responses=problem_responses(409))
