@@ -11,6 +11,8 @@ from steadyfit_app.experiments import measurements
 from steadyfit_app.experiments import routes as experiments
 from steadyfit_app.privatizations import routes as privatizations
 from steadyfit_app.problems import answer_errors_with_problems, problem_responses
+from steadyfit_app.sweeps import results as sweep_results
+from steadyfit_app.sweeps import routes as sweeps
 
 _INTRODUCTION = """
 Train replicas of one model on different subsets of private data, measure how far they drift apart, and see
@@ -19,6 +21,8 @@ how much accuracy is left once that drift is hidden by PAC-privacy noise.
 1. Open **POST /v1/experiments**, press *Try it out*, then *Execute*. The example runs as it is.
 2. Give its `id` to **GET /v1/experiments/{id}** until `status` is `succeeded`.
 3. Read its **curves**, **eigenvalues** and **privatizations**.
+
+To compare recipes, send a grid of them to **POST /v1/sweeps** and read its **table**.
 
 Everything served here depends on the private data and carries no noise, so keep it inside the lab.
 """
@@ -36,6 +40,6 @@ def create_app(service: Service) -> FastAPI:
     )
     app.state.service = service
     answer_errors_with_problems(app)
-    for module in (experiments, measurements, privatizations, datasets, health):
+    for module in (experiments, measurements, privatizations, sweeps, sweep_results, datasets, health):
         app.include_router(module.router)
     return app

@@ -151,6 +151,30 @@ class PrivatizationRow(Base):
     job: Mapped[JobRow] = relationship()
 
 
+class SweepRow(Base):
+    """Experiments that were queued together. Its status is not stored: it follows from theirs."""
+
+    __tablename__ = "sweeps"
+
+    number: Mapped[int] = mapped_column(primary_key=True)
+    id: Mapped[str] = mapped_column(unique=True)
+    name: Mapped[str | None]
+    columns: Mapped[list[str]]
+    created_at: Mapped[datetime] = mapped_column(default=utc_now)
+
+
+class SweepPointRow(Base):
+    """One experiment of a sweep, with its value for each of the sweep's `columns`."""
+
+    __tablename__ = "sweep_points"
+
+    sweep_id: Mapped[str] = mapped_column(ForeignKey("sweeps.id", ondelete="CASCADE"), primary_key=True)
+    position: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    experiment_id: Mapped[str] = mapped_column(ForeignKey("experiments.id", ondelete="CASCADE"), index=True)
+    # Not JSONB, which would reorder an object's keys and read 1e30 back as an integer.
+    values: Mapped[list[Any]] = mapped_column(JSON)
+
+
 class IdempotencyRow(Base):
     """What a request with this Idempotency-Key made, the first time that it came to this path."""
 

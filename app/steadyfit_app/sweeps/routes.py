@@ -1,0 +1,95 @@
+"""Submit, follow, cancel and retry sweeps."""
+
+from functools import partial
+from typing import Annotated
+
+from fastapi import APIRouter, Body, Query, Response
+from sqlalchemy import select
+
+from steadyfit.spec.sweep import SweepSpec, expand
+from steadyfit_app.bodies import JsonRoute
+from steadyfit_app.context import TheService
+from steadyfit_app.idempotency import Idempotency
+from steadyfit_app.pages import DEFAULT_LIMIT, Limit, NumberCursor, Page, cut_page
+from steadyfit_app.problems import Refusal, problem_responses
+from steadyfit_app.sweeps.examples import SWEEP_EXAMPLES
+from steadyfit_app.sweeps.views import DryRun, Sweep, SweepSummary, find_sweep, show_dry_run, show_summaries, show_sweep
+from steadyfit_app.work import Id
+from steadyfit_store import jobs
+from steadyfit_store.datasets import resolve_spec
+from steadyfit_store.sweeps import add_sweep, experiment_ids, privatizations
+from steadyfit_store.tables import SweepRow, new_id
+
+router = APIRouter(prefix="/v1/sweeps", tags=["sweeps"], route_class=JsonRoute)
+
+
+@router.post("", status_code=202, response_model=Sweep, responses={200: {"model": DryRun, "description": "A dry run."}})
+def submit_sweep(
+    body: Annotated[SweepSpec, Body(openapi_examples=SWEEP_EXAMPLES)],
+    idempotency: Idempotency,
+    service: TheService,
+    response: Response,
+    dry_run: Annotated[bool, Query(description="Check the sweep and show its specs, but store nothing.")] = False,
+) -> Sweep | Response:
+    """Check every combination of the grid's values, then queue an experiment for each. If one is at fault, none is."""
+    with service.store.database.reading() as session:  # checking takes no write lock
+        points = expand(body, partial(resolve_spec, session))
+    if dry_run:
+        return Response(show_dry_run(list(body.grid), points).model_dump_json(), media_type="application/json")
+    sweep_id = new_id()
+    with service.store.database.writing() as session:
+        if earlier := idempotency.earlier(session, body, sweep_id):
+            sweep_id = earlier
+        else:
+            add_sweep(session, sweep_id, body.name, list(body.grid), points)
+        sweep = show_sweep(session, sweep_id)
+    service.wake()  # once is enough: while jobs are ready, the workers wake each other every second
+    response.headers["Location"] = f"{router.prefix}/{sweep_id}"
+    return sweep
+
+
+@router.get("")
+def list_sweeps(service: TheService, limit: Limit = DEFAULT_LIMIT, cursor: NumberCursor = None) -> Page[SweepSummary]:
+    """All sweeps, newest first, without their lists of experiments."""
+    query = select(SweepRow).order_by(SweepRow.number.desc())
+    if cursor is not None:
+        query = query.where(SweepRow.number < cursor)
+    with service.store.database.reading() as session:
+        rows, following = cut_page(session.scalars(query.limit(limit + 1)).all(), limit, lambda row: row.number)
+        return Page(items=show_summaries(session, rows), next=following)
+
+
+@router.get("/{id}", responses=problem_responses(404))
+def get_sweep(id: Id, service: TheService) -> Sweep:
+    """A sweep's status, and that of each of its experiments."""
+    with service.store.database.reading() as session:
+        return show_sweep(session, id)
+
+
+@router.post("/{id}/cancel", responses=problem_responses(404, 409))
+def cancel_sweep(id: Id, service: TheService) -> Sweep:
+    """Stop every experiment, and any privatizations asked for later. What was measured so far stays readable."""
+    with service.store.database.writing() as session:
+        row = find_sweep(session, id)
+        later = [privatization.id for privatization in privatizations(session, id, later=True)]
+        owned = jobs.lock_owned(session, *session.scalars(experiment_ids(id)), *later)
+        status = show_summaries(session, [row])[0].status
+        if status != "cancelled" and jobs.overall_status(owned) not in jobs.ACTIVE:
+            raise Refusal(409, "already_finished", f"The sweep has {status}, so there is nothing to stop.")
+        jobs.cancel(owned)
+        return show_sweep(session, id)
+
+
+@router.post("/{id}/retry", status_code=202, responses=problem_responses(404, 409))
+def retry_sweep(id: Id, idempotency: Idempotency, service: TheService) -> Sweep:
+    """Queue again what failed or was cancelled, even while the rest still runs. What succeeded keeps its results."""
+    with service.store.database.writing() as session:
+        owned = jobs.lock_owned(session, *session.scalars(experiment_ids(find_sweep(session, id).id)))
+        if not idempotency.earlier(session, None, id):
+            if not any(job.status in ("failed", "cancelled") for job in owned):
+                detail = "None of this sweep's experiments has failed or been cancelled, so there is nothing to retry."
+                raise Refusal(409, "not_retryable", detail)
+            jobs.retry(owned)
+        sweep = show_sweep(session, id)
+    service.wake()
+    return sweep

@@ -1,0 +1,122 @@
+"""Sweeps as the API shows them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy.orm import Session
+
+from steadyfit.results import Record
+from steadyfit.spec.experiment import Spec
+from steadyfit.spec.sweep import Point
+from steadyfit_app.problems import Refusal
+from steadyfit_app.work import Failure, Work, could_be_id, standing
+from steadyfit_store.sweeps import Tally, get_sweep, points_with_jobs, tallies
+from steadyfit_store.tables import Status, SweepRow
+
+
+class SweepSummary(Work):
+    """Experiments that were queued together. It has `succeeded` once they all have."""
+
+    name: str | None
+    """The label that it was given."""
+    columns: list[str]
+    """What varies between its experiments: the grid's keys, in order."""
+    count: int
+    """How many experiments it has."""
+    counts: dict[Status, int]
+    """How many of them have each status."""
+
+
+class SweepExperiment(Record):
+    """One experiment of a sweep. /v1/experiments/{id} has the rest."""
+
+    id: str
+    """The experiment's name in its routes."""
+    values: dict[str, Any]
+    """Its value for each of the sweep's `columns`."""
+    status: Status
+    """The experiment's status."""
+    error: Failure | None
+    """Set when `status` is `failed` or `cancelled`."""
+
+
+class Sweep(SweepSummary):
+    """A sweep with its experiments. It has `succeeded` once they all have."""
+
+    experiments: list[SweepExperiment]
+    """In the order that they were queued: the first key varies slowest."""
+
+
+class PlannedExperiment(Record):
+    """An experiment that a sweep would queue."""
+
+    values: dict[str, Any]
+    """Its value for each key of the grid."""
+    spec: Spec
+    """The spec with every default filled in."""
+
+
+class DryRun(Record):
+    """What a valid sweep would queue. Nothing has been stored."""
+
+    count: int
+    """How many experiments."""
+    experiments: list[PlannedExperiment]
+    """In the order that they would be queued."""
+
+
+def find_sweep(session: Session, sweep_id: str) -> SweepRow:
+    row = get_sweep(session, sweep_id) if could_be_id(sweep_id) else None
+    if row is None:
+        raise Refusal(404, "not_found", f"There is no sweep {sweep_id!r}. GET /v1/sweeps lists them.")
+    return row
+
+
+def show_sweep(session: Session, sweep_id: str) -> Sweep:
+    row = find_sweep(session, sweep_id)
+    [summary] = show_summaries(session, [row])
+    return Sweep(**dict(summary), experiments=show_members(session, row))
+
+
+def show_members(session: Session, sweep: SweepRow) -> list[SweepExperiment]:
+    members = []
+    for point, jobs in points_with_jobs(session, sweep.id).items():
+        values, state = dict(zip(sweep.columns, point.values, strict=True)), standing(jobs)
+        members.append(
+            SweepExperiment(id=point.experiment_id, values=values, status=state["status"], error=state["error"])
+        )
+    return members
+
+
+def show_summaries(session: Session, rows: Sequence[SweepRow]) -> list[SweepSummary]:
+    by_id = tallies(session, [row.id for row in rows])
+    return [_summary(row, by_id[row.id]) for row in rows]
+
+
+def show_dry_run(columns: Sequence[str], points: Sequence[Point]) -> DryRun:
+    planned = [PlannedExperiment(values=dict(zip(columns, values, strict=True)), spec=spec) for values, spec in points]
+    return DryRun(count=len(planned), experiments=planned)
+
+
+def _summary(row: SweepRow, tally: Tally) -> SweepSummary:
+    return SweepSummary(
+        id=row.id,
+        name=row.name,
+        columns=row.columns,
+        count=sum(tally.counts.values()),
+        counts=tally.counts,
+        status=tally.status,
+        error=_failure(tally),
+        created_at=row.created_at,
+        started_at=tally.started_at,
+        finished_at=tally.finished_at,
+    )
+
+
+def _failure(tally: Tally) -> Failure | None:
+    share = f"{tally.counts[tally.status]} of its {sum(tally.counts.values())} experiments"
+    if tally.status == "failed":
+        return Failure(code="experiments_failed", detail=f"{share} failed. Each one's `error` gives cause and remedy.")
+    if tally.status == "cancelled":
+        return Failure(code="cancelled", detail=f"A request cancelled {share}. Retry to run them again.")
+    return None

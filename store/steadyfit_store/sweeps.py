@@ -1,0 +1,130 @@
+"""Sweeps: lists of experiments that are queued, stopped and read together. No read takes a query for each."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import get_args
+
+from pydantic import JsonValue
+from sqlalchemy import ColumnElement, Select, SQLColumnExpression, case, func, select
+from sqlalchemy.orm import Session, contains_eager
+
+from steadyfit.results import CurvePoint
+from steadyfit.spec.experiment import Spec
+from steadyfit_store.experiments import add_experiment
+from steadyfit_store.jobs import ACTIVE
+from steadyfit_store.tables import CurvePointRow, JobRow, PrivatizationRow, Status, SweepPointRow, SweepRow, new_id
+
+_STATUSES: tuple[Status, ...] = get_args(Status)
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Where a sweep's experiments stand, taken together."""
+
+    status: Status
+    started_at: datetime | None
+    finished_at: datetime | None
+    counts: dict[Status, int]
+
+
+def add_sweep(
+    session: Session,
+    sweep_id: str,
+    name: str | None,
+    columns: Sequence[str],
+    points: Sequence[tuple[Sequence[JsonValue], Spec]],
+) -> None:
+    """Queue an experiment for each of one or more points: a value for each of `columns`, and a resolved spec."""
+    session.add(SweepRow(id=sweep_id, name=name, columns=list(columns)))
+    rows = []
+    for position, (values, spec) in enumerate(points):
+        row = SweepPointRow(sweep_id=sweep_id, position=position, experiment_id=new_id(), values=list(values))
+        add_experiment(session, row.experiment_id, spec)
+        rows.append(row)
+    session.flush()
+    session.add_all(rows)
+
+
+def get_sweep(session: Session, sweep_id: str) -> SweepRow | None:
+    return session.scalar(select(SweepRow).filter_by(id=sweep_id))
+
+
+def experiment_ids(sweep_id: str) -> Select[str]:
+    return select(SweepPointRow.experiment_id).filter_by(sweep_id=sweep_id)
+
+
+def points_with_jobs(session: Session, sweep_id: str) -> dict[SweepPointRow, list[JobRow]]:
+    """The sweep's points in order, each with its experiment's jobs."""
+    query = (
+        select(SweepPointRow, JobRow)
+        .filter_by(sweep_id=sweep_id)
+        .join(JobRow, JobRow.owner_id == SweepPointRow.experiment_id)
+        .order_by(SweepPointRow.position, JobRow.id)
+    )
+    jobs = defaultdict(list)
+    for point, job in session.execute(query):
+        jobs[point].append(job)
+    return jobs
+
+
+def curves(session: Session, sweep_id: str) -> dict[str, list[CurvePoint]]:
+    """The curve so far of each experiment that has one."""
+    measures = [getattr(CurvePointRow, name) for name in CurvePoint.model_fields]
+    query = select(CurvePointRow.experiment_id, *measures).order_by(CurvePointRow.epoch)
+    points = defaultdict(list)
+    for row in session.execute(query.where(CurvePointRow.experiment_id.in_(experiment_ids(sweep_id)))).mappings():
+        points[row["experiment_id"]].append(CurvePoint.model_validate(row))
+    return points
+
+
+def privatizations(session: Session, sweep_id: str, *, later: bool) -> Sequence[PrivatizationRow]:
+    """Those that were asked for later, which own their jobs; or else those of the experiments' specs."""
+    owner = PrivatizationRow.id if later else PrivatizationRow.experiment_id
+    query = (
+        select(PrivatizationRow)
+        .join(PrivatizationRow.job)
+        .options(contains_eager(PrivatizationRow.job))
+        .where(PrivatizationRow.experiment_id.in_(experiment_ids(sweep_id)), JobRow.owner_id == owner)
+    )
+    return session.scalars(query.order_by(PrivatizationRow.number)).all()
+
+
+def tallies(session: Session, sweep_ids: Sequence[str]) -> dict[str, Tally]:
+    """Counted in the database, since a page of sweeps can have a million jobs."""
+    each = (
+        select(
+            SweepPointRow.sweep_id,
+            _overall_status(JobRow.status).label("status"),
+            func.min(JobRow.started_at).label("started_at"),
+            func.max(JobRow.finished_at).label("finished_at"),
+        )
+        .join(JobRow, JobRow.owner_id == SweepPointRow.experiment_id)
+        .where(SweepPointRow.sweep_id.in_(sweep_ids))
+        .group_by(SweepPointRow.sweep_id, SweepPointRow.position)
+        .subquery()
+        .c
+    )
+    query = select(
+        each.sweep_id,
+        _overall_status(each.status),
+        func.min(each.started_at),
+        func.max(each.finished_at),
+        *(func.count().filter(each.status == status) for status in _STATUSES),
+    )
+    return {
+        sweep_id: Tally(status, start, None if status in ACTIVE else end, dict(zip(_STATUSES, counts, strict=True)))
+        for sweep_id, status, start, end, *counts in session.execute(query.group_by(each.sweep_id))
+    }
+
+
+def _overall_status(status: SQLColumnExpression[Status]) -> ColumnElement[Status]:
+    """`jobs.overall_status` as an aggregate."""
+    return case(
+        (func.count().filter(status != "queued") == 0, "queued"),
+        (func.count().filter(status.in_(ACTIVE)) > 0, "running"),
+        (func.count().filter(status == "failed") > 0, "failed"),
+        (func.count().filter(status == "cancelled") > 0, "cancelled"),
+        else_="succeeded",
+    )
