@@ -77,6 +77,7 @@ def test_keys_can_build_one_section_together_in_any_order(kinds):
         ({"privacy[0].budget": [1]}, {}, ("privacy[0].budget",), "`privacy.0.budget`"),
         ({"training.wieght_decay": [1, 2]}, {}, ("training.wieght_decay",), "Did you mean 'weight_decay'?"),
         ({"traning.epochs": [1, 2]}, {}, ("traning.epochs",), "Did you mean 'training'?"),
+        ({"training": [{}], "training.clping.kind": ["batch"]}, {}, ("training.clping.kind",), "'clipping'?"),
         ({"training.epochs": [1, 0], "seed": [1, 2]}, {}, ("training.epochs", 1), "greater than or equal to 1"),
         ({"training.epochs": [1, True]}, {}, ("training.epochs", 1), "whole number"),
         ({"training.momentum": [0, 0.5, 0.0]}, {}, ("training.momentum", 2), "repeats value 0"),

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from steadyfit.errors import FieldError
-from steadyfit.spec.grid import Grid, UnusableKey, dotted, follow, path_of
+from steadyfit.spec.grid import Grid, Path, UnusableKey, dotted, follow, path_of
 
 # One point of a grid: for each key in order, the position of its value.
 Choice = tuple[int, ...]
@@ -20,28 +20,30 @@ def gather(base: dict[str, Any], grid: Grid, checked: Mapping[Choice, Sequence[F
     failing: dict[FieldError, set[Choice]] = defaultdict(set)
     for choice, errors in checked.items():
         for error in errors:
-            failing[_locate(error, base, dict(zip(grid, choice, strict=True)))].add(choice)
+            failing[_locate(error, base, grid, choice)].add(choice)
     for error, choices in failing.items():
         peers = {choice for choice in checked if _has_the_value_at_fault(choice, error, grid)}
         yield FieldError(error.loc, error.msg + _circumstances(grid, choices, peers))
 
 
-def _locate(error: FieldError, base: dict[str, Any], positions: Mapping[str, int]) -> FieldError:
+def _locate(error: FieldError, base: dict[str, Any], grid: Grid, choice: Choice) -> FieldError:
     loc = error.loc
-    paths = {key: path_of(key) for key in sorted(positions, key=len, reverse=True)}
-    for key, path in paths.items():
-        if loc == path and (isinstance(error, UnusableKey) or error.msg.startswith("Unknown field")):
+    paths = {key: path_of(key) for key in sorted(grid, key=len, reverse=True)}
+    source: Path = ("base",)
+    written, depth = base, 0
+    if key := next((key for key, path in paths.items() if loc[: len(path)] == path), None):
+        if loc == paths[key] and (isinstance(error, UnusableKey) or error.msg.startswith("Unknown field")):
             return FieldError(("grid", key), error.msg)
-        if loc[: len(path)] == path:
-            return FieldError(("grid", key, positions[key], *loc[len(path) :]), error.msg)
-    # What is left for a key to answer for is a section that it made on the way to its field.
+        position = choice[list(grid).index(key)]
+        source, written, depth = ("grid", key, position), grid[key][position], len(paths[key])
+    # A section that nobody wrote was made by a key on the way to its field, so that key answers for it.
     section = loc[:-1] if loc[-1:] == ("kind",) else loc
-    reached, rest = follow(base, section)
+    reached, rest = follow(written, section[depth:])
     for key, path in paths.items():
-        if (rest or reached is None) and path[: len(section)] == section:
+        if (rest or reached is None) and len(section) > depth and path[: len(section)] == section:
             needs_kind = f"Say which kind this field belongs to: set `{dotted(loc)}` in `base`, or vary it too."
             return FieldError(("grid", key), f"`{dotted(loc)}`: {error.msg}" if section == loc else needs_kind)
-    return FieldError(("base", *loc), error.msg)
+    return FieldError((*source, *loc[depth:]), error.msg)
 
 
 def _has_the_value_at_fault(choice: Choice, error: FieldError, grid: Grid) -> bool:
