@@ -21,7 +21,7 @@ def builtin(name):
 
 
 def resolved(spec):
-    return resolve(spec, builtin(spec.data.dataset))
+    return resolve(spec, builtin)
 
 
 def specs(grid, **base):
