@@ -1,4 +1,4 @@
-"""What an experiment measured: curves, eigenvalues and the replicas themselves."""
+"""What an experiment measured: curves, eigenvalues, its input's stability and the replicas themselves."""
 
 from typing import Annotated
 
@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query, Response
 from fastapi.responses import FileResponse
 from sqlalchemy import select
 
-from steadyfit.results import CurvePoint, Record
+from steadyfit.results import CurvePoint, Record, Stability
 from steadyfit_app.context import TheService
 from steadyfit_app.csv_files import CSV_RESPONSES, Format, csv_file
 from steadyfit_app.experiments.views import find_experiment, stored_replicas
@@ -57,6 +57,17 @@ def get_eigenvalues(
     if epoch is None:
         raise Refusal(409, "not_measured", "Nothing has been measured yet. See the experiment's `status`.")
     raise Refusal(404, "not_found", f"Epoch {epoch} has not been measured. The curves list those that have.")
+
+
+@router.get("/input-stability", responses=problem_responses(409))
+def get_input_stability(id: Id, service: TheService) -> Stability:
+    """How far the transformed data itself varies between subsets. A subset's vector is its class means."""
+    with service.store.database.reading() as session:
+        measured = find_experiment(session, id).input_stability
+    if measured is None:
+        detail = "The input is measured once the data is prepared, before training. See the experiment's `status`."
+        raise Refusal(409, "not_measured", detail)
+    return Stability.model_validate(measured)
 
 
 @router.get(
