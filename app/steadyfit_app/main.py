@@ -9,6 +9,7 @@ from steadyfit_app.context import Service
 from steadyfit_app.datasets import routes as datasets
 from steadyfit_app.experiments import measurements
 from steadyfit_app.experiments import routes as experiments
+from steadyfit_app.presets import routes as presets
 from steadyfit_app.privatizations import routes as privatizations
 from steadyfit_app.problems import answer_errors_with_problems, problem_responses
 from steadyfit_app.sweeps import results as sweep_results
@@ -40,6 +41,6 @@ def create_app(service: Service) -> FastAPI:
     )
     app.state.service = service
     answer_errors_with_problems(app)
-    for module in (experiments, measurements, privatizations, sweeps, sweep_results, datasets, health):
+    for module in (experiments, measurements, privatizations, sweeps, sweep_results, presets, datasets, health):
         app.include_router(module.router)
     return app

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -47,11 +47,33 @@ def run(
                 print_curve(spec.name, error.curves)
             raise
     if as_json:
-        sys.stdout.write(result.model_dump_json(exclude={"spec", "warnings"}) + "\n")
+        sys.stdout.write(result.model_dump_json(include={"summary", "curves", "eigenvalues", "privatizations"}) + "\n")
     else:
         print_results(spec.name, result.curves, result.eigenvalues, result.privatizations)
     for warning in result.warnings:
         print(f"Warning: {warning}", file=sys.stderr)
+
+
+@app.command()
+def reproduce(
+    name: Annotated[
+        str | None, typer.Argument(help="A preset, such as weight-decay, or a section, such as 4.3. Left out, all.")
+    ] = None,
+    scale: Annotated[
+        Literal["paper", "small", "tiny"],
+        typer.Option(
+            help="`small` suits a laptop, networks at `paper` want a GPU, and `tiny` only shows that all runs."
+        ),
+    ] = "small",
+    dataset: Annotated[str | None, typer.Option(help="A data set to use in place of CIFAR-10, as in a spec.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the specs, figures and curves as JSON.")] = False,
+) -> None:
+    """Run the paper's experiments in this process, and print our figures beside the paper's."""
+    from steadyfit_cli import reproduction
+
+    with _explained():
+        if not reproduction.reproduce(name, scale, dataset, as_json):
+            raise typer.Exit(1)
 
 
 @app.command()

@@ -11,8 +11,9 @@ import safetensors.numpy
 import steadyfit
 from steadyfit.stability import measure_stability
 from tests.support.data import blobs, digits, npz
-from tests.support.deployment import assert_same_results, problem
+from tests.support.deployment import assert_has_fields, assert_same_results, problem
 from tests.support.reference import predict, train_linear
+from tests.support.runs import tiny
 
 
 def test_an_experiment_goes_from_queued_to_the_librarys_results(api, work):
@@ -122,10 +123,33 @@ def test_a_cancelled_experiment_never_runs_until_it_is_retried(api, work):
 
 
 def test_a_check_that_needs_the_model_fails_the_job_as_a_bad_spec(api, work):
-    path = api.submit(digits(data={"dataset": "digits", "transforms": [{"kind": "backbone", "model": "nothing"}]}))
+    paths = {
+        "data.transforms.0.model": api.submit(tiny("linear", {"transforms": [{"kind": "backbone", "model": "no"}]})),
+        "training.trainable.0": api.submit(tiny("resnet8", training={"trainable": ["layer3"]})),
+    }
     work()
-    assert api.get(path)["error"]["code"] == "invalid_spec"
-    assert "data.transforms.0.model" in api.get(path)["error"]["detail"]
+    for field, path in paths.items():
+        assert api.get(path)["error"]["code"] == "invalid_spec"
+        assert field in api.get(path)["error"]["detail"]
+
+
+def test_restarts_report_their_rounds_and_take_no_later_privatization(api, work):
+    noised, clear = (digits(training={"epochs": 4, "restarts": {"every": 2, "noise": n}}) for n in ({}, None))
+    paths = [api.submit(noised), api.submit(clear)]
+    assert api.get(f"{paths[0]}/privatizations")["items"][0]["budget"] == 2 / 128
+    assert problem(api.http.get(f"{paths[0]}/input-stability"), 409)["code"] == "not_measured"
+    work()
+    for path, expected in zip(paths, map(steadyfit.run, (noised, clear)), strict=True):
+        assert_same_results(api.results(path), expected)
+        assert api.get(path)["round_deviations"] == pytest.approx(expected.round_deviations)
+        assert_has_fields(api.get(f"{path}/input-stability"), expected.input_stability)
+        assert "restarts.noise" in problem(api.http.post(f"{path}/privatizations", json={}), 422)["detail"]
+
+
+def test_private_batch_norm_statistics_keep_a_later_privatization_from_being_queued(api):
+    path = api.submit(tiny({"kind": "resnet8", "norm": "batch"}, {"public_size": 0}))
+    refused = api.http.post(f"{path}/privatizations", json={"protects": "replica"})
+    assert "needs public rows" in problem(refused, 422)["detail"]
 
 
 def test_the_event_stream_of_a_finished_experiment_is_its_one_state(api, work):

@@ -44,6 +44,12 @@ def test_run_prints_tables_with_the_guarantee_and_the_name_as_text(spec_file):
         assert text in printed
 
 
+def test_run_prints_each_rounds_deviation_and_their_sum(spec_file):
+    spec = digits(training={"epochs": 4, "restarts": {"every": 2}})
+    first, second = steadyfit.run(spec).round_deviations
+    assert f"{first:.4g}, {second:.4g}; their sum is {first + second:.4g}" in command("run", spec_file(spec)).stdout
+
+
 def test_results_survive_a_terminal_that_lacks_the_names_characters(spec_file):
     arguments = ["run", str(spec_file(digits(name="λ")))]
     assert "Privatized accuracy" in CliRunner(charset="ascii").invoke(app, arguments, catch_exceptions=False).stdout

@@ -10,11 +10,13 @@ from functools import cache
 
 import psutil
 import pytest
+import safetensors.numpy
 
 import steadyfit
-from tests.deployment.conftest import SHORT_LEASE
+from tests.deployment.conftest import SHORT_LEASE, Running
 from tests.support.data import digits
-from tests.support.deployment import assert_same_results, has_ended, job_processes, problem
+from tests.support.deployment import Deployment, assert_same_results, has_ended, job_processes, problem
+from tests.support.runs import tiny
 from tests.support.servers import eventually
 
 pytestmark = pytest.mark.servers
@@ -59,6 +61,45 @@ def test_the_service_gives_the_librarys_results(service):
         assert not any("libtorch" in region.path for region in process.memory_maps())
         listening = [c.laddr.ip for c in process.net_connections() if c.status == psutil.CONN_LISTEN]
         assert set(listening) <= {"127.0.0.1"}
+
+
+@pytest.mark.real_data
+def test_a_celery_worker_trains_a_network_on_real_images(tmp_path, postgres, redis, real_data, monkeypatch):
+    data_dir = real_data("cifar-10-batches-py").parent
+    monkeypatch.setenv("STEADYFIT_DATA_DIR", str(data_dir))
+    spec = tiny(
+        {"kind": "resnet8", "norm": "batch"},
+        {"dataset": "cifar10", "public_size": 96, "pool_size": 128, "test_size": 50, "augment": ["crop", "flip"]},
+        {"batch_size": 32, "pruning": {"amount": 0.3}, "clipping": {"kind": "batch", "max_norm": 0.5}},
+        pretrain={"epochs": 2, "batch_size": 32},
+        privacy=[{"protects": "replica", "budget": 0.5, "draws": 2}],
+    )
+    with closing(Deployment(tmp_path, database_url=postgres.new_database(), broker_url=redis.url)) as deployment:
+        api = Running(deployment, lab=True).api
+        path = api.submit(spec)
+        assert_same_results(api.results(path), steadyfit.run(spec))
+        replicas = safetensors.numpy.load(api.http.get(f"{path}/replicas").content)
+    assert replicas["parameters"].shape == (2, 75_290)
+    assert (replicas["parameters"] == 0).mean() == pytest.approx(0.3, abs=0.01)
+
+
+def test_retry_goes_on_from_the_checkpoint_and_success_leaves_no_file_of_it(embedded):
+    api, artifacts = embedded.api, embedded.deployment.home / "artifacts"
+    path = api.submit(ENDLESS)
+    first = eventually(lambda: next(artifacts.glob("*/*epoch-*"), None))
+    eventually(lambda: not first.exists())  # so a later one has taken its place
+    api.post(f"{path}/cancel", status=200)
+    before = api.get(f"{path}/curves")["items"]
+    with closing(sqlite3.connect(embedded.deployment.home / "steadyfit.db", timeout=60)) as database, database:
+        database.execute("UPDATE curve_points SET accuracy = -1 WHERE epoch = 1")  # gone if it starts over
+    api.post(f"{path}/retry")
+    eventually(lambda: api.epoch(path) > before[-1]["epoch"])
+    api.post(f"{path}/cancel", status=200)
+    after = api.get(f"{path}/curves")["items"]
+    assert after[: len(before)] == [before[0], before[1] | {"accuracy": -1}, *before[2:]]
+
+    finished = api.finished(api.submit(LONG))
+    assert [file.name.rpartition("-")[2] for file in (artifacts / finished["id"]).iterdir()] == ["replicas.safetensors"]
 
 
 def test_cancel_ends_the_process_and_the_stream_and_frees_the_worker(service):

@@ -75,7 +75,9 @@ def assert_same_results(actual, expected):
 
 
 def assert_has_fields(item, record):
-    fields = {name: pytest.approx(value, rel=1e-5) if isinstance(value, float) else value for name, value in record}
+    fields = {
+        name: pytest.approx(value, rel=1e-5) if isinstance(value, float | list) else value for name, value in record
+    }
     assert {name: item[name] for name in fields} == fields
 
 

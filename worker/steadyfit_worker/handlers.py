@@ -51,6 +51,8 @@ def _train(attempt: Attempt) -> None:
             # An earlier attempt may have come further than where this one started.
             stale = CurvePointRow.experiment_id == experiment_id, CurvePointRow.epoch >= point.epoch
             session.execute(delete(CurvePointRow).where(*stale))
+            if point.epoch == 0:  # its checkpoint was not used, and has now lost its curve
+                attempt.experiment(session).checkpoint_artifact = None
             session.add(CurvePointRow(experiment_id=experiment_id, eigenvalues=eigenvalues, **point.model_dump()))
 
         attempt.transact(replace, Progress(stage="training", done=point.epoch, total=spec.training.epochs))

@@ -25,6 +25,18 @@ SPEC_EXAMPLES = {
             "training": {"clipping": {"kind": "group", "max_norm": 1.0, "group_size": 10}},
         },
     ),
+    "network": Example(
+        summary="Digits: a small network, pretrained on public rows, then pruned and clipped",
+        value={
+            "name": "a steadied network",
+            "data": {"dataset": "digits", "public_size": 200, "pool_size": 400},
+            "model": {"kind": "cnn"},
+            "pretrain": {"epochs": 10, "batch_size": 32, "learning_rate": 0.02},
+            "replicas": {"count": 4},
+            "training": {"epochs": 5, "pruning": {"amount": 0.3}, "clipping": {"kind": "batch", "max_norm": 0.5}},
+            "privacy": [{"protects": "replica", "budget": 1.5, "draws": 8}],
+        },
+    ),
     "cifar10": Example(
         summary="CIFAR-10 through ResNet-18: downloads both once, takes minutes",
         value={

@@ -45,6 +45,10 @@ class LeastSquaresEngine:
             moments.addmm_(x.T, x, alpha=1 / rows)
             products.addmm_(targets.T, x, alpha=1 / rows)
         moments.diagonal().add_(self._ridge)
+        if self._ridge:
+            factor, failed = torch.linalg.cholesky_ex(moments)
+            if not failed:
+                return torch.cholesky_solve(products.T, factor).T
         # Scaled to a unit diagonal, so that a feature in small units is not taken for rounding.
         scale = torch.where(moments.diagonal() > 0, moments.diagonal().rsqrt(), 1.0)
         values, vectors = torch.linalg.eigh(moments * scale * scale[:, None])

@@ -1,0 +1,65 @@
+"""The paper's experiments: read them, and queue them as a sweep."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Body, Path, Query, Response
+
+from steadyfit.presets.catalog import PRESETS
+from steadyfit_app.bodies import JsonRoute
+from steadyfit_app.context import TheService
+from steadyfit_app.idempotency import Idempotency
+from steadyfit_app.pages import Page
+from steadyfit_app.presets.views import (
+    Preset,
+    PresetCase,
+    PresetChoices,
+    PresetSummary,
+    cases_of,
+    find_preset,
+    summary_of,
+)
+from steadyfit_app.problems import problem_responses
+from steadyfit_app.sweeps.views import Sweep, show_sweep
+from steadyfit_store.sweeps import add_sweep
+from steadyfit_store.tables import new_id
+
+router = APIRouter(prefix="/v1/presets", tags=["presets"], route_class=JsonRoute)
+
+Name = Annotated[str, Path(description="The preset's name.", examples=["group-clipping"])]
+
+
+@router.get("")
+def list_presets() -> Page[PresetSummary]:
+    """All presets, in the paper's order, on one page."""
+    return Page(items=[summary_of(preset) for preset in PRESETS])
+
+
+@router.get("/{name}", responses=problem_responses(404))
+def get_preset(name: Name, choices: Annotated[PresetChoices, Query()], service: TheService) -> Preset:
+    """A preset's specs, each beside the paper's figures."""
+    preset = find_preset(name)
+    with service.store.database.reading() as session:
+        cases = [PresetCase(label=c.label, spec=c.spec, paper=c.paper) for c in cases_of(session, preset, choices)]
+    return Preset(**dict(summary_of(preset)), cases=cases)
+
+
+@router.post("/{name}/sweeps", status_code=202, responses=problem_responses(404))
+def submit_preset(
+    name: Name,
+    choices: Annotated[PresetChoices, Body(examples=[{"scale": "tiny", "dataset": "digits"}])],
+    idempotency: Idempotency,
+    service: TheService,
+    response: Response,
+) -> Sweep:
+    """Queue all of a preset's experiments as one sweep, whose only varied column is `case`."""
+    preset, sweep_id = find_preset(name), new_id()
+    with service.store.database.writing() as session:
+        if earlier := idempotency.earlier(session, choices, sweep_id):
+            sweep_id = earlier
+        else:
+            points = [([case.label], case.spec) for case in cases_of(session, preset, choices)]
+            add_sweep(session, sweep_id, f"{preset.name} ({choices.scale})", ["case"], points)
+        sweep = show_sweep(session, sweep_id)
+    service.wake()
+    response.headers["Location"] = f"/v1/sweeps/{sweep_id}"
+    return sweep

@@ -1,0 +1,131 @@
+"""`steadyfit reproduce`: run presets in this process, and show our figures beside the paper's."""
+
+import json
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from rich.console import Console
+from rich.text import Text
+
+import steadyfit
+from steadyfit.data.local import LocalDatasets
+from steadyfit.folders import Folders
+from steadyfit.presets.catalog import ReadyCase, needs_images, ready_cases, select_presets
+from steadyfit.presets.figures import figures
+from steadyfit.presets.preset import Measure, Preset
+from steadyfit.presets.setting import ScaleName
+from steadyfit.spec.transforms import Backbone
+from steadyfit_cli.display import new_table, progress_bar
+
+# Each measure's heading, the factor that it is shown at, and its format.
+_COLUMNS: dict[Measure, tuple[str, int, str]] = {
+    "accuracy": ("accuracy %", 100, ".1f"),
+    "accuracy_gain": ("gain", 100, "+.1f"),
+    "deviation": ("deviation", 1, ".3g"),
+    "percent_deviation": ("% of norm", 1, ".3g"),
+    "total_deviation": ("rounds' sum", 1, ".3g"),
+    "sqrt_eigenvalue_sum": ("sqrt eig. sum", 1, ".3g"),
+    "noise_cost": ("noise cost", 100, ".1f"),
+}
+_EIGEN_NOISE = "This noise hides only which replica is released. It does not protect a record."
+
+_Outcome = steadyfit.Result | steadyfit.SteadyfitError
+
+
+@dataclass(frozen=True)
+class _Finished:
+    case: ReadyCase
+    outcome: _Outcome
+
+
+def reproduce(name: str | None, scale: ScaleName, dataset: str | None, as_json: bool) -> bool:
+    """Whether every case succeeded. All are checked before any runs, and one that fails does not stop the others."""
+    presets, lookup = select_presets(name), LocalDatasets(Folders(), lambda _: None).info
+    planned = {preset: ready_cases(preset, scale, dataset, lookup) for preset in presets}
+    if not any(planned.values()):
+        raise needs_images(presets[0], dataset)
+    outcomes: dict[steadyfit.Spec, _Outcome] = {}
+    reports = []
+    for preset, cases in planned.items():
+        if not cases:
+            print(f"Left out: {needs_images(preset, dataset).errors[0].msg}", file=sys.stderr)
+            continue
+        finished = [_Finished(case, _run_once(case, outcomes)) for case in cases]
+        reports.append(_as_data(preset, scale, finished))
+        if not as_json:
+            _print(preset, scale, finished)
+    if as_json:
+        print(json.dumps(reports))
+    return all(isinstance(outcome, steadyfit.Result) for outcome in outcomes.values())
+
+
+def _run_once(case: ReadyCase, outcomes: dict[steadyfit.Spec, _Outcome]) -> _Outcome:
+    """Presets share their baselines."""
+    spec = case.spec.model_copy(update={"name": None})
+    if spec not in outcomes:
+        try:
+            with progress_bar(title=case.spec.name) as on_progress:
+                outcomes[spec] = steadyfit.run(spec, on_progress=on_progress)
+        except (steadyfit.DivergedError, steadyfit.ReplicaError) as error:
+            outcomes[spec] = error
+    return outcomes[spec]
+
+
+def _as_data(preset: Preset, scale: ScaleName, finished: Sequence[_Finished]) -> dict[str, Any]:
+    cases: list[dict[str, Any]] = []
+    for each in finished:
+        case: dict[str, Any] = {
+            "label": each.case.label,
+            "spec": each.case.spec.model_dump(mode="json"),
+            "paper": each.case.paper,
+        }
+        if isinstance(each.outcome, steadyfit.Result):
+            result = each.outcome.model_dump(mode="json", exclude={"spec"})
+            cases.append(case | {"ours": figures(each.outcome), "result": result, "error": None})
+        else:
+            error = {"code": each.outcome.code, "detail": str(each.outcome)}
+            cases.append(case | {"ours": None, "result": None, "error": error})
+    return {"name": preset.name, "section": preset.section, "scale": scale, "claim": preset.claim, "cases": cases}
+
+
+def _print(preset: Preset, scale: ScaleName, finished: Sequence[_Finished]) -> None:
+    # Wide enough that no cell is ever folded: the terminal wraps what it must.
+    console = Console(highlight=False, markup=False, emoji=False, width=1000)
+    console.print(f"\n{preset.section} {preset.name}, at the {scale} scale", style="bold")
+    console.print(f"The paper: {preset.claim}")
+    inputs = ", ".join(dict.fromkeys(_inputs(each.case.spec) for each in finished))
+    console.print(f"Ours: {inputs}; size is replicas x rows x epochs. The paper's figures are in brackets.")
+    table = new_table(["", "size", *(_COLUMNS[measure][0] for measure in preset.measures)])
+    notes, is_noised = [], False
+    for each in finished:
+        case, outcome = each.case, each.outcome
+        ours = figures(outcome) if isinstance(outcome, steadyfit.Result) else {}
+        table.add_row(Text(case.label), _size(case.spec), *(_cell(m, ours, case.paper) for m in preset.measures))
+        if isinstance(outcome, steadyfit.Result):
+            notes += [f"{case.label}: {warning}" for warning in outcome.warnings]
+            if outcome.privatizations:
+                is_noised = True
+                kept = ", ".join(f"{p.accuracy:.1%} at {p.budget:g} nats" for p in outcome.privatizations)
+                notes.append(f"{case.label}: of {outcome.privatizations[0].clean_accuracy:.1%}, noise leaves {kept}.")
+        else:
+            notes.append(f"{case.label}: FAILED. {outcome}")
+    console.print(table)
+    for note in [*notes, *[_EIGEN_NOISE] * is_noised]:
+        console.print(note)
+
+
+def _inputs(spec: steadyfit.Spec) -> str:
+    backbones = [transform.model for transform in spec.data.transforms if isinstance(transform, Backbone)]
+    return " through ".join([spec.data.dataset, *backbones])
+
+
+def _size(spec: steadyfit.Spec) -> str:
+    return f"{spec.replicas.count}x{getattr(spec.replicas.sampling, 'size', 0)}x{spec.training.epochs}"
+
+
+def _cell(measure: Measure, ours: dict[Measure, float], paper: dict[Measure, float]) -> str:
+    _, factor, style = _COLUMNS[measure]
+    cell = format(ours[measure] * factor, style) if measure in ours else "-"
+    return f"{cell} ({paper[measure] * factor:{style}})" if measure in paper else cell

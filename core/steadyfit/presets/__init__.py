@@ -1,0 +1,1 @@
+"""The experiments of DuPlessie and Gao's paper, by name. No torch here."""

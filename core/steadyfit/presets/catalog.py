@@ -1,0 +1,137 @@
+"""Every preset, and its cases as specs that are ready to run."""
+
+from dataclasses import dataclass
+
+from steadyfit.errors import FieldError, SpecError
+from steadyfit.presets import linear, networks
+from steadyfit.presets.preset import Measure, Preset
+from steadyfit.presets.setting import ScaleName, Setting
+from steadyfit.spec.data_checks import Lookup
+from steadyfit.spec.experiment import Spec
+from steadyfit.spec.files import parse_spec
+from steadyfit.spec.resolve import resolve
+from steadyfit.spelling import did_you_mean
+
+_USUAL: tuple[Measure, ...] = ("accuracy", "deviation", "percent_deviation")
+_FROM_A_START: tuple[Measure, ...] = ("accuracy", "accuracy_gain", "deviation", "percent_deviation")
+
+PRESETS = (
+    Preset(
+        "tree-nets",
+        "3.3",
+        "A tree of small networks should keep ResNet20's accuracy with less deviation. No figures are given.",
+        _FROM_A_START,
+        networks.tree_nets,
+    ),
+    Preset(
+        "baselines",
+        "4.1",
+        "Mini-batches gain about twice the accuracy of a full batch, at over twice the deviation.",
+        (*_FROM_A_START, "sqrt_eigenvalue_sum"),
+        networks.baselines,
+    ),
+    Preset(
+        "layer-freezing",
+        "4.2.1",
+        "Training only the head is very stable, but gains only 1 or 2 points.",
+        (*_FROM_A_START, "noise_cost"),
+        networks.layer_freezing,
+    ),
+    Preset(
+        "pruning-clipping",
+        "4.2.2",
+        "Pruning lowers deviation a little, and is better before training than after. Clipping lowers it far more.",
+        _FROM_A_START,
+        networks.pruning_clipping,
+    ),
+    Preset(
+        "point-removal",
+        "4.3.1",
+        "One missing row matters less the more rows there are, and more at a higher learning rate.",
+        _USUAL,
+        linear.point_removal,
+    ),
+    Preset(
+        "removal-series",
+        "4.3.1",
+        "Deviation grows about linearly with the rows removed. Removing half moves a model more than a random subset.",
+        _USUAL,
+        linear.removal_series,
+    ),
+    Preset(
+        "batch-clipping",
+        "4.3.2",
+        "Clipping cuts deviation almost 100-fold at 1,000 rows and hardly at all beyond, for 2 points of accuracy.",
+        _USUAL,
+        linear.batch_clipping,
+    ),
+    Preset(
+        "transforms",
+        "4.3.3",
+        "ImageNet features score 16.7 points above CIFAR-100 features, with a higher percent deviation.",
+        _USUAL,
+        linear.transforms,
+    ),
+    Preset(
+        "weight-decay",
+        "4.3.4",
+        "A decay of 0.001 changes little, 0.01 lowers deviation at no cost, and 0.1 far more, for about 5 points.",
+        _USUAL,
+        linear.weight_decay,
+    ),
+    Preset(
+        "group-clipping",
+        "4.3.5",
+        "Groups of 400 change little. Groups of 10 nearly halve the deviation, for 3 points of accuracy.",
+        _USUAL,
+        linear.group_clipping,
+    ),
+    Preset(
+        "dynamic-baseline",
+        "4.3.6",
+        "Restarts on new subsets give a far higher total deviation than plain training, and good accuracy.",
+        ("accuracy", "deviation", "total_deviation", "noise_cost"),
+        linear.dynamic_baseline,
+    ),
+    Preset(
+        "combinations",
+        "4.4",
+        "With pruning, clipping and weight decay together, noise costs a few points; a plain ResNet20 loses 32.",
+        (*_USUAL, "noise_cost"),
+        networks.combinations,
+    ),
+)
+
+
+@dataclass(frozen=True)
+class ReadyCase:
+    label: str
+    spec: Spec
+    paper: dict[Measure, float]
+
+
+def select_presets(name: str | None) -> list[Preset]:
+    """All; or the one of this name; or those in this section of the paper and below it. Raises `SpecError`."""
+    chosen = [p for p in PRESETS if name in (None, p.name) or f"{p.section}.".startswith(f"{name}.")]
+    if not chosen:
+        names = [preset.name for preset in PRESETS]
+        hint = did_you_mean(str(name), names)
+        reason = f"There is no preset {name!r}.{hint} Give a section, such as 4.3.1, or one of: {', '.join(names)}."
+        raise SpecError([FieldError((), reason)])
+    return chosen
+
+
+def ready_cases(preset: Preset, scale: ScaleName, dataset: str | None, lookup: Lookup) -> list[ReadyCase]:
+    """On a data set of features, cases that need images are left out, which may be all. Raises `SpecError`."""
+    return [
+        ReadyCase(
+            case.label, resolve(parse_spec(case.spec | {"name": f"{preset.name}: {case.label}"}), lookup), case.paper
+        )
+        for case in preset.cases(Setting(scale, dataset, lookup))
+    ]
+
+
+def needs_images(preset: Preset, dataset: str | None) -> SpecError:
+    """The refusal of a preset that has no case for this data set."""
+    reason = f"{preset.name} trains networks on images, and {dataset} holds features. Name a data set of images."
+    return SpecError([FieldError(("dataset",), reason)])

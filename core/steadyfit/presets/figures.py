@@ -1,0 +1,23 @@
+"""A result in the paper's terms."""
+
+import math
+
+from steadyfit.presets.preset import Measure
+from steadyfit.results import Result
+
+
+def figures(result: Result) -> dict[Measure, float]:
+    summary = result.summary
+    ours: dict[Measure, float] = {
+        "accuracy": summary.accuracy,
+        "deviation": summary.deviation,
+        "percent_deviation": summary.percent_deviation,
+        "total_deviation": summary.total_deviation,
+        # The paper's covariance is not divided by the number of replicas.
+        "sqrt_eigenvalue_sum": summary.sqrt_eigenvalue_sum * math.sqrt(result.spec.replicas.count),
+    }
+    if result.spec.pretrain:
+        ours["accuracy_gain"] = summary.accuracy - result.curves[0].accuracy
+    if result.privatizations:
+        ours["noise_cost"] = result.privatizations[0].clean_accuracy - result.privatizations[0].accuracy
+    return ours

@@ -1,0 +1,46 @@
+"""What a preset is made of."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from steadyfit.presets.setting import Setting
+
+Measure = Literal[
+    "accuracy",
+    "accuracy_gain",
+    "deviation",
+    "percent_deviation",
+    "total_deviation",
+    "sqrt_eigenvalue_sum",
+    "noise_cost",
+]
+
+
+@dataclass(frozen=True)
+class Case:
+    """One experiment. Its label and the paper's figures are those of the paper's scale, whatever scale it runs at."""
+
+    label: str
+    spec: dict[str, Any]
+    paper: dict[Measure, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Preset:
+    name: str
+    section: str
+    claim: str
+    """What the paper finds."""
+    measures: tuple[Measure, ...]
+    """Those that bear on the claim."""
+    cases: Callable[[Setting], Iterator[Case]]
+
+
+def paper_budgets(replicas: int) -> list[float]:
+    """The paper names none. At the first, the noise is about as large as the replicas' own spread."""
+    return [(replicas - 1) / 2, 1 / 4, 1 / 128]
+
+
+def eigen_noise(replicas: int, draws: int) -> list[dict[str, Any]]:
+    return [{"protects": "replica", "shape": "eigen", "budget": b, "draws": draws} for b in paper_budgets(replicas)]
