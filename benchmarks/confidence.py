@@ -9,7 +9,7 @@ from steadyfit.arrays import Floats
 from steadyfit.data.local import LocalDatasets
 from steadyfit.data.prepare import Prepared
 from steadyfit.folders import Folders
-from steadyfit.privacy.noise import calibrate
+from steadyfit.privacy.calibration import calibrate
 from steadyfit.spec.files import parse_spec
 from steadyfit.spec.privacy import Privacy
 from steadyfit.spec.resolve import resolve

@@ -28,9 +28,11 @@ class JsonRoute(APIRoute):
         handle = super().get_route_handler()
 
         async def handle_strictly(request: Request) -> Response:
-            if self.body_field and not _JSON_TYPE.fullmatch(request.headers.get("content-type", "")):
+            request = _StrictRequest(request.scope, request.receive)
+            is_json = _JSON_TYPE.fullmatch(request.headers.get("content-type", ""))
+            if self.body_field and not is_json and (self.body_field.field_info.is_required() or await request.body()):
                 detail = "Send the body as JSON, with the header `Content-Type: application/json`."
                 raise Refusal(422, "invalid_content_type", detail)
-            return await handle(_StrictRequest(request.scope, request.receive))
+            return await handle(request)
 
         return handle_strictly

@@ -5,13 +5,19 @@ from fastapi_offline import FastAPIOffline
 
 import steadyfit
 from steadyfit_app import health
+from steadyfit_app.audits import routes as audits
+from steadyfit_app.baselines import routes as baselines
 from steadyfit_app.context import Service
 from steadyfit_app.datasets import routes as datasets
 from steadyfit_app.experiments import measurements
 from steadyfit_app.experiments import routes as experiments
 from steadyfit_app.presets import routes as presets
+from steadyfit_app.privatizations import curves as privacy_curves
 from steadyfit_app.privatizations import routes as privatizations
 from steadyfit_app.problems import answer_errors_with_problems, problem_responses
+from steadyfit_app.releases import ledger
+from steadyfit_app.releases import routes as releases
+from steadyfit_app.sweeps import ranking
 from steadyfit_app.sweeps import results as sweep_results
 from steadyfit_app.sweeps import routes as sweeps
 
@@ -25,7 +31,7 @@ how much accuracy is left once that drift is hidden by PAC-privacy noise.
 
 To compare recipes, send a grid of them to **POST /v1/sweeps** and read its **table**.
 
-Everything served here depends on the private data and carries no noise, so keep it inside the lab.
+Only a **release** may leave the lab. All else that is served here depends on the private data and carries no noise.
 """
 
 
@@ -41,6 +47,7 @@ def create_app(service: Service) -> FastAPI:
     )
     app.state.service = service
     answer_errors_with_problems(app)
-    for module in (experiments, measurements, privatizations, sweeps, sweep_results, presets, datasets, health):
+    privacy = (privatizations, privacy_curves, audits, releases, ledger, baselines)
+    for module in (experiments, measurements, *privacy, sweeps, sweep_results, ranking, presets, datasets, health):
         app.include_router(module.router)
     return app

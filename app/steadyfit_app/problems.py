@@ -14,6 +14,7 @@ from steadyfit.results import Record
 from steadyfit.spelling import printable
 from steadyfit_store.artifacts import MissingArtifactError
 from steadyfit_store.database import OUTAGE
+from steadyfit_store.ledger import LedgerError
 
 log = logging.getLogger(__name__)
 
@@ -67,7 +68,7 @@ def problem_responses(*statuses: int) -> dict[int | str, dict[str, Any]]:
 
 
 def answer_errors_with_problems(app: FastAPI) -> None:
-    known = (HTTPException, RequestValidationError, SpecError, DataError, MissingArtifactError, *OUTAGE)
+    known = (HTTPException, RequestValidationError, SpecError, DataError, MissingArtifactError, LedgerError, *OUTAGE)
     for kind in (*known, Exception):
         app.add_exception_handler(kind, _answer)
     describe = app.openapi
@@ -110,6 +111,8 @@ def _as_refusal(request: Request, error: Exception) -> Refusal:
             return _invalid_request(request, error)
         case DataError():
             return Refusal(422, error.code, str(error), [FieldError(("file",), str(error))])
+        case LedgerError():
+            return Refusal(409, error.code, str(error))
         case MissingArtifactError():
             return Refusal(404, error.code, str(error))
         case _ if isinstance(error, OUTAGE):

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, Union
 
 from fastapi import Path
+from pydantic import Field, create_model
 
 from steadyfit.results import Record
 from steadyfit_store.jobs import ACTIVE, overall_status
@@ -54,3 +55,12 @@ def standing(jobs: Sequence[JobRow]) -> dict[str, Any]:
         "started_at": min((job.started_at for job in jobs if job.started_at), default=None),
         "finished_at": None if status in ACTIVE else max(ends),
     }
+
+
+def until_done(result: type[Record]) -> type[Record]:
+    """A base for a resource that has the fields of `result`, each null until its job succeeds."""
+    fields: dict[str, Any] = {
+        name: (Union[field.annotation, None], Field(default=None, description=field.description))  # noqa: UP007
+        for name, field in result.model_fields.items()
+    }
+    return create_model(result.__name__, __base__=Record, **fields)

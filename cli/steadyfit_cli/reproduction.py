@@ -105,8 +105,8 @@ def _print(preset: Preset, scale: ScaleName, finished: Sequence[_Finished]) -> N
         table.add_row(Text(case.label), _size(case.spec), *(_cell(m, ours, case.paper) for m in preset.measures))
         if isinstance(outcome, steadyfit.Result):
             notes += [f"{case.label}: {warning}" for warning in outcome.warnings]
-            if outcome.privatizations:
-                is_noised = True
+            is_noised |= bool(outcome.privatizations)
+            if "noise_cost" in ours:
                 kept = ", ".join(f"{p.accuracy:.1%} at {p.budget:g} nats" for p in outcome.privatizations)
                 notes.append(f"{case.label}: of {outcome.privatizations[0].clean_accuracy:.1%}, noise leaves {kept}.")
         else:

@@ -10,6 +10,7 @@ from steadyfit.errors import DivergedError
 from steadyfit.folders import Folders
 from steadyfit.input_stability import measure_input_stability
 from steadyfit.privacy.privatize import privatize
+from steadyfit.privacy.trained import Trained
 from steadyfit.results import CurvePoint, OnProgress, Progress, Result, round_deviations
 from steadyfit.spec.experiment import Spec, reported_privacy
 from steadyfit.spec.files import load_spec, parse_spec
@@ -45,9 +46,9 @@ def run(spec: Spec | Mapping[str, Any] | str | os.PathLike[str], *, on_progress:
         error.curves = curves
         raise
 
-    privatizations, entries = [], reported_privacy(spec)
+    privatizations, entries, trained = [], reported_privacy(spec), Trained(spec, data, replicas)
     for done, entry in enumerate(entries, start=1):
-        privatizations.append(privatize(spec, data, replicas, entry))
+        privatizations.append(privatize(trained, entry))
         report(Progress(stage="privatizing", done=done, total=len(entries)))
     return Result(
         spec=spec,

@@ -5,7 +5,7 @@ from typing import assert_never
 
 import numpy as np
 
-from steadyfit.arrays import Indices, Mask
+from steadyfit.arrays import Floats, Indices, Mask
 from steadyfit.spec.replicas import Halves, Identical, Random, Removal, Replicas
 from steadyfit.streams import shuffled, stream
 
@@ -62,3 +62,14 @@ def draw_subsets(replicas: Replicas, pool_size: int, seed: int, round: int = 0) 
             return Subsets(base[None], np.ones((count, len(base)), dtype=bool))
         case _:
             assert_never(replicas.sampling)
+
+
+def fresh_subsets(replicas: Replicas, draws: Floats) -> Subsets:
+    """Independent subsets that are each distributed like a replica's, from uniform `draws` [subsets, pool size]."""
+    match replicas.sampling:
+        case Halves():
+            return Subsets(np.arange(draws.shape[1])[None], draws < 0.5, slots_per_row=2)
+        case Random(size=size):
+            return Subsets(np.sort(np.argsort(draws)[:, :size]), np.ones((len(draws), size), dtype=bool))
+        case _:
+            raise ValueError(f"{replicas.sampling.kind} sampling is for measurement only")

@@ -27,6 +27,7 @@ def upgrade() -> None:
         sa.Column("id", sa.Integer, nullable=False),
         sa.Column("kind", sa.Text, nullable=False),
         sa.Column("owner_id", sa.Text, nullable=False),
+        sa.Column("experiment_id", sa.Text),
         sa.Column("queue", sa.Text, nullable=False),
         sa.Column("priority", sa.Integer, nullable=False),
         sa.Column("status", sa.Text, nullable=False),
@@ -43,6 +44,7 @@ def upgrade() -> None:
         sa.Column("finished_at", TIME),
         sa.PrimaryKeyConstraint("id", name="pk_jobs"),
         sa.Index("ix_jobs_owner_id", "owner_id"),
+        sa.Index("ix_jobs_experiment_id", "experiment_id"),
         sa.Index("ix_jobs_status_queue", "status", "queue"),
     )
     op.create_table(
@@ -107,7 +109,7 @@ def upgrade() -> None:
         created_at(),
         sa.PrimaryKeyConstraint("number", name="pk_privatizations"),
         sa.UniqueConstraint("id", name="uq_privatizations_id"),
-        sa.UniqueConstraint("job_id", name="uq_privatizations_job_id"),
+        sa.Index("ix_privatizations_job_id", "job_id"),
         belongs_to("privatizations", "experiment_id", "experiments.id"),
         sa.ForeignKeyConstraint(["job_id"], ["jobs.id"], name="fk_privatizations_job_id"),
         sa.Index("ix_privatizations_experiment_id", "experiment_id"),

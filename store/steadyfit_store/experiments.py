@@ -16,19 +16,19 @@ def add_experiment(session: Session, experiment_id: str, spec: Spec) -> None:
     """Queue a resolved spec. It owns its privatizations' jobs, so it succeeds only once they have."""
     experiment = ExperimentRow(id=experiment_id, name=spec.name, spec=spec.model_dump(mode="json"))
     session.add(experiment)
-    training = jobs.enqueue(session, "train", experiment_id)
+    training = jobs.enqueue(session, "train", experiment_id, experiment_id=experiment_id)
     for entry in reported_privacy(spec):
-        job = jobs.enqueue(session, "privatize", experiment_id, needs=[training])
-        _add_privatization(session, new_id(), experiment, entry, job)
+        job = jobs.enqueue(session, "privatize", experiment_id, [training], experiment_id)
+        add_privatization(session, new_id(), experiment, entry, job)
 
 
 def add_later_privatization(session: Session, privatization_id: str, experiment: ExperimentRow, entry: Privacy) -> None:
     """Queue a privatization of stored replicas. It owns its job, so the experiment's status stays."""
-    job = jobs.enqueue(session, "privatize", privatization_id)
-    _add_privatization(session, privatization_id, experiment, entry, job)
+    job = jobs.enqueue(session, "privatize", privatization_id, experiment_id=experiment.id)
+    add_privatization(session, privatization_id, experiment, entry, job)
 
 
-def _add_privatization(
+def add_privatization(
     session: Session, privatization_id: str, experiment: ExperimentRow, entry: Privacy, job: JobRow
 ) -> None:
     session.add(PrivatizationRow(id=privatization_id, experiment=experiment, job=job, entry=entry.model_dump()))

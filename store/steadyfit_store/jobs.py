@@ -13,8 +13,8 @@ from steadyfit_store.tables import DependencyRow, JobKind, JobRow, Status
 
 ACTIVE: tuple[Status, ...] = ("queued", "running")
 MAX_CRASHES = 3
-# Privatizing takes seconds and completes an experiment, so it goes before the training that waits.
-_PRIORITY: dict[JobKind, int] = {"train": 0, "privatize": 10}
+# Privatizing takes seconds and completes an experiment, so it goes first; a release trains only one model.
+_PRIORITY: dict[JobKind, int] = {"train": 0, "audit": 0, "dp_baseline": 0, "release": 5, "privatize": 10}
 _QUEUED_AGAIN: dict[str, Any] = {
     "status": "queued",
     "lease_ends": None,
@@ -32,14 +32,17 @@ class Claim:
     attempt: int
     kind: JobKind
     owner_id: str
+    experiment_id: str | None
 
 
 class ClaimLost(Exception):
     """The job was cancelled, taken over or already ended. Whoever held the claim must stop."""
 
 
-def enqueue(session: Session, kind: JobKind, owner_id: str, needs: Sequence[JobRow] = ()) -> JobRow:
-    job = JobRow(kind=kind, owner_id=owner_id, priority=_PRIORITY[kind])
+def enqueue(
+    session: Session, kind: JobKind, owner_id: str, needs: Sequence[JobRow] = (), experiment_id: str | None = None
+) -> JobRow:
+    job = JobRow(kind=kind, owner_id=owner_id, experiment_id=experiment_id, priority=_PRIORITY[kind])
     session.add(job)
     session.flush()
     session.add_all(DependencyRow(job_id=job.id, needs_id=needed.id) for needed in needs)
@@ -63,7 +66,7 @@ def claim_next(session: Session, queue: str, lease_seconds: float) -> Claim | No
             lease_ends=DatabaseSeconds() + lease_seconds,
             started_at=utc_now(),
         )
-        .returning(JobRow.id, JobRow.attempt, JobRow.kind, JobRow.owner_id)
+        .returning(JobRow.id, JobRow.attempt, JobRow.kind, JobRow.owner_id, JobRow.experiment_id)
     ).first()
     return Claim(*claimed) if claimed else None
 
@@ -120,9 +123,13 @@ def expire_leases(session: Session, now: float) -> int:
 
 
 def lock_owned(session: Session, *owner_ids: str) -> Sequence[JobRow]:
-    """These resources' jobs, locked in order of id as everywhere, so that no two transactions deadlock."""
-    owned = select(JobRow).where(JobRow.owner_id.in_(owner_ids)).order_by(JobRow.id)
-    return session.scalars(owned.with_for_update().execution_options(populate_existing=True)).all()
+    """These resources' own jobs."""
+    return _lock(session, JobRow.owner_id.in_(owner_ids))
+
+
+def lock_working_on(session: Session, *experiment_ids: str) -> Sequence[JobRow]:
+    """These experiments' own jobs, and those of all that was asked of them later."""
+    return _lock(session, JobRow.experiment_id.in_(experiment_ids))
 
 
 def cancel(jobs: Sequence[JobRow]) -> None:
@@ -148,6 +155,12 @@ def overall_status(jobs: Sequence[JobRow]) -> Status:
     if "failed" in statuses:
         return "failed"
     return "cancelled" if "cancelled" in statuses else "succeeded"
+
+
+def _lock(session: Session, which: ColumnElement[bool]) -> Sequence[JobRow]:
+    """In order of id, as everywhere, so that no two transactions deadlock."""
+    query = select(JobRow).where(which).order_by(JobRow.id).with_for_update()
+    return session.scalars(query.execution_options(populate_existing=True)).all()
 
 
 def _is_ready(job: type[JobRow], queue: str) -> ColumnElement[bool]:

@@ -80,13 +80,13 @@ def curves(session: Session, sweep_id: str) -> dict[str, list[CurvePoint]]:
 
 
 def privatizations(session: Session, sweep_id: str, *, later: bool) -> Sequence[PrivatizationRow]:
-    """Those that were asked for later, which own their jobs; or else those of the experiments' specs."""
-    owner = PrivatizationRow.id if later else PrivatizationRow.experiment_id
+    """Those that were asked for later, or else those of the experiments' specs, whose jobs the experiments own."""
+    of_the_spec = JobRow.owner_id == PrivatizationRow.experiment_id
     query = (
         select(PrivatizationRow)
         .join(PrivatizationRow.job)
         .options(contains_eager(PrivatizationRow.job))
-        .where(PrivatizationRow.experiment_id.in_(experiment_ids(sweep_id)), JobRow.owner_id == owner)
+        .where(PrivatizationRow.experiment_id.in_(experiment_ids(sweep_id)), ~of_the_spec if later else of_the_spec)
     )
     return session.scalars(query.order_by(PrivatizationRow.number)).all()
 

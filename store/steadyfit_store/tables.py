@@ -9,10 +9,11 @@ from sqlalchemy.dialects.postgresql import JSONB
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
 from steadyfit.results import Stage
+from steadyfit.spec.privacy import Protects
 from steadyfit_store.clock import UtcDateTime, utc_now
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
-JobKind = Literal["train", "privatize"]
+JobKind = Literal["train", "privatize", "release", "audit", "dp_baseline"]
 DEFAULT_QUEUE = "steadyfit"
 
 _Json = JSON(none_as_null=True).with_variant(JSONB(none_as_null=True), "postgresql")
@@ -37,6 +38,7 @@ class Base(DeclarativeBase):
         Status: Text,
         JobKind: Text,
         Stage: Text,
+        Protects: Text,
         float: Double,
         datetime: UtcDateTime,
         dict[str, Any]: _Json,
@@ -53,8 +55,10 @@ class JobRow(Base):
 
     id: Mapped[int] = mapped_column(primary_key=True)
     kind: Mapped[JobKind]
-    # The resource whose status this job is part of. Its jobs are cancelled and retried together.
+    # The resource whose status this job is part of. Its jobs are retried together.
     owner_id: Mapped[str] = mapped_column(index=True)
+    # The experiment that it works on. Cancelling that cancels this.
+    experiment_id: Mapped[str | None] = mapped_column(index=True)
     queue: Mapped[str] = mapped_column(default=DEFAULT_QUEUE)
     priority: Mapped[int] = mapped_column(default=0)
     status: Mapped[Status] = mapped_column(default="queued")
@@ -142,13 +146,77 @@ class PrivatizationRow(Base):
     number: Mapped[int] = mapped_column(primary_key=True)
     id: Mapped[str] = mapped_column(unique=True)
     experiment_id: Mapped[str] = mapped_column(ForeignKey("experiments.id", ondelete="CASCADE"), index=True)
-    job_id: Mapped[int] = mapped_column(ForeignKey("jobs.id"), unique=True)
+    job_id: Mapped[int] = mapped_column(ForeignKey("jobs.id"), index=True)
     entry: Mapped[dict[str, Any]]
     result: Mapped[dict[str, Any] | None]
     created_at: Mapped[datetime] = mapped_column(default=utc_now)
 
     experiment: Mapped[ExperimentRow] = relationship()
     job: Mapped[JobRow] = relationship()
+
+
+class EvaluationRow(Base):
+    """An audit, a DP-SGD baseline or a privacy curve: its job's kind tells which."""
+
+    __tablename__ = "evaluations"
+
+    number: Mapped[int] = mapped_column(primary_key=True)
+    id: Mapped[str] = mapped_column(unique=True)
+    experiment_id: Mapped[str] = mapped_column(ForeignKey("experiments.id", ondelete="CASCADE"), index=True)
+    privatization_id: Mapped[str | None] = mapped_column(
+        ForeignKey("privatizations.id", ondelete="CASCADE"), index=True
+    )
+    job_id: Mapped[int] = mapped_column(ForeignKey("jobs.id"), unique=True)
+    request: Mapped[dict[str, Any]]
+    result: Mapped[dict[str, Any] | None]
+    created_at: Mapped[datetime] = mapped_column(default=utc_now)
+
+    job: Mapped[JobRow] = relationship()
+
+
+class LedgerRow(Base):
+    """For the data set with this content. `id` is what certificates call it."""
+
+    __tablename__ = "ledgers"
+
+    sha256: Mapped[str] = mapped_column(primary_key=True)
+    id: Mapped[str]
+    cap: Mapped[float | None]
+
+
+class ReleaseRow(Base):
+    """It must outlive its experiment, so it holds all that its certificate and its ledger need."""
+
+    __tablename__ = "releases"
+
+    number: Mapped[int] = mapped_column(primary_key=True)
+    id: Mapped[str] = mapped_column(unique=True)
+    sha256: Mapped[str] = mapped_column(ForeignKey("ledgers.sha256"), index=True)
+    experiment_id: Mapped[str]
+    privatization_id: Mapped[str] = mapped_column(index=True)
+    job_id: Mapped[int] = mapped_column(ForeignKey("jobs.id"), unique=True)
+    protects: Mapped[Protects]
+    budget: Mapped[float]
+    # Positions in the data set's fixed order.
+    pool_start: Mapped[int]
+    pool_stop: Mapped[int]
+    certificate: Mapped[dict[str, Any]]
+    artifact: Mapped[str | None]
+    model_sha256: Mapped[str | None]
+    accuracy: Mapped[float | None]
+    created_at: Mapped[datetime] = mapped_column(default=utc_now)
+
+    job: Mapped[JobRow] = relationship()
+
+
+class PublicUseRow(Base):
+    """The release treats the first `rows` of this data set's fixed order as public."""
+
+    __tablename__ = "public_uses"
+
+    release_id: Mapped[str] = mapped_column(ForeignKey("releases.id"), primary_key=True)
+    sha256: Mapped[str] = mapped_column(ForeignKey("ledgers.sha256"), primary_key=True)
+    rows: Mapped[int]
 
 
 class SweepRow(Base):

@@ -5,6 +5,10 @@ from fastapi.testclient import TestClient
 
 from steadyfit_app.context import Service
 from steadyfit_app.main import create_app
+from steadyfit_store import jobs
+from steadyfit_store.tables import DEFAULT_QUEUE
+from steadyfit_worker.attempt import Attempt
+from steadyfit_worker.handlers import handle
 from steadyfit_worker.supervisor import Supervisor
 from tests.support.deployment import Api
 
@@ -18,3 +22,31 @@ def api(store):
 @pytest.fixture
 def work(store):
     return Supervisor(store).drain
+
+
+def claim(store):
+    with store.database.writing() as session:
+        return jobs.claim_next(session, DEFAULT_QUEUE, 60)
+
+
+@pytest.fixture
+def work_here(store):
+    """Runs the jobs in this process, which is quicker where no job process is the subject."""
+
+    def drain():
+        while claimed := claim(store):
+            handle(Attempt(store, claimed))
+
+    return drain
+
+
+@pytest.fixture
+def privatized(api, work_here):
+    """Gives the paths of a spec's privatizations."""
+
+    def run(spec):
+        path = api.submit(spec)
+        work_here()
+        return [f"/v1/privatizations/{item['id']}" for item in api.get(f"{path}/privatizations")["items"]]
+
+    return run

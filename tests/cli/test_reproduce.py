@@ -43,6 +43,13 @@ def test_our_figures_are_the_specs_own_and_stand_beside_the_papers(table):
     assert "It does not protect a record" in printed
 
 
+def test_with_noise_each_round_the_accuracy_shown_is_the_noised_one(table):
+    [report] = json.loads(command("reproduce", "4.3.6", "--scale", "tiny", "--dataset", table, "--json").stdout)
+    case = report["cases"][-1]
+    assert case["ours"]["accuracy"] == case["result"]["privatizations"][0]["accuracy"]
+    assert "noise_cost" not in case["ours"]
+
+
 def test_on_features_the_networks_are_left_out_or_refused(table):
     done = command("reproduce", "4", "--scale", "tiny", "--dataset", table, "--json")
     assert (done.exit_code, len(json.loads(done.stdout))) == (0, 9)

@@ -16,7 +16,7 @@ from steadyfit.data.splits import fixed_order
 from steadyfit.folders import Folders
 from steadyfit.models.convnets import build_convnet
 from steadyfit.models.network import seeded
-from steadyfit.privacy.privatize import privatize
+from steadyfit.privacy.trained import Trained
 from steadyfit.spec.data import Data
 from steadyfit.spec.resolve import resolve
 from steadyfit.subsets import Subsets
@@ -107,7 +107,7 @@ def test_replicas_are_not_scored_on_another_backbones_features(prepare, computed
     replicas = train(spec, data, ignore)
     monkeypatch.setattr(timm, "create_model", untrained(1))
     with pytest.raises(steadyfit.DataError, match="weights here differ"):
-        privatize(spec, prepare(pool_size=20, test_size=9), replicas, spec.privacy[0])
+        Trained(spec, prepare(pool_size=20, test_size=9), replicas)
 
 
 def test_a_model_of_fixed_size_is_built_for_the_size_asked(prepare, computed):

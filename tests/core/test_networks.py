@@ -8,11 +8,11 @@ from torch.nn.functional import cross_entropy
 import steadyfit
 from steadyfit.data.catalog import BUILTIN
 from steadyfit.models import network as networks
-from steadyfit.models.build import build_network
+from steadyfit.models.build import first_network
 from steadyfit.models.vectorized import Vectorized
 from steadyfit.spec.files import parse_spec
 from steadyfit.spec.resolve import resolve
-from steadyfit.training import module
+from steadyfit.training import row_gradients
 from tests.core.test_engine import LargestTensor
 from tests.support.data import npz
 from tests.support.runs import Plain, Run, tiny
@@ -32,7 +32,7 @@ def kind(section):
 
 def for_cifar(**model):
     spec = resolve(parse_spec({"data": {"dataset": "cifar10"}, "model": model, "privacy": []}), BUILTIN.get)
-    return build_network(spec, BUILTIN["cifar10"]).module
+    return first_network(spec, BUILTIN["cifar10"]).module
 
 
 @pytest.mark.parametrize(
@@ -75,6 +75,22 @@ def test_every_model_matches_sgd_and_is_measured_as_a_plain_one(model):
     assert run.curve[-1].train_loss == pytest.approx(np.mean(losses), rel=1e-4)
 
 
+def test_a_model_that_caches_its_weights_is_scored_by_the_weights_that_it_is_given():
+    run = Run(
+        tiny(
+            {"kind": "timm", "name": "tiny_vit_5m_224", "image_size": 32},
+            {"pool_size": 2, "test_size": 1},
+            {"epochs": 1},
+        )
+    )
+    model, x, y = run.trained.learner.model, torch.rand(1, 1, 8, 8, generator=torch.Generator()), torch.tensor([0])
+    vectors = [model.vector(), model.vector()]
+    for name, part in model.named(vectors[1]).items():
+        part += torch.linspace(-9, 9, part.shape[-1]).to(part) * name.endswith("attention_biases")
+    first, second = (model.margins(vector, {}, x.to(model.device), y.to(model.device)) for vector in vectors)
+    assert abs(first - second) > 1e-3
+
+
 def test_vgg19_trains():
     run = Run(tiny("vgg19", {"pool_size": 4, "test_size": 1}, {"epochs": 1, "learning_rate": 1e-4}))
     assert run.curve[1].train_loss < run.curve[0].train_loss
@@ -84,7 +100,7 @@ def test_vgg19_trains():
 @pytest.mark.parametrize("clipping", CLIPPINGS, ids=kind)
 @pytest.mark.parametrize("model", ["linear", "cnn"])
 def test_clipping_takes_a_records_copies_as_one_and_matches_sgd(model, clipping, copies, monkeypatch):
-    monkeypatch.setattr(module, "SAMPLE_GRADIENT_ENTRIES", 400_000)
+    monkeypatch.setattr(row_gradients, "ENTRIES_AT_ONCE", 400_000)
     data = {"augment": ["crop"], "augment_copies": copies, "pool_size": 20}
     run = Run(tiny(model, data, {"clipping": clipping, "batch_size": 6}))
     run.assert_matches(run.plain_replicas())

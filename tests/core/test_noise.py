@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from steadyfit import Spec
+from steadyfit.privacy.calibration import calibrate
 from steadyfit.privacy.guarantees import guarantee, membership_bound
-from steadyfit.privacy.noise import calibrate
 from steadyfit.spec.privacy import Privacy
 from steadyfit.spec.replicas import Replicas
 from steadyfit.stability import measure_stability
@@ -31,7 +31,7 @@ def replicas(seed, count, size):
 
 def covariance(noise, size):
     """B, from what the sampler does and not from what it says."""
-    root = noise.color(np.eye(size))
+    root = noise.draw(size, lambda shape: np.eye(*shape))
     return root.T @ root
 
 
@@ -95,7 +95,7 @@ def test_the_true_leak_of_estimated_noise_is_within_its_target_about_95_times_in
 def test_identical_replicas_get_no_noise_and_no_nan(entry, value):
     noise = calibrate(np.full((18, 5), value), entry, 100)
     assert noise.norm == 0
-    assert (noise.color(np.ones((2, 5))) == 0).all()
+    assert (noise.draw(2, np.ones) == 0).all()
 
 
 def test_estimated_noise_covers_a_coordinate_that_never_moved_while_it_was_fitted():
@@ -108,7 +108,7 @@ def test_estimated_noise_covers_a_coordinate_that_never_moved_while_it_was_fitte
 
 def test_eigen_draws_do_not_depend_on_the_order_of_the_replicas():
     theta, white = replicas(0, 6, 10), np.random.default_rng(1).normal(size=(3, 10))
-    draws = [calibrate(rows, Privacy(protects="replica"), 1).color(white) for rows in (theta, theta[::-1])]
+    draws = [calibrate(rows, Privacy(protects="replica"), 1).draw(3, lambda _: white) for rows in (theta, theta[::-1])]
     np.testing.assert_allclose(*draws)
 
 

@@ -110,7 +110,7 @@ def test_a_frozen_body_sees_each_image_once(model, monkeypatch):
     passes, compute = [], FeatureExtractor._compute
     monkeypatch.setattr(FeatureExtractor, "_compute", lambda self, x: passes.append(len(x)) or compute(self, x))
     run = Run(tiny(model, training={"trainable": "head", "epochs": 5}))
-    private = privatize(run.spec, run.data, run.replicas, Privacy(**NOISE))
+    private = privatize(run.trained, Privacy(**NOISE))
     assert sum(passes) == 2 * 128  # a block of training rows, and one of test rows
     plain = run.plain_replicas(layers=["head"])
     run.assert_matches(plain)
@@ -161,6 +161,19 @@ def test_pruning_before_matches_torch_and_keeps_exact_zeros(model, sampling, cli
     assert not run.theta[:, pruned].any()
 
 
+def test_pruning_nothing_is_a_control_with_the_same_start():
+    none, some = (Run(tiny("linear", training={"pruning": {"amount": amount}})).replicas for amount in (0, 0.3))
+    np.testing.assert_array_equal(none.initial * some.mask, some.initial)
+
+
+def test_pruning_leaves_a_head_to_learn_with_or_is_refused():
+    mixer = {"kind": "timm", "name": "mixer_s32_224", "image_size": 32}  # its own head starts at zero
+    spec, data = prepared(tiny(mixer, training={"pruning": {"amount": 0.3}, "trainable": "head"}))
+    assert Learner.start(spec, data).mask[:-10].view(10, -1).any(dim=1).all()
+    with pytest.raises(steadyfit.SpecError, match=r"pruning\.amount: This would remove all of head\.weight"):
+        steadyfit.run(tiny(training={"pruning": {"amount": 0.999}}))
+
+
 def test_pruning_before_follows_the_pretraining():
     run = Run(tiny("linear", training={"pruning": {"amount": 0.5}}, pretrain=PRETRAIN))
     unpruned = Run(tiny("linear", pretrain=PRETRAIN)).replicas
@@ -181,7 +194,7 @@ def test_pruning_after_gives_each_replica_its_own_mask_and_noise_everywhere(mode
     assert run.curve[-1].deviation == pytest.approx(np.linalg.norm(run.theta[0] - run.theta[1]) / 2)
 
     scored.clear()
-    privatize(run.spec, run.data, run.replicas, Privacy(**NOISE, draws=1))
+    privatize(run.trained, Privacy(**NOISE, draws=1))
     assert scored[0].all()
 
 
@@ -190,7 +203,7 @@ def test_pruning_after_gives_each_replica_its_own_mask_and_noise_everywhere(mode
 def test_pruned_weights_get_no_noise(model, shape, scored):
     run = Run(tiny(model, training={"pruning": {"amount": 0.5}}))
     scored.clear()
-    private = privatize(run.spec, run.data, run.replicas, Privacy(protects="replica", shape=shape, budget=1, draws=2))
+    private = privatize(run.trained, Privacy(protects="replica", shape=shape, budget=1, draws=2))
     noise, mask = np.stack(scored[:2]) - run.theta, run.replicas.mask
     assert not noise[:, ~mask].any()
     assert (noise[:, mask] != 0).mean() > 0.4
@@ -262,7 +275,7 @@ def test_privatized_accuracy_uses_statistics_of_the_public_rows_alone(scored):
     training = {"epochs": 3, "batch_size": 30, "learning_rate": 0.05}
     run = Run(tiny(BATCH_NORM | {"norm_batch": 30}, {"public_size": 60, "pool_size": 200, "test_size": 200}, training))
     scored.clear()
-    private = privatize(run.spec, run.data, run.replicas, Privacy(**NOISE | {"budget": 2000}, draws=2))
+    private = privatize(run.trained, Privacy(**NOISE | {"budget": 2000}, draws=2))
     accuracies = []
     for vector in scored:
         plain = Plain(run)

@@ -1,5 +1,7 @@
 """An experiment run in this process, with its insides in view, and a plain PyTorch model to hold against it."""
 
+from functools import cached_property
+
 import numpy as np
 import torch
 from torch.nn.functional import cross_entropy
@@ -9,7 +11,8 @@ from steadyfit.data.augment import augment, augment_draws
 from steadyfit.data.local import LocalDatasets
 from steadyfit.data.prepare import Prepared
 from steadyfit.folders import Folders
-from steadyfit.models.build import build_network
+from steadyfit.models.build import first_network
+from steadyfit.privacy.trained import Trained
 from steadyfit.spec.files import parse_spec
 from steadyfit.spec.resolve import resolve
 from steadyfit.subsets import draw_subsets
@@ -50,6 +53,10 @@ class Run:
         self.theta = self.replicas.parameters
         self.subsets = draw_subsets(self.spec.replicas, len(self.data.pool), self.spec.seed)
 
+    @cached_property
+    def trained(self):
+        return Trained(self.spec, self.data, self.replicas)
+
     def plain_replicas(self, **options):
         return [Plain(self, **options).train(self.subsets, replica) for replica in range(len(self.theta))]
 
@@ -69,7 +76,7 @@ class Plain:
 
     def __init__(self, run, start=None, layers=("",), live_norm=None):
         self.spec, self.data = run.spec, run.data
-        network = build_network(run.spec, run.data.info)
+        network = first_network(run.spec, run.data.info)
         if start is not None:
             network.load(start)
         self.module, self.intake = network.module.double(), network.intake or (lambda x: x)

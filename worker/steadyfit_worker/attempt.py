@@ -50,8 +50,8 @@ class Attempt:
         return through_outage(fenced)
 
     def experiment(self, session: Session) -> ExperimentRow:
-        """The experiment that owns this job."""
-        return session.scalars(select(ExperimentRow).filter_by(id=self.claim.owner_id)).one()
+        """The experiment that this job works on."""
+        return session.scalars(select(ExperimentRow).filter_by(id=self.claim.experiment_id)).one()
 
     def finish(self, publish: Callable[[Session], None]) -> None:
         """Publish the job's result and mark it as succeeded, in one transaction."""
@@ -74,6 +74,14 @@ class Attempt:
 
     def put_artifact(self, name: str, content: bytes) -> str:
         """Write a file under a key that no other attempt can have, and return the key."""
-        key = f"{self.claim.owner_id}/job-{self.claim.job_id}-attempt-{self.claim.attempt}-{name}"
+        key = self._key(self.claim.attempt, name)
         self.store.artifacts.put(key, content)
         return key
+
+    def discard_earlier(self, name: str) -> None:
+        """Remove what earlier attempts wrote under this name. For files that are published only by `finish`."""
+        for attempt in range(1, self.claim.attempt):
+            self.store.artifacts.discard(self._key(attempt, name))
+
+    def _key(self, attempt: int, name: str) -> str:
+        return f"{self.claim.owner_id}/job-{self.claim.job_id}-attempt-{attempt}-{name}"

@@ -1,101 +1,97 @@
 """What each kind of job does. Only job processes import this module, and torch with it."""
 
-from typing import assert_never
+import hashlib
+from typing import Any, assert_never
 
-from sqlalchemy import delete, select
-from sqlalchemy.orm import Session, joinedload
+from sqlalchemy import select
+from sqlalchemy.orm import Session
 
-from steadyfit.data.builtin import load_builtin
-from steadyfit.data.catalog import BUILTIN
-from steadyfit.data.dataset import Dataset
-from steadyfit.data.prepare import Prepared
-from steadyfit.devices import describe_environment
-from steadyfit.input_stability import measure_input_stability
+from steadyfit.audits.report import AuditSettings
+from steadyfit.dp.report import DpSettings
 from steadyfit.privacy.privatize import privatize
-from steadyfit.replicas import TrainedReplicas
-from steadyfit.results import CurvePoint, Progress, round_deviations
-from steadyfit.spec.experiment import Spec
+from steadyfit.releases.certificate import Certificate
+from steadyfit.releases.release import make_release
 from steadyfit.spec.privacy import Privacy
-from steadyfit.training.diagnosis import warnings_about
-from steadyfit.training.train import train
-from steadyfit_store.datasets import load_upload
-from steadyfit_store.experiments import curve
-from steadyfit_store.tables import CurvePointRow, PrivatizationRow
-from steadyfit_worker.attempt import Attempt, through_outage
-from steadyfit_worker.checkpoints import Checkpoints
+from steadyfit_store.tables import EvaluationRow, PrivatizationRow, ReleaseRow
+from steadyfit_worker.attempt import Attempt
+from steadyfit_worker.inputs import open_trained
+from steadyfit_worker.training import train_experiment
 
 
 def handle(attempt: Attempt) -> None:
     match attempt.claim.kind:
         case "train":
-            _train(attempt)
+            train_experiment(attempt)
         case "privatize":
             _privatize(attempt)
+        case "release":
+            _release(attempt)
+        case "audit":
+            _audit(attempt)
+        case "dp_baseline":
+            _dp_baseline(attempt)
         case _:
             assert_never(attempt.claim.kind)
 
 
-def _train(attempt: Attempt) -> None:
-    experiment_id = attempt.claim.owner_id
-
-    def begin(session: Session) -> Spec:
-        row = attempt.experiment(session)
-        row.environment = environment
-        return Spec.model_validate(row.spec)
-
-    def store_input_stability(session: Session) -> None:
-        attempt.experiment(session).input_stability = input_stability
-
-    def store_point(point: CurvePoint, eigenvalues: list[float]) -> None:
-        def replace(session: Session) -> None:
-            # An earlier attempt may have come further than where this one started.
-            stale = CurvePointRow.experiment_id == experiment_id, CurvePointRow.epoch >= point.epoch
-            session.execute(delete(CurvePointRow).where(*stale))
-            if point.epoch == 0:  # its checkpoint was not used, and has now lost its curve
-                attempt.experiment(session).checkpoint_artifact = None
-            session.add(CurvePointRow(experiment_id=experiment_id, eigenvalues=eigenvalues, **point.model_dump()))
-
-        attempt.transact(replace, Progress(stage="training", done=point.epoch, total=spec.training.epochs))
-
-    def publish(session: Session) -> None:
-        row, points = attempt.experiment(session), curve(session, experiment_id)
-        row.replicas_artifact, row.checkpoint_artifact = key, None
-        row.warnings, row.round_deviations = warnings_about(points), round_deviations(points)
-
-    environment = describe_environment().model_dump()
-    spec = attempt.transact(begin)
-    data = _prepare(attempt, spec)
-    input_stability = measure_input_stability(spec, data).model_dump()
-    attempt.transact(store_input_stability)
-    checkpoints = Checkpoints(attempt)
-    replicas = train(spec, data, store_point, checkpoints.offer, checkpoints.latest())
-    key = attempt.put_artifact("replicas.safetensors", replicas.to_bytes())
-    attempt.finish(publish)
-    checkpoints.discard()
-
-
 def _privatize(attempt: Attempt) -> None:
-    def privatization(session: Session) -> PrivatizationRow:
-        mine = select(PrivatizationRow).where(PrivatizationRow.job_id == attempt.claim.job_id)
-        return session.scalars(mine.options(joinedload(PrivatizationRow.experiment))).one()
+    def privatizations(session: Session) -> list[PrivatizationRow]:
+        return list(session.scalars(select(PrivatizationRow).filter_by(job_id=attempt.claim.job_id)))
 
     def publish(session: Session) -> None:
-        privatization(session).result = result.model_dump()
+        for row in privatizations(session):
+            row.result = results[row.id].model_dump()
 
-    row = attempt.transact(privatization)
-    assert row.experiment.replicas_artifact is not None
-    replicas = TrainedReplicas.load(attempt.store.artifacts.path(row.experiment.replicas_artifact))
-    spec = Spec.model_validate(row.experiment.spec)
-    result = privatize(spec, _prepare(attempt, spec), replicas, Privacy.model_validate(row.entry))
+    rows, trained = attempt.transact(privatizations), open_trained(attempt)
+    results = {row.id: privatize(trained, Privacy.model_validate(row.entry)) for row in rows}
     attempt.finish(publish)
 
 
-def _prepare(attempt: Attempt, spec: Spec) -> Prepared:
-    folders = attempt.store.settings
+def _release(attempt: Attempt) -> None:
+    """Each attempt draws its own secrets. Only the one that commits is ever served, and that happens once."""
 
-    def load(name: str) -> Dataset:
-        if name in BUILTIN:
-            return load_builtin(name, folders, attempt.report)
-        return through_outage(lambda: load_upload(attempt.store, name))
+    def release(session: Session) -> ReleaseRow:
+        return session.scalars(select(ReleaseRow).filter_by(id=attempt.claim.owner_id)).one()
 
-    return Prepared(spec.data, spec.seed, load, folders, attempt.report)
+    def publish(session: Session) -> None:
+        mine = release(session)
+        mine.artifact, mine.model_sha256, mine.accuracy = key, hashlib.sha256(content).hexdigest(), accuracy
+
+    row = attempt.transact(release)
+    entry, certificate = _entry(attempt, row.privatization_id), Certificate.model_validate(row.certificate)
+    content, accuracy = make_release(open_trained(attempt), entry, certificate)
+    attempt.discard_earlier("model.safetensors")
+    key = attempt.put_artifact("model.safetensors", content)
+    attempt.finish(publish)
+
+
+def _audit(attempt: Attempt) -> None:
+    from steadyfit.audits.audit import audit  # scikit-learn's metrics take a while to import
+
+    row = attempt.transact(lambda session: _evaluation(attempt, session))
+    assert row.privatization_id is not None
+    settings = AuditSettings.model_validate(row.request)
+    _finish(attempt, audit(open_trained(attempt), _entry(attempt, row.privatization_id), settings).model_dump())
+
+
+def _dp_baseline(attempt: Attempt) -> None:
+    from steadyfit.dp.baseline import dp_baseline  # and so does Opacus
+
+    settings = DpSettings.model_validate(attempt.transact(lambda session: _evaluation(attempt, session)).request)
+    _finish(attempt, {"comparisons": [each.model_dump() for each in dp_baseline(open_trained(attempt), settings)]})
+
+
+def _entry(attempt: Attempt, privatization_id: str) -> Privacy:
+    query = select(PrivatizationRow.entry).filter_by(id=privatization_id)
+    return Privacy.model_validate(attempt.transact(lambda session: session.scalars(query).one()))
+
+
+def _evaluation(attempt: Attempt, session: Session) -> EvaluationRow:
+    return session.scalars(select(EvaluationRow).filter_by(id=attempt.claim.owner_id)).one()
+
+
+def _finish(attempt: Attempt, result: dict[str, Any]) -> None:
+    def publish(session: Session) -> None:
+        _evaluation(attempt, session).result = result
+
+    attempt.finish(publish)

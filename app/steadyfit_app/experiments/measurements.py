@@ -9,7 +9,7 @@ from sqlalchemy import select
 from steadyfit.results import CurvePoint, Record, Stability
 from steadyfit_app.context import TheService
 from steadyfit_app.csv_files import CSV_RESPONSES, Format, csv_file
-from steadyfit_app.experiments.views import find_experiment, stored_replicas
+from steadyfit_app.experiments.views import find_experiment, replicas_file
 from steadyfit_app.pages import Page
 from steadyfit_app.problems import Refusal, problem_responses
 from steadyfit_app.work import Id
@@ -81,6 +81,5 @@ def download_replicas(id: Id, service: TheService) -> FileResponse:
     These are trained on private rows and carry no noise. They must not leave the lab.
     """
     with service.store.database.reading() as session:
-        key = stored_replicas(find_experiment(session, id))
-    path = service.store.artifacts.path(key)
+        path = replicas_file(find_experiment(session, id), service.store.artifacts)
     return FileResponse(path, media_type="application/octet-stream", filename=f"replicas-{id}.safetensors")

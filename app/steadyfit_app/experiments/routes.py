@@ -23,7 +23,7 @@ from steadyfit_store import jobs
 from steadyfit_store.database import OUTAGE
 from steadyfit_store.datasets import resolve_spec
 from steadyfit_store.experiments import add_experiment
-from steadyfit_store.tables import ExperimentRow, PrivatizationRow, new_id
+from steadyfit_store.tables import ExperimentRow, new_id
 
 router = APIRouter(prefix="/v1/experiments", tags=["experiments"], route_class=JsonRoute)
 
@@ -93,11 +93,10 @@ async def follow_experiment(
 
 @router.post("/{id}/cancel", responses=problem_responses(404, 409))
 def cancel_experiment(id: Id, service: TheService) -> Experiment:
-    """Stop the computation, and any privatizations asked for later. What was measured so far stays readable."""
+    """Stop the computation, and all that was asked of it later. What was measured so far stays readable."""
     with service.store.database.writing() as session:
         experiment = find_experiment(session, id)
-        later = session.scalars(select(PrivatizationRow.id).filter_by(experiment_id=id)).all()
-        owned = jobs.lock_owned(session, id, *later)
+        owned = jobs.lock_working_on(session, id)
         status = jobs.overall_status(experiment.jobs)
         if status != "cancelled" and jobs.overall_status(owned) not in jobs.ACTIVE:
             raise Refusal(409, "already_finished", f"The experiment has {status}, so there is nothing to stop.")

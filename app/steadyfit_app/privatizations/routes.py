@@ -6,19 +6,15 @@ from fastapi import APIRouter, Body, Response
 from sqlalchemy import select
 from sqlalchemy.orm import joinedload
 
-from steadyfit.errors import SpecError
-from steadyfit.spec.experiment import Spec
 from steadyfit.spec.privacy import Privacy
-from steadyfit.spec.resolve import privacy_errors
 from steadyfit_app.bodies import JsonRoute
 from steadyfit_app.context import TheService
-from steadyfit_app.experiments.views import find_experiment, stored_replicas
+from steadyfit_app.experiments.views import find_experiment
 from steadyfit_app.idempotency import Idempotency
 from steadyfit_app.pages import DEFAULT_LIMIT, Limit, NumberCursor, Page, cut_page
-from steadyfit_app.privatizations.views import Privatization, find_privatization, show
+from steadyfit_app.privatizations.views import Privatization, find_privatizable, find_privatization, show
 from steadyfit_app.problems import problem_responses
 from steadyfit_app.work import Id
-from steadyfit_store.datasets import look_up
 from steadyfit_store.experiments import add_later_privatization
 from steadyfit_store.tables import PrivatizationRow, new_id
 
@@ -38,11 +34,7 @@ def privatize_experiment(
     """Try another budget or shape on the stored replicas, without training again."""
     privatization_id = new_id()
     with service.store.database.writing() as session:
-        experiment = find_experiment(session, id)
-        spec = Spec.model_validate(experiment.spec)
-        if errors := privacy_errors(entry, spec, look_up(session, spec.data.dataset)):
-            raise SpecError(errors)
-        stored_replicas(experiment)
+        experiment = find_privatizable(session, service.store.artifacts, id, entry)
         if earlier := idempotency.earlier(session, entry, privatization_id):
             privatization_id = earlier
         else:

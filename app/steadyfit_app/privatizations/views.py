@@ -1,12 +1,21 @@
 """Privatizations as the API shows them."""
 
-from sqlalchemy import select
-from sqlalchemy.orm import Session
+from collections.abc import Sequence
 
-from steadyfit.spec.privacy import Protects, Shape
+from sqlalchemy import select
+from sqlalchemy.orm import Session, joinedload
+
+from steadyfit.errors import SpecError
+from steadyfit.releases.certificate import measurement_only
+from steadyfit.spec.experiment import Spec
+from steadyfit.spec.privacy import Privacy, Protects, Shape
+from steadyfit.spec.resolve import privacy_errors
+from steadyfit_app.experiments.views import find_experiment, replicas_file
 from steadyfit_app.problems import Refusal
 from steadyfit_app.work import Work, could_be_id, standing
-from steadyfit_store.tables import PrivatizationRow
+from steadyfit_store.artifacts import Artifacts
+from steadyfit_store.datasets import look_up
+from steadyfit_store.tables import ExperimentRow, PrivatizationRow
 
 
 class Privatization(Work):
@@ -29,7 +38,7 @@ class Privatization(Work):
     validation_accuracy: float | None = None
     """Their mean accuracy on the validation rows; null when there are none."""
     clean_accuracy: float | None = None
-    """Mean test accuracy of the replicas without noise."""
+    """Mean test accuracy of the replicas without this noise. With restarts, they have had the earlier rounds'."""
     noise_norm: float | None = None
     """The noise's typical length: the square root of its covariance's trace."""
     membership_bound: float | None = None
@@ -54,4 +63,34 @@ def find_privatization(session: Session, privatization_id: str) -> Privatization
     if row is None:
         detail = f"There is no privatization {privatization_id!r}. Each experiment lists its own."
         raise Refusal(404, "not_found", detail)
+    return row
+
+
+def privatizations_where(session: Session, **columns: str | int) -> Sequence[PrivatizationRow]:
+    query = select(PrivatizationRow).filter_by(**columns).options(joinedload(PrivatizationRow.job))
+    return session.scalars(query.order_by(PrivatizationRow.number)).all()
+
+
+def find_privatizable(session: Session, artifacts: Artifacts, experiment_id: str, entry: Privacy) -> ExperimentRow:
+    """The experiment, if its stored replicas can support `entry`."""
+    experiment = find_experiment(session, experiment_id)
+    spec = Spec.model_validate(experiment.spec)
+    if errors := privacy_errors(entry, spec, look_up(session, spec.data.dataset)):
+        raise SpecError(errors)
+    replicas_file(experiment, artifacts)
+    return experiment
+
+
+def find_releasable(session: Session, artifacts: Artifacts, privatization_id: str) -> PrivatizationRow:
+    """The privatization, if fresh models can be given its noise."""
+    row = find_privatization(session, privatization_id)
+    if reason := measurement_only(Spec.model_validate(row.experiment.spec)):
+        raise Refusal(409, "measurement_only", reason)
+    if row.result is None:
+        remedy = "Wait until it has succeeded" if row.job.finished_at is None else "See its `error`"
+        raise Refusal(409, "not_privatized", f"The privatization is {row.job.status}. {remedy}.")
+    if not row.result["noise_norm"]:
+        detail = "The replicas are all the same, so there is no noise and nothing is hidden. Use smaller subsets."
+        raise Refusal(409, "no_noise", detail)
+    replicas_file(row.experiment, artifacts)
     return row

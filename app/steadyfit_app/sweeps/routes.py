@@ -17,7 +17,7 @@ from steadyfit_app.sweeps.views import DryRun, Sweep, SweepSummary, find_sweep, 
 from steadyfit_app.work import Id
 from steadyfit_store import jobs
 from steadyfit_store.datasets import resolve_spec
-from steadyfit_store.sweeps import add_sweep, experiment_ids, privatizations
+from steadyfit_store.sweeps import add_sweep, experiment_ids
 from steadyfit_store.tables import SweepRow, new_id
 
 router = APIRouter(prefix="/v1/sweeps", tags=["sweeps"], route_class=JsonRoute)
@@ -68,11 +68,10 @@ def get_sweep(id: Id, service: TheService) -> Sweep:
 
 @router.post("/{id}/cancel", responses=problem_responses(404, 409))
 def cancel_sweep(id: Id, service: TheService) -> Sweep:
-    """Stop every experiment, and any privatizations asked for later. What was measured so far stays readable."""
+    """Stop every experiment, and all that was asked of it later. What was measured so far stays readable."""
     with service.store.database.writing() as session:
         row = find_sweep(session, id)
-        later = [privatization.id for privatization in privatizations(session, id, later=True)]
-        owned = jobs.lock_owned(session, *session.scalars(experiment_ids(id)), *later)
+        owned = jobs.lock_working_on(session, *session.scalars(experiment_ids(id)))
         status = show_summaries(session, [row])[0].status
         if status != "cancelled" and jobs.overall_status(owned) not in jobs.ACTIVE:
             raise Refusal(409, "already_finished", f"The sweep has {status}, so there is nothing to stop.")

@@ -1,6 +1,7 @@
 """The network of a `backbone` transform: from the hub, from the lab's file, or trained here."""
 
 import dataclasses
+from collections.abc import Iterable
 from typing import cast, get_args
 
 import safetensors.torch
@@ -35,17 +36,24 @@ def load_backbone(backbone: Backbone, at: _Path, sources: Sources, folders: Fold
         network = _build(backbone, at, classes=public.info.classes)
         feed = Feed(rows, public.info.pixels.white, training.augment, _SEED)
         pretrain(network, backbone.model, feed, training, folders, report, (*at, "pretrain"))
-        return _beheaded(network)
+        tensors = network.tensors()
+        headless = headless_backbone(backbone, at, tensors)
+        headless.load({name: tensors[name] for name in headless.module.state_dict()})
+        return headless
     if backbone.weights:
-        tensors = _read(backbone.weights, folders, at)
-        norm: Norm = "batch" if any(name.endswith("running_mean") for name in tensors) else "group"
-        network = _beheaded(_build(backbone, at, norm=norm))
-        _load(network.module, tensors, backbone, at)
-        return network
+        supplied = _read(backbone.weights, folders, at)
+        headless = headless_backbone(backbone, at, supplied)
+        _load(headless.module, supplied, backbone, at)
+        return headless
     return _build(backbone, at, classes=0, pretrained=True)
 
 
-def _build(backbone: Backbone, at: _Path, classes: int = 1, norm: Norm = "batch", pretrained: bool = False) -> Network:
+def headless_backbone(backbone: Backbone, at: _Path, names: Iterable[str]) -> Network:
+    """The architecture for tensors of these names, which are left for the caller to load."""
+    return _build(backbone, at, 0, "batch" if any(name.endswith("running_mean") for name in names) else "group")
+
+
+def _build(backbone: Backbone, at: _Path, classes: int, norm: Norm = "batch", pretrained: bool = False) -> Network:
     size = backbone.image_size
     with seeded(_SEED):
         if backbone.model in get_args(ConvNetKind):
@@ -57,14 +65,6 @@ def _build(backbone: Backbone, at: _Path, classes: int = 1, norm: Norm = "batch"
             network = build_timm(backbone.model, pretrained, classes, (size, size), (*at, "model"))
     assert network.intake is not None
     return dataclasses.replace(network, intake=dataclasses.replace(network.intake, size=size))
-
-
-def _beheaded(network: Network) -> Network:
-    if callable(reset := getattr(network.module, "reset_classifier", None)):
-        reset(0)  # timm's models know best where their head begins
-    else:
-        network.module.head = nn.Identity()
-    return network
 
 
 def _read(name: str, folders: Folders, at: _Path) -> dict[str, Tensor]:

@@ -11,7 +11,7 @@ from steadyfit.arrays import Array, Floats, Indices
 from steadyfit.data.augment import augment_draws
 from steadyfit.data.dataset import DatasetInfo, Rows, Sources
 from steadyfit.data.features import FeatureExtractor
-from steadyfit.data.pipeline import BLOCK_ROWS, Block, Pipeline, Split
+from steadyfit.data.pipeline import BLOCK_ROWS, Block, Fitted, Pipeline, Split
 from steadyfit.data.splits import fixed_order, split
 from steadyfit.data.transforms import as_features
 from steadyfit.errors import DataError
@@ -44,12 +44,18 @@ class Prepared:
         self._is_transformed = bool(data.transforms)
         for position, transform in enumerate(data.transforms):
             at = ("data", "transforms", position)
-            self._pipeline.add(transform, lambda: self._blocks("public"), at, sources, folders, on_progress)
+            self._pipeline.add(
+                transform, lambda: np.concatenate([*self._blocks("public")]), at, sources, folders, on_progress
+            )
 
     @property
     def fingerprint(self) -> str:
         """Names the data together with the weights of any network that transformed it."""
         return "+".join([self.dataset.info.sha256, *self._pipeline.fingerprints])
+
+    @property
+    def fitted(self) -> tuple[Fitted, ...]:
+        return self._pipeline.fitted
 
     @property
     def info(self) -> DatasetInfo:
@@ -98,7 +104,7 @@ class Prepared:
     def through(self, extractor: FeatureExtractor) -> Self:
         """The same data, with one more network at the end of its transforms."""
         further = copy.copy(self)
-        further._rows, further._pipeline, further._is_transformed = {}, self._pipeline.copy(), True
+        further._rows, further._pipeline, further._is_transformed = {}, copy.copy(self._pipeline), True
         further._pipeline.add_network(extractor)
         return further
 

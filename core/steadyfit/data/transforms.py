@@ -1,86 +1,113 @@
-"""The transforms that need no network. Images are [n, channels, height, width], from 0 to `Pixels.white`."""
+"""The transforms that need no network, as modules that a release can carry.
 
-from collections.abc import Callable
-from pathlib import Path
+They take float32 rows. Images are [n, channels, height, width], from 0 to `Pixels.white`.
+"""
 
-import numpy as np
+from typing import assert_never
+
 import torch
-from torch.nn import functional
+from torch import Tensor, nn
 
 from steadyfit.arrays import Array, Floats
-from steadyfit.cache import cached
 from steadyfit.data.augment import luma
 from steadyfit.data.dataset import Pixels
-from steadyfit.errors import FieldError, SpecError
-from steadyfit.spec.transforms import Pca
-
-RowMap = Callable[[Array], Floats]
-# A spread this far below the values' size is float32 rounding, which scaling up would turn into a feature.
-_NEGLIGIBLE = 1e-6
+from steadyfit.spec import transforms as kinds
+from steadyfit.spec.transforms import MAKES_FEATURES, Transform
 
 
-def as_features(x: Array, pixels: Pixels | None) -> Floats:
-    """Flat float32 rows. Images are normalized for each channel."""
-    if pixels:
-        x = x.astype(np.float32, order="C")
-        x -= (pixels.white * np.array(pixels.mean, dtype=np.float32))[:, None, None]
-        x /= (pixels.white * np.array(pixels.std, dtype=np.float32))[:, None, None]
-    return x.reshape(len(x), -1)
+def row_map(transform: Transform, pixels: Pixels | None, fitted: dict[str, Array]) -> nn.Module:
+    """For rows that `pixels` describes. `fitted` is what `fit` gave."""
+    match transform:
+        case kinds.Standardize() | kinds.Pca():
+            return nn.Sequential(AsFeatures(pixels), _Affine(fitted["mean"], fitted["factors"]))
+        case kinds.UnitNorm():
+            return nn.Sequential(AsFeatures(pixels), _UnitNorm(transform.scale))
+        case kinds.Downsample():
+            return nn.AvgPool2d(transform.factor)
+        case kinds.Grayscale():
+            return _Luma()
+        case kinds.Quantize():
+            return _Quantize(transform.levels, fitted["low"], fitted["high"])
+        case kinds.Backbone() | kinds.GaussianNoise():
+            raise ValueError(f"{transform.kind} is not a plain map of rows")
+        case _:
+            assert_never(transform)
 
 
-def downsample(images: Array, factor: int) -> Floats:
-    return functional.avg_pool2d(torch.from_numpy(images).float(), factor).numpy()
-
-
-def grayscale(images: Array) -> Floats:
-    return luma(torch.from_numpy(images).float()).numpy()
-
-
-def gray_pixels(pixels: Pixels) -> Pixels:
+def pixels_after(transform: Transform, pixels: Pixels | None) -> Pixels | None:
+    if pixels is None or isinstance(transform, MAKES_FEATURES):
+        return None
+    if not isinstance(transform, kinds.Grayscale):
+        return pixels
     mean, std = luma(torch.tensor([pixels.mean, pixels.std], dtype=torch.float64)[:, :, None, None]).flatten().tolist()
     return Pixels(white=pixels.white, mean=(mean,), std=(std,))
 
 
-def quantize(x: Array, levels: int, low: Floats | float, high: Floats | float) -> Floats:
-    """To the nearest of `levels` evenly spaced values from `low` to `high`."""
-    step = (np.asarray(high, dtype=np.float64) - low) / (levels - 1)
-    steps = np.rint((np.clip(x.astype(np.float64), low, high) - low) / np.where(step > 0, step, 1))
-    rounded: Floats = (low + steps * step).astype(np.float32)
-    return rounded
+def as_features(x: Array, pixels: Pixels | None) -> Floats:
+    return AsFeatures(pixels).forward(torch.from_numpy(x)).numpy()
 
 
-def unit_norm(x: Floats, scale: float) -> Floats:
+class AsFeatures(nn.Module):
+    """Flat rows. Images are normalized for each channel."""
+
+    def __init__(self, pixels: Pixels | None) -> None:
+        super().__init__()
+        self._pixels = pixels
+
+    def forward(self, x: Tensor) -> Tensor:
+        if pixels := self._pixels:
+            x = x.to(torch.float32, copy=True, memory_format=torch.contiguous_format)
+            mean, std = pixels.white * x.new_tensor([pixels.mean, pixels.std])[:, :, None, None]
+            x.sub_(mean).div_(std)
+        return x.flatten(1)
+
+
+class _Affine(nn.Module):
+    """Centres, then applies `factors`: one for each feature, or a matrix [features, components]."""
+
+    mean: Tensor
+    factors: Tensor
+
+    def __init__(self, mean: Array, factors: Array) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.tensor(mean))
+        self.register_buffer("factors", torch.tensor(factors))
+
+    def forward(self, x: Tensor) -> Tensor:
+        centred = x - self.mean
+        return (centred @ self.factors if self.factors.ndim == 2 else centred * self.factors).to(x.dtype)
+
+
+class _UnitNorm(nn.Module):
     """A row of zeros stays one."""
-    lengths = np.linalg.norm(x.astype(np.float64), axis=1, keepdims=True)
-    scaled: Floats = (x * (scale / np.where(lengths > 0, lengths, 1))).astype(np.float32)
-    return scaled
+
+    def __init__(self, scale: float) -> None:
+        super().__init__()
+        self._scale = scale
+
+    def forward(self, x: Tensor) -> Tensor:
+        lengths = torch.linalg.vector_norm(x, dim=1, keepdim=True, dtype=torch.float64)
+        return (x / torch.where(lengths > 0, lengths / self._scale, 1.0)).to(x.dtype)
 
 
-def fit_standardize(public: Floats) -> RowMap:
-    """A feature that is constant on the public rows is only centred."""
-    mean, std = public.mean(axis=0, dtype=np.float64), public.std(axis=0, dtype=np.float64)
-    scale = np.where(std > _NEGLIGIBLE * np.abs(mean), std, 1)
-    return lambda x: ((x - mean) / scale).astype(np.float32)
+class _Luma(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return luma(x)
 
 
-def fit_pca(public: Floats, pca: Pca, at: tuple[str | int, ...], cache: Path) -> RowMap:
-    """As scikit-learn's: variances divide by n - 1, and each component's largest entry is positive."""
-    fit = cached(cache, {"public": public, "components": np.array(pca.components)}, lambda: _axes(public, pca))
-    spreads = fit["spreads"]
-    rank = int((spreads > _NEGLIGIBLE * max(spreads[0], np.abs(fit["mean"]).max())).sum())
-    if pca.components > (most := rank if pca.whiten else len(spreads)):
-        reason = f"The public rows vary in only {most} directions here. Use at most {most}."
-        raise SpecError([FieldError((*at, "components"), reason)])
-    mean = torch.from_numpy(fit["mean"])
-    projection = torch.from_numpy(fit["axes"].T / (spreads if pca.whiten else 1))
-    return lambda x: ((torch.from_numpy(x) - mean) @ projection).float().numpy()
+class _Quantize(nn.Module):
+    """To the nearest of `levels` evenly spaced values from `low` to `high`."""
 
+    low: Tensor
+    high: Tensor
 
-def _axes(public: Floats, pca: Pca) -> dict[str, Array]:
-    x = torch.from_numpy(public).double()
-    mean = x.mean(dim=0)
-    _, singular_values, axes = torch.linalg.svd(x - mean, full_matrices=False)
-    axes = axes[: pca.components]
-    axes *= axes.gather(1, axes.abs().argmax(dim=1, keepdim=True)).sign()
-    spreads = singular_values[: pca.components] / (len(x) - 1) ** 0.5
-    return {"mean": mean.numpy(), "axes": axes.numpy(), "spreads": spreads.numpy()}
+    def __init__(self, levels: int, low: Array, high: Array) -> None:
+        super().__init__()
+        self._levels = levels
+        self.register_buffer("low", torch.tensor(low))
+        self.register_buffer("high", torch.tensor(high))
+
+    def forward(self, x: Tensor) -> Tensor:
+        step = (self.high - self.low) / (self._levels - 1)
+        steps = (x.to(step.dtype).clamp(self.low, self.high) - self.low) / torch.where(step > 0, step, 1.0)
+        return (self.low + steps.round() * step).to(x.dtype)

@@ -3,58 +3,67 @@
 import dataclasses
 import math
 from collections import OrderedDict
+from collections.abc import Sequence
 from typing import assert_never
 
 from torch import nn
 
-from steadyfit.data.dataset import DatasetInfo
+from steadyfit.data.dataset import DatasetInfo, Pixels
 from steadyfit.models.convnets import build_convnet
 from steadyfit.models.network import Intake, Network, seeded
 from steadyfit.models.tree import TreeNet
 from steadyfit.spec.experiment import Spec
 from steadyfit.spec.hierarchy import numbered
-from steadyfit.spec.models import ConvNet, LeastSquares, Linear, Timm, Tree
+from steadyfit.spec.models import ConvNet, LeastSquares, Linear, Model, Timm, Tree
 
 
-def build_network(spec: Spec, inputs: DatasetInfo, *, fetch: bool = True) -> Network:
-    """For rows as `inputs` describes them. Without `fetch`, pretrained weights are left for the caller to load."""
-    model, shape, values = spec.model, inputs.shape, math.prod(inputs.shape)
-    intake = Intake(inputs.pixels.mean, inputs.pixels.std) if inputs.pixels else None
-    with seeded(spec.seed):
+def first_network(spec: Spec, inputs: DatasetInfo, *, fetch: bool = True) -> Network:
+    """The spec's model as it is before any training, for rows as `inputs` describes them."""
+    network = build_network(spec.model, inputs.shape, inputs.pixels, inputs.class_names, spec.seed, fetch=fetch)
+    pruning = spec.training.pruning
+    if pruning and pruning.when == "before" and not spec.pretrain:
+        # Pruning a head of zeros, as some of timm's are too, would remove whole classes. So it gets PyTorch's start.
+        with seeded(spec.seed):
+            for head in map(network.module.get_submodule, network.heads if isinstance(spec.model, Timm) else ()):
+                for layer in head.modules():
+                    if isinstance(layer, nn.Linear | nn.Conv2d):
+                        layer.reset_parameters()
+    elif isinstance(spec.model, Linear | LeastSquares):
+        for parameter in network.module.parameters():
+            nn.init.zeros_(parameter)
+    return network
+
+
+def build_network(
+    model: Model, shape: tuple[int, ...], pixels: Pixels | None, labels: Sequence[str], seed: int = 0, *, fetch: bool
+) -> Network:
+    """Without `fetch`, pretrained weights are left for the caller to load."""
+    intake, values = Intake(pixels.mean, pixels.std) if pixels else None, math.prod(shape)
+    with seeded(seed):
         match model:
             case Linear() | LeastSquares():
-                return Network(_linear(spec, values, inputs.classes), intake, ("head",), values)
+                layers = OrderedDict(flatten=nn.Flatten(), head=nn.Linear(values, len(labels)))
+                return Network(nn.Sequential(layers), intake, ("head",), values)
             case ConvNet():
-                return Network(
-                    build_convnet(model.kind, shape[0], inputs.classes, model.norm), intake, ("head",), values
-                )
+                return Network(build_convnet(model.kind, shape[0], len(labels), model.norm), intake, ("head",), values)
             case Tree():
                 assert model.hierarchy is not None
-                tree = TreeNet(numbered(model.hierarchy, inputs.class_names), model.levels, shape[0], model.norm)
+                tree = TreeNet(numbered(model.hierarchy, labels), model.levels, shape[0], model.norm)
                 heads = tuple(f"{node}.head" for node, _ in tree.named_children())
                 return Network(tree, intake, heads, values, maps_over_rows=False)
             case Timm():
-                return _timm(model, inputs, fetch)
+                return _timm(model, shape, pixels, len(labels), fetch)
             case _:
                 assert_never(model)
 
 
-def _linear(spec: Spec, features: int, classes: int) -> nn.Module:
-    head, pruning = nn.Linear(features, classes), spec.training.pruning
-    # Zeros are all tied, so pruning them would remove whole classes. Then PyTorch's own start stays.
-    if spec.pretrain or not (pruning and pruning.when == "before" and pruning.amount):
-        nn.init.zeros_(head.weight)
-        nn.init.zeros_(head.bias)
-    return nn.Sequential(OrderedDict(flatten=nn.Flatten(), head=head))
-
-
-def _timm(model: Timm, inputs: DatasetInfo, fetch: bool) -> Network:
+def _timm(model: Timm, shape: tuple[int, ...], pixels: Pixels | None, classes: int, fetch: bool) -> Network:
     from steadyfit.models.hub import build_timm, use_group_norm  # timm takes seconds to import
 
-    size = (model.image_size,) * 2 if model.image_size else inputs.shape[1:]
-    network = build_timm(model.name, model.pretrained and fetch, inputs.classes, size, ("model", "name"))
+    size = (model.image_size,) * 2 if model.image_size else shape[1:]
+    network = build_timm(model.name, model.pretrained and fetch, classes, size, ("model", "name"))
     if model.norm == "group":
         use_group_norm(network.module)
     assert network.intake is not None
-    intake = network.intake if inputs.pixels else Intake((0.0,) * 3, (1.0,) * 3)  # floats are used as they are
+    intake = network.intake if pixels else Intake((0.0,) * 3, (1.0,) * 3)  # floats are used as they are
     return dataclasses.replace(network, intake=dataclasses.replace(intake, size=model.image_size))

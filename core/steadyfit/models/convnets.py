@@ -11,6 +11,7 @@ from steadyfit.spec.models import ConvNetKind, Norm
 
 
 def build_convnet(kind: ConvNetKind, channels: int, classes: int, norm: Norm) -> nn.Module:
+    """With 0 classes it has no head, and gives pooled features."""
     match kind:
         case "cnn":
             return _plain([[32], [64], [128]], channels, classes, norm)
@@ -63,7 +64,7 @@ class _Residual(nn.Module):
 
 def _with_head(layers: dict[str, nn.Module], width: int, classes: int) -> nn.Module:
     pool = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten())
-    return nn.Sequential(OrderedDict(**layers, pool=pool, head=nn.Linear(width, classes)))
+    return nn.Sequential(OrderedDict(**layers, pool=pool, head=nn.Linear(width, classes) if classes else nn.Identity()))
 
 
 def _unit(before: int, after: int, norm: Norm) -> nn.Module:

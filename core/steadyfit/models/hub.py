@@ -15,6 +15,13 @@ from steadyfit.spelling import did_you_mean
 _Path = tuple[str | int, ...]
 
 
+class _Forgetful(dict[str, torch.Tensor]):
+    """LeViT and its kin keep a copy of some weights while they evaluate, which would outlast a change of weights."""
+
+    def __contains__(self, key: object) -> bool:
+        return False
+
+
 def build_timm(name: str, pretrained: bool, classes: int, size: tuple[int, ...], field: _Path) -> Network:
     """For colour images of `size` (height, width). With 0 classes it has no head, and gives pooled features.
 
@@ -31,6 +38,9 @@ def build_timm(name: str, pretrained: bool, classes: int, size: tuple[int, ...],
     module = None
     try:
         module = timm.create_model(name, pretrained=pretrained, num_classes=classes, **options).eval()
+        for layer in module.modules():
+            if hasattr(layer, "attention_bias_cache"):
+                vars(layer)["attention_bias_cache"] = _Forgetful()
         with torch.no_grad():
             module(torch.zeros(1, 3, *size))
     except Exception as error:  # the hub's client, its HTTP library and each architecture have their own

@@ -9,6 +9,7 @@ from torch.func import functional_call
 from torch.nn import functional
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from steadyfit.arrays import Array
 from steadyfit.models.network import Network
 from steadyfit.models.tree import TreeNet
 
@@ -56,7 +57,12 @@ class Vectorized:
 
     def store(self, vector: Tensor, statistics: Statistics) -> None:
         """Make these the module's own."""
-        self._module.load_state_dict(self._named(vector) | statistics, strict=False)
+        self._module.load_state_dict(self.named(vector) | statistics, strict=False)
+
+    def whole_model(self, vector: Tensor, statistics: Statistics) -> dict[str, Array]:
+        """Every tensor of the module, with these in place of its own."""
+        given = self.named(vector) | statistics
+        return self.network.tensors() | {name: tensor.cpu().numpy() for name, tensor in given.items()}
 
     def losses(self, vector: Tensor, statistics: Statistics, x: Tensor, y: Tensor, *, training: bool) -> Tensor:
         """Each row's loss. In `training`, live layers normalize by these rows and update `statistics` in place."""
@@ -67,6 +73,14 @@ class Vectorized:
     @torch.no_grad()
     def predictions(self, vector: Tensor, statistics: Statistics, x: Tensor) -> Tensor:
         return self._call(vector, statistics, False, x).argmax(dim=1)
+
+    @torch.no_grad()
+    def margins(self, vector: Tensor, statistics: Statistics, x: Tensor, y: Tensor) -> Tensor:
+        """The logit of the probability that the model gives each row's class."""
+        if isinstance(self._module, TreeNet):
+            losses = self._call(vector, statistics, False, x, y).double().clamp(min=1e-8)
+            return -losses.expm1().log()
+        return margins(self._call(vector, statistics, False, x), y)
 
     @torch.no_grad()
     def statistics_of(self, vector: Tensor, batches: Iterable[tuple[Tensor, Tensor]]) -> Statistics:
@@ -88,12 +102,12 @@ class Vectorized:
                 layer.momentum = momentum
         return statistics
 
-    def _named(self, vector: Tensor) -> dict[str, Tensor]:
+    def named(self, vector: Tensor) -> dict[str, Tensor]:
         parts = torch.split(vector, [parameter.numel() for parameter in self._parameters.values()])
         return {name: part.view(p.shape) for (name, p), part in zip(self._parameters.items(), parts, strict=True)}
 
     def _call(self, vector: Tensor, statistics: Statistics, training: bool, x: Tensor, *rest: Tensor) -> Tensor:
-        tensors = self._named(vector) | statistics
+        tensors = self.named(vector) | statistics
         with ExitStack() as undo:
             for name, layer in self._live.items() if training else ():
                 undo.enter_context(layer.register_forward_pre_hook(_go_live))
@@ -101,6 +115,12 @@ class Vectorized:
                 tensors[f"{name}.num_batches_tracked"] = torch.zeros((), dtype=torch.int64, device=self.device)
             output: Tensor = functional_call(self._module, tensors, (self.network.take_in(x), *rest))
         return output
+
+
+def margins(logits: Tensor, y: Tensor) -> Tensor:
+    """The true class's logit less the log-sum-exp of the others', with the classes along axis 1 of `logits`."""
+    own = y.unsqueeze(1)
+    return logits.gather(1, own).squeeze(1) - logits.scatter(1, own, -torch.inf).logsumexp(dim=1)
 
 
 def _go_live(layer: _BatchNorm, inputs: tuple[Tensor]) -> Tensor:

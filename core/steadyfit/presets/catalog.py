@@ -68,7 +68,8 @@ PRESETS = (
     Preset(
         "transforms",
         "4.3.3",
-        "ImageNet features score 16.7 points above CIFAR-100 features, with a higher percent deviation.",
+        "ImageNet features score about 90% and CIFAR-100 features about 70%, with a lower percent deviation. From "
+        "20,000 rows to 1,000 they lose only 1.9 and 3.5 points.",
         _USUAL,
         linear.transforms,
     ),
@@ -90,7 +91,7 @@ PRESETS = (
         "dynamic-baseline",
         "4.3.6",
         "Restarts on new subsets give a far higher total deviation than plain training, and good accuracy.",
-        ("accuracy", "deviation", "total_deviation", "noise_cost"),
+        ("accuracy", "deviation", "total_deviation"),
         linear.dynamic_baseline,
     ),
     Preset(

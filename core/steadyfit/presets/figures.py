@@ -18,6 +18,8 @@ def figures(result: Result) -> dict[Measure, float]:
     }
     if result.spec.pretrain:
         ours["accuracy_gain"] = summary.accuracy - result.curves[0].accuracy
-    if result.privatizations:
+    if result.privatizations and result.spec.training.restarts:  # every round was noised, so no model is clean
+        ours["accuracy"] = result.privatizations[0].accuracy
+    elif result.privatizations:
         ours["noise_cost"] = result.privatizations[0].clean_accuracy - result.privatizations[0].accuracy
     return ours

@@ -12,21 +12,24 @@ from steadyfit.spec.replicas import Halves, Replicas
 from steadyfit.spec.transforms import Backbone, GaussianNoise
 
 
-def membership_bound(budget: float, replicas: Replicas) -> float | None:
-    """The largest p with p ln 2p + (1-p) ln 2(1-p) ≤ budget: the best chance to guess a fair coin.
+def guess_bound(budget: float, choices: int) -> float:
+    """The best chance p to guess one of these equally likely choices from `budget` nats, by Fano's inequality.
 
-    None unless under `halves`, the only sampling that makes membership a fair coin.
+    For a fair coin, that is the largest p with p ln 2p + (1-p) ln 2(1-p) ≤ budget.
     """
-    if not isinstance(replicas.sampling, Halves):
-        return None
-    if budget >= math.log(2):
+    if budget >= math.log(choices):
         return 1.0
-    low, high = 0.5, 1.0
+    low, high = 1 / choices, 1.0
     while low < (p := (low + high) / 2) < high:
-        edge = 2 * p - 1
-        leak = p * math.log1p(edge) + (1 - p) * math.log1p(-edge)
+        edge = choices * p - 1
+        leak = p * math.log1p(edge) + (1 - p) * math.log1p(-edge / (choices - 1))
         low, high = (p, high) if leak <= budget else (low, p)
     return high
+
+
+def membership_bound(budget: float, replicas: Replicas) -> float | None:
+    """None unless under `halves`, the only sampling that makes membership a fair coin."""
+    return guess_bound(budget, 2) if isinstance(replicas.sampling, Halves) else None
 
 
 def bound_percent(bound: float) -> str:
@@ -36,51 +39,70 @@ def bound_percent(bound: float) -> str:
 
 def guarantee(entry: Privacy, spec: Spec, pool_size: int, noise_norm: float) -> str:
     """In plain words: what is protected, how surely, and what is left out. With restarts, `entry` is one round's."""
-    replicas = spec.replicas
-    budget = f"{entry.budget:.12g} nats"
-    estimated = (
-        f"The bound is an estimate from {replicas.count} replicas, not a proof: its nominal 95% confidence is "
-        "lower when a few records cause most of the drift."
+    no_noise = "The replicas are all the same, so no noise is added: nothing about the model itself is hidden."
+    lab_only = (
+        "The replicas, curves, eigenvalues and these figures get no protection. The subsets and noise used here "
+        "follow from the seed; only a release has secret ones."
     )
+    sentences = [promise(entry, spec, pool_size), *left_out(entry, spec), lab_only]
+    return " ".join(sentences if noise_norm else [no_noise, *sentences])
+
+
+def promise(entry: Privacy, spec: Spec, pool_size: int) -> str:
+    leaks = f"one noised model leaks at most {entry.budget:.12g} nats"
     match entry.protects:
         case "record":
             scope = (
-                f"Protects whether a record of the pool was used for training: on average over the pool's "
-                f"{pool_size} records, one noised model leaks at most {budget} about that."
-            )
-            caveat = (
-                f"{estimated} It assumes that the attacker does not know the other records' membership. As an "
-                "average it bounds no single record: unusual records can be exposed far more, which "
-                "per-sample clipping helps against. A person with several records is protected less."
+                "Protects whether a record of the pool was used for training: on average over the pool's "
+                f"{pool_size} records, {leaks} about that."
             )
         case "subset":
             scope = (
-                f"Protects which subset of the pool's {pool_size} records was drawn for training: one noised "
-                f"model leaks at most {budget} about the whole subset."
+                f"Protects which subset of the pool's {pool_size} records was drawn for training: {leaks} about "
+                "the whole subset."
             )
-            caveat = estimated
         case "replica":
             scope = (
-                f"Protects only which of these {replicas.count} trained replicas is released: one noised model "
-                f"leaks at most {budget} about that index."
-            )
-            caveat = (
-                "This is exact, but it hides an index and nothing else: not what the replicas have in common, "
-                "and not the rows of a model trained on a fresh subset."
+                f"Protects only which of these {spec.replicas.count} trained replicas is released: {leaks} about "
+                "that index."
             )
         case _:
             assert_never(entry.protects)
-    left_out = (
-        "This is not differential privacy. The pool is treated as known, so nothing bounds whether someone is "
-        "in the pool. Choosing among recipes is not counted. Public, validation and test rows get no "
-        "protection, nor do the replicas, curves, eigenvalues and these figures. The subsets and noise used here "
-        "follow from the seed; a model that leaves the lab needs secret ones."
-    )
-    no_noise = "The replicas are all the same, so no noise is added: nothing about the model itself is hidden."
-    claim = (
-        [_rounds(entry, spec.training.rounds), scope] if spec.training.restarts else [scope, _attack(entry, replicas)]
-    )
-    return " ".join(filter(None, [None if noise_norm else no_noise, *claim, caveat, left_out, *_recipe_notes(spec)]))
+    if spec.training.restarts:
+        return f"{_rounds(entry, spec.training.rounds)} {scope}"
+    return " ".join([scope, *_attack(entry, spec.replicas)])
+
+
+def left_out(entry: Privacy, spec: Spec) -> Iterator[str]:
+    """One point at a time."""
+    if entry.protects == "replica":
+        yield (
+            "This is exact, but it hides an index and nothing else: not what the replicas have in common, and not "
+            "the rows of a model trained on a fresh subset."
+        )
+    else:
+        yield (
+            f"The bound is an estimate from {spec.replicas.count} replicas, not a proof: its nominal 95% confidence "
+            "is lower when a few records cause most of the drift."
+        )
+    if entry.protects == "record":
+        yield "It assumes that the attacker does not know the other records' membership."
+        yield (
+            "As an average it bounds no single record: unusual records can be exposed far more, which per-sample "
+            "clipping and `unit_norm` help against."
+        )
+        yield "A person with several records is protected less."
+    yield "This is not differential privacy."
+    yield "The pool is treated as known, so nothing bounds whether someone is in the pool."
+    yield "Choosing among recipes is not counted."
+    yield "Public, validation and test rows get no protection."
+    kinds = {type(transform) for transform in spec.data.transforms}
+    if Backbone in kinds or (isinstance(spec.model, Timm) and spec.model.pretrained):
+        yield "Whatever the pretrained weights were trained on gets no protection, even rows that are in the pool too."
+    if has_live_batch_norm(spec):
+        yield "Any live BatchNorm's statistics are recomputed on the public rows; the replicas' own must not leave."
+    if GaussianNoise in kinds:
+        yield "The noise on the inputs is taken as known, and counts for nothing here."
 
 
 def _rounds(entry: Privacy, rounds: int) -> str:
@@ -91,25 +113,14 @@ def _rounds(entry: Privacy, rounds: int) -> str:
     )
 
 
-def _recipe_notes(spec: Spec) -> Iterator[str]:
-    kinds = {type(transform) for transform in spec.data.transforms}
-    if Backbone in kinds or (isinstance(spec.model, Timm) and spec.model.pretrained):
-        yield "Whatever the pretrained weights were trained on gets no protection, even rows that are in the pool too."
-    if has_live_batch_norm(spec):
-        yield "BatchNorm's statistics were recomputed on the public rows; the replicas' own must never be released."
-    if GaussianNoise in kinds:
-        yield "The noise on the inputs is taken as known, and counts for nothing here."
-
-
-def _attack(entry: Privacy, replicas: Replicas) -> str | None:
+def _attack(entry: Privacy, replicas: Replicas) -> Iterator[str]:
     bound = membership_bound(entry.budget, replicas)
-    if bound is None:
-        return None
     if bound == 1:
-        return "A budget this large puts no limit on guessing a record's membership."
-    average = "On average, a" if entry.protects == "record" else "A"
-    model = " in the released replica" if entry.protects == "replica" else ""
-    return (
-        f"{average} guess at a record's membership{model} is right at most {bound_percent(bound)} of the time, "
-        "against 50% by chance."
-    )
+        yield "A budget this large puts no limit on guessing a record's membership."
+    elif bound is not None:
+        average = "On average, a" if entry.protects == "record" else "A"
+        model = " in the released replica" if entry.protects == "replica" else ""
+        yield (
+            f"{average} guess at a record's membership{model} is right at most {bound_percent(bound)} of the time, "
+            "against 50% by chance."
+        )

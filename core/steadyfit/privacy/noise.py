@@ -1,28 +1,26 @@
-"""Calibrate Gaussian noise to the replicas.
-
-Noise of covariance B, added to an output of covariance Σ, leaks at most ½ tr(Σ B⁻¹) nats about the secret
-that produced the output (Xiao and Devadas, "PAC Privacy", 2023). Each function here sets that to a target.
-"""
+"""Gaussian noise, as independent draws along orthonormal axes of the parameters' space."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import assert_never
 
 import numpy as np
-from scipy.special import stdtrit
 
 from steadyfit.arrays import Floats, Mask
-from steadyfit.spec.privacy import MIN_HELD_OUT, Privacy, Shape
-from steadyfit.stability import deviations
 
-CONFIDENCE = 0.95
+# Gives standard normal numbers of this shape.
+Normal = Callable[[tuple[int, int]], Floats]
 
 
 @dataclass(frozen=True)
 class Noise:
-    """Independent Gaussians with these `variances`, along orthonormal `directions` [k, m] or else the axes."""
+    """`variances` [k] lie along `directions` [k, m'], or else along the coordinates.
+
+    `mask` [m] marks the m' parameters that are noised. The others were pruned, and stay exactly as they are.
+    """
 
     variances: Floats
+    mask: Mask
     directions: Floats | None = None
 
     @property
@@ -30,80 +28,58 @@ class Noise:
         """√tr B."""
         return math.sqrt(self.variances.sum())
 
-    def color(self, white: Floats) -> Floats:
-        """Standard normal draws [n, m] to draws of this noise: z ↦ B^½ z.
+    def draw(self, count: int, normal: Normal) -> Floats:
+        """[count, m], as B^½ z. That root makes a draw independent of the signs that a decomposition gave."""
+        white = self._spread(normal((count, int(self.mask.sum()))))
+        return self.vectors(self.coordinates(white) * np.sqrt(self.variances))
 
-        The symmetric root makes a draw independent of the signs that a decomposition gave the directions.
-        """
-        scales = np.sqrt(self.variances)
-        if self.directions is None:
-            return white * scales
-        return (white @ self.directions.T * scales) @ self.directions
+    def coordinates(self, vectors: Floats) -> Floats:
+        """[n, m] to [n, k]. What lies outside the axes is lost."""
+        kept = vectors[:, self.mask]
+        return kept if self.directions is None else kept @ self.directions.T
 
+    def vectors(self, coordinates: Floats) -> Floats:
+        """[n, k] to [n, m]."""
+        return self._spread(coordinates if self.directions is None else coordinates @ self.directions)
 
-def noised(models: Floats, noise: Noise, mask: Mask | None, source: np.random.Generator) -> Floats:
-    """Models [n, m], each with its own draw, in float64. With a `mask`, the noise covers only where that is True."""
-    result = models.astype(np.float64)
-    covered = slice(None) if mask is None else mask
-    result[:, covered] += noise.color(source.standard_normal(result[:, covered].shape))
-    return result
+    def uncovered(self, vectors: Floats) -> Floats:
+        """The part of each vector [n, m] that lies where there is no noise."""
+        return vectors - self.vectors(self.coordinates(vectors) * (self.variances > 0))
 
-
-def calibrate(parameters: Floats, entry: Privacy, pool_size: int) -> Noise:
-    """The noise for `entry`, from replicas Θ [R, m] that were trained on a pool of `pool_size` records."""
-    match entry.protects:
-        case "replica":
-            return _exact(parameters, entry.shape, entry.budget)
-        case "subset":
-            return _estimated(parameters, entry.shape, entry.budget)
-        case "record":
-            # Membership bits are independent, so their leaks sum to at most the subset's.
-            return _estimated(parameters, entry.shape, pool_size * entry.budget)
-        case _:
-            assert_never(entry.protects)
+    def _spread(self, kept: Floats) -> Floats:
+        whole = np.zeros((len(kept), len(self.mask)))
+        whole[:, self.mask] = kept
+        return whole
 
 
-def _exact(parameters: Floats, shape: Shape, target: float) -> Noise:
-    """Σ = DᵀD/R is known. A direction of variance v_j gets √v_j · Σ_k √v_k / (2 target): the least in all."""
-    offsets = deviations(parameters)
-    count, size = offsets.shape
-    directions = None
-    match shape:
-        case "isotropic":
-            return Noise(np.full(size, np.square(offsets).sum() / count / (2 * target)))
-        case "diagonal":
-            spreads = np.sqrt(np.square(offsets).mean(axis=0))
-        case "eigen":
-            _, singular_values, axes = np.linalg.svd(offsets, full_matrices=False)
-            spreads, directions = singular_values[: count - 1] / math.sqrt(count), axes[: count - 1]
-        case _:
-            assert_never(shape)
-    return Noise(spreads * spreads.sum() / (2 * target), directions)
+@dataclass(frozen=True)
+class FeatureNoise(Noise):
+    """For a linear model. Each class's weights and bias get the same noise, along `directions` [F + 1, F + 1].
 
+    Pruned weights are set back to zero afterwards, which can only leak less.
+    """
 
-def _estimated(parameters: Floats, shape: Shape, target: float) -> Noise:
-    """B = s·S. The leak at s = 1 is bounded from above on replicas that took no part in fitting S."""
-    profile: Floats
-    match shape:
-        case "isotropic":
-            profile, held_out = np.ones(parameters.shape[1]), parameters
-        case "diagonal":
-            half = len(parameters) // 2
-            profile, held_out = _diagonal_profile(parameters[:half]), parameters[half:]
-        case "eigen":
-            raise ValueError("eigen noise leaves most directions of a fresh model uncovered")
-        case _:
-            assert_never(shape)
-    k = len(held_out)
-    if k < MIN_HELD_OUT:
-        raise ValueError(f"an estimate needs {MIN_HELD_OUT} held-out replicas, not {k}")
-    leaks = 0.5 * (np.square(deviations(held_out)) / profile).sum(axis=1) * k / (k - 1)
-    upper_bound = leaks.mean() + stdtrit(k - 1, CONFIDENCE) * leaks.std(ddof=1) / math.sqrt(k)
-    return Noise(profile * upper_bound / target)
+    directions: Floats
 
+    @property
+    def norm(self) -> float:
+        each_weight = np.square(self.directions).T @ self.variances[: len(self.directions)]
+        return math.sqrt((self._by_class(self.mask[None] * 1.0) * each_weight).sum())
 
-def _diagonal_profile(parameters: Floats) -> Floats:
-    """√v_j, with each variance first averaged with the mean of all, so that none is zero."""
-    variances = np.square(deviations(parameters)).mean(axis=0)
-    profile: Floats = np.sqrt((variances + variances.mean()) / 2)
-    return profile if profile.all() else np.ones_like(profile)
+    def draw(self, count: int, normal: Normal) -> Floats:
+        return self.vectors(self.coordinates(normal((count, len(self.mask)))) * np.sqrt(self.variances))
+
+    def coordinates(self, vectors: Floats) -> Floats:
+        """[n, m] to [n, classes × (F + 1)]."""
+        return (self._by_class(vectors) @ self.directions.T).reshape(len(vectors), -1)
+
+    def vectors(self, coordinates: Floats) -> Floats:
+        weights = coordinates.reshape(len(coordinates), -1, len(self.directions)) @ self.directions
+        whole = np.concatenate([weights[:, :, :-1].reshape(len(weights), -1), weights[:, :, -1]], axis=1)
+        return np.where(self.mask, whole, 0.0)
+
+    def _by_class(self, vectors: Floats) -> Floats:
+        """[n, classes, F + 1], with the bias last."""
+        classes = len(self.mask) // len(self.directions)
+        matrix = vectors[:, :-classes].reshape(len(vectors), classes, -1)
+        return np.concatenate([matrix, vectors[:, -classes:, None]], axis=2)

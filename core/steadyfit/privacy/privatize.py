@@ -1,46 +1,36 @@
 """Privatized accuracy: noise the replicas and score them."""
 
 import statistics
+from collections.abc import Iterator
 
 import numpy as np
 import torch
 
-from steadyfit.data.prepare import Prepared
-from steadyfit.errors import DataError
+from steadyfit.arrays import Floats
 from steadyfit.privacy.guarantees import guarantee, membership_bound
-from steadyfit.privacy.noise import calibrate, noised
-from steadyfit.replicas import TrainedReplicas
+from steadyfit.privacy.noise import Noise, Normal
+from steadyfit.privacy.trained import Trained
 from steadyfit.results import Privatization
-from steadyfit.spec.experiment import Spec
 from steadyfit.spec.privacy import Privacy
 from steadyfit.streams import stream
 from steadyfit.training.batches import cut
-from steadyfit.training.learner import Learner
 
 _ENTRIES_AT_ONCE = 2**22
 
 
-def privatize(spec: Spec, data: Prepared, replicas: TrainedReplicas, entry: Privacy) -> Privatization:
-    """Score `entry.draws` noised models, cycling through the replicas. With restarts, this is the last round's noise.
+def privatize(trained: Trained, entry: Privacy) -> Privatization:
+    """Score `entry.draws` noised models. With restarts, this is the last round's noise.
 
     The draws come from the spec's seed, so they can be repeated. That is safe only because these models
     are scored and thrown away; noise for a model that leaves the lab must be secret.
     """
-    if data.fingerprint != replicas.data_fingerprint:
-        raise DataError(
-            "The backbone's weights here differ from those that the replicas were trained with. Submit the spec again."
-        )
-    theta, mask, pool_size = replicas.parameters, replicas.mask, len(data.pool_rows)
+    spec = trained.spec
     each_round = spec.training.restarts and spec.training.restarts.noise
-    noise = calibrate(theta if mask is None else theta[:, mask], each_round or entry, pool_size)
-    # It is not given `replicas.statistics`, which come from private rows and get no noise.
-    learner = Learner.restore(spec, data, replicas.start)
-
-    source = stream(spec.seed, "noise")
+    noise, normal = trained.noise(each_round or entry), stream(spec.seed, "noise").standard_normal
     test: list[float] = []
     validation: list[float] = []
-    for draws in cut(np.arange(entry.draws), max(_ENTRIES_AT_ONCE // theta.shape[1], 1)):
-        scores = learner.scores(torch.from_numpy(noised(theta[draws % len(theta)], noise, mask, source)))
+    for models in noised_models(trained.replicas.parameters, noise, entry.draws, normal):
+        scores = trained.learner.scores(torch.from_numpy(models))
         test += scores.test
         validation += scores.validation
 
@@ -49,8 +39,14 @@ def privatize(spec: Spec, data: Prepared, replicas: TrainedReplicas, entry: Priv
         accuracy=statistics.fmean(test),
         accuracy_std=statistics.pstdev(test),
         validation_accuracy=statistics.fmean(validation) if validation else None,
-        clean_accuracy=statistics.fmean(learner.scores(torch.from_numpy(theta)).test),
+        clean_accuracy=trained.clean_accuracy,
         noise_norm=noise.norm,
         membership_bound=None if each_round else membership_bound(entry.budget, spec.replicas),
-        guarantee=guarantee(each_round or entry, spec, pool_size, noise.norm),
+        guarantee=guarantee(each_round or entry, spec, len(trained.data.pool_rows), noise.norm),
     )
+
+
+def noised_models(theta: Floats, noise: Noise, count: int, normal: Normal) -> Iterator[Floats]:
+    """`count` models in float64, a few at a time, cycling through the rows of Θ."""
+    for numbers in cut(np.arange(count), max(_ENTRIES_AT_ONCE // theta.shape[1], 1)):
+        yield theta[numbers % len(theta)] + noise.draw(len(numbers), normal)

@@ -11,17 +11,21 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from steadyfit.arrays import Array
+from steadyfit.arrays import Array, Floats, Mask
 from steadyfit.data.dataset import Rows
 from steadyfit.data.features import FeatureExtractor
 from steadyfit.data.prepare import Prepared
 from steadyfit.devices import choose_device
-from steadyfit.models.build import build_network
+from steadyfit.errors import FieldError, SpecError
+from steadyfit.models.build import first_network
 from steadyfit.models.layers import trainable_names
 from steadyfit.models.network import Network
 from steadyfit.models.vectorized import Statistics, Vectorized, split_head
+from steadyfit.privacy.calibration import calibrate
+from steadyfit.privacy.noise import Noise
 from steadyfit.spec.experiment import Spec
 from steadyfit.spec.models import ImageModel, LeastSquares
+from steadyfit.spec.privacy import Privacy
 from steadyfit.subsets import Subsets
 from steadyfit.training.engine import Engine
 from steadyfit.training.feed import Feed
@@ -29,8 +33,8 @@ from steadyfit.training.least_squares import LeastSquaresEngine
 from steadyfit.training.linear import Scorer
 from steadyfit.training.module import ModuleEngine
 from steadyfit.training.pretraining import pretrain
-from steadyfit.training.pruning import pruning_mask
-from steadyfit.training.scoring import network_accuracy, public_statistics
+from steadyfit.training.pruning import check_heads_survive, pruning_mask
+from steadyfit.training.scoring import network_accuracy, network_margins, public_statistics
 from steadyfit.training.stacked import StackedEngine
 
 
@@ -54,7 +58,7 @@ class Learner:
     @classmethod
     def start(cls, spec: Spec, data: Prepared) -> Self:
         """Build the model, pretrain it and prune it, as far as the spec asks."""
-        network = build_network(spec, data.info)
+        network = first_network(spec, data.info)
         learner = cls(spec, data, network)  # first, so that a wrong layer name does not wait for the pretraining
         if spec.pretrain:
             assert data.public is not None
@@ -67,26 +71,41 @@ class Learner:
             vector = learner.model.vector()
             learner.mask = pruning_mask(vector, learner.model.prunable(), pruning.amount)
             learner.model.store(torch.where(learner.mask, vector, 0.0), {})
+            check_heads_survive(network, learner.model.named(learner.mask))
         return learner
 
     @classmethod
-    def restore(cls, spec: Spec, data: Prepared, start: dict[str, Array]) -> Self:
-        """For scoring, from a start that was stored."""
-        network = build_network(spec, data.info, fetch=False)
+    def restore(cls, spec: Spec, data: Prepared, start: dict[str, Array], mask: Mask | None) -> Self:
+        """From a start that was stored."""
+        network = first_network(spec, data.info, fetch=False)
         network.load(start)
-        return cls(spec, data, network)
+        return cls(spec, data, network, None if mask is None else torch.from_numpy(mask).to(choose_device()))
 
     def engine(self, subsets: Subsets) -> Engine:
-        spec, data, classes = self._spec, self._linear_inputs, self._data.dataset.info.classes
+        spec, pool, classes = self._spec, self.linear_pool, self._data.dataset.info.classes
+        if pool is None:
+            return ModuleEngine(self.model, self.pool_feed, subsets, spec.training, self._norm_batch, self.mask)
         if isinstance(spec.model, LeastSquares):
-            assert data is not None
-            return LeastSquaresEngine(data.flat(data.pool), classes, subsets, spec.training.weight_decay, self.device)
-        if data and not spec.data.augment:
-            pool = data.flat(data.pool)
-            return StackedEngine(pool, classes, subsets, spec.training, spec.seed, self.device, self.mask)
-        copies = self._data.pool_copies or spec.data.augment_copies
-        feed = Feed(self._data.pool, self._data.white, spec.data.augment, spec.seed, copies)
-        return ModuleEngine(self.model, feed, subsets, spec.training, self._norm_batch, self.mask)
+            return LeastSquaresEngine(pool, classes, subsets, spec.training.weight_decay, self.device)
+        return StackedEngine(pool, classes, subsets, spec.training, spec.seed, self.device, self.mask)
+
+    @property
+    def linear_pool(self) -> Rows | None:
+        """The pool as a lone trained linear layer gets it, if that is the same in every epoch."""
+        data = None if self._spec.data.augment else self._linear_inputs
+        return data.flat(data.pool) if data else None
+
+    def noise(self, theta: Floats, entry: Privacy) -> Noise:
+        """What `entry` asks for, given replicas Θ [R, m] of this model."""
+        data, public = self._linear_inputs, None
+        if entry.shape == "feature":
+            if data is None:
+                reason = "`feature` noise is for one linear layer, and this model's head is not. Use `diagonal`."
+                raise SpecError([FieldError(("shape",), reason)])
+            assert data.public is not None
+            public = data.flat(data.public).x
+        mask = None if self.mask is None else self.mask.cpu().numpy()
+        return calibrate(theta, entry, len(self._data.pool_rows), mask, public)
 
     def scores(self, vectors: Tensor, statistics: Sequence[Statistics] | None = None) -> Scores:
         """Of the models [n, m]. Without their `statistics`, live BatchNorm layers get them from the public rows."""
@@ -100,6 +119,21 @@ class Learner:
             for accuracies, feed in zip((scores.test, scores.validation), self._scored_feeds, strict=False):
                 accuracies.append(network_accuracy(self.model, vector, own, feed))
         return scores
+
+    def margins(self, vectors: Tensor) -> Floats:
+        """[n, pool rows]: how sure each model [n, m] is of each row's class, as a logit."""
+        if self._linear_inputs:
+            margins = self._pool_scorer.margins(vectors)
+        else:
+            each = (vector.to(self.device, torch.float32) for vector in vectors)
+            margins = torch.stack(
+                [network_margins(self.model, v, self._public_statistics(v), self.pool_feed) for v in each]
+            )
+        return margins.float().nan_to_num().double().cpu().numpy()  # noise can overflow a network
+
+    def whole_model(self, vector: Tensor) -> dict[str, Array]:
+        """Every tensor of the model [m], with live BatchNorm's statistics from the public rows."""
+        return self.model.whole_model(vector, self._public_statistics(vector))
 
     @property
     def _norm_batch(self) -> int:
@@ -118,6 +152,17 @@ class Learner:
         body.set_submodule(head, nn.Identity())
         name = self._spec.model.model_dump_json()
         return data.through(FeatureExtractor(dataclasses.replace(network, module=body), name, data.white, data.folders))
+
+    @cached_property
+    def pool_feed(self) -> Feed:
+        data, spec = self._data, self._spec
+        return Feed(data.pool, data.white, spec.data.augment, spec.seed, data.pool_copies or spec.data.augment_copies)
+
+    @cached_property
+    def _pool_scorer(self) -> Scorer:
+        data = self._linear_inputs
+        assert data is not None
+        return Scorer(data.flat(data.pool), data.dataset.info.classes, self.device)
 
     @cached_property
     def _scorers(self) -> list[Scorer]:

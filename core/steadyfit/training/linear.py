@@ -10,6 +10,7 @@ from torch import Tensor
 
 from steadyfit.arrays import Floats
 from steadyfit.data.dataset import Rows
+from steadyfit.models.vectorized import margins
 
 # Rows that go through a matrix product together: few enough to stay in the processor's cache.
 TILE_ROWS = 1024
@@ -37,7 +38,7 @@ def logits(weights: Tensor, x: Tensor) -> Tensor:
 
 
 class Scorer:
-    """Labelled rows, held on the device, to score models on."""
+    """Labelled rows, held on the device, to try models on."""
 
     def __init__(self, rows: Rows, classes: int, device: torch.device) -> None:
         self._x = with_bias_feature(rows.x, device)[None]
@@ -53,3 +54,9 @@ class Scorer:
         tiles = zip(torch.split(self._x, TILE_ROWS, dim=1), torch.split(self._y, TILE_ROWS), strict=True)
         hits = [(logits(weights, x).max(dim=1).indices == y).sum(dim=1) for x, y in tiles]
         return (torch.stack(hits).sum(dim=0, dtype=torch.float64).cpu() / len(self._y)).numpy()
+
+    def margins(self, vectors: Tensor) -> Tensor:
+        """[R, rows]: the logit of the probability that each model gives each row's class."""
+        weights = from_vectors(vectors.to(self._x), self._classes)
+        tiles = zip(torch.split(self._x, TILE_ROWS, dim=1), torch.split(self._y, TILE_ROWS), strict=True)
+        return torch.cat([margins(logits(weights, x), y.expand(len(weights), -1)) for x, y in tiles], dim=1)

@@ -17,9 +17,7 @@ from steadyfit.training.batches import batch_slots, cut, epoch_order, group_slot
 from steadyfit.training.clipping import clip_factors
 from steadyfit.training.engine import State, sgd_step
 from steadyfit.training.feed import Feed
-
-# The most entries of per-sample gradients that are held at once.
-SAMPLE_GRADIENT_ENTRIES = 2**23
+from steadyfit.training.row_gradients import row_gradients, rows_at_once
 
 
 class ModuleEngine:
@@ -74,10 +72,9 @@ class ModuleEngine:
     def _clipped_sum(self, weights: Tensor, statistics: Statistics, replica: int, batch: Indices, epoch: int) -> Tensor:
         """The sum over the batch's groups of each group's clipped mean gradient times its rows."""
         total = torch.zeros_like(weights)
-        if self._group == 1 and self._model.network.maps_over_rows and not self._model.has_live_norm:
-            at_once = min(max(SAMPLE_GRADIENT_ENTRIES // len(weights), 1), self._model.network.rows_a_pass)
-            for rows in cut(self._own(replica, batch), at_once):
-                total += self._clipped(self._row_gradients(weights, rows, epoch), 1)
+        if self._group == 1 and not self._model.has_live_norm:
+            for rows in cut(self._own(replica, batch), rows_at_once(self._model, weights)):
+                total += self._clipped(row_gradients(self._model, self._feed, weights, rows, epoch), 1)
             return total
         for group in cut(batch, self._group):
             if chunks := self._chunks(replica, group):
@@ -102,18 +99,6 @@ class ModuleEngine:
                 loss = self._model.losses(weights, statistics, x, y, training=True).sum()
                 if loss.requires_grad:  # a tree's rows may all pass by its trainable nodes
                     total += torch.autograd.grad(loss, weights)[0]
-        return total / self._feed.copies
-
-    def _row_gradients(self, weights: Tensor, rows: Indices, epoch: int) -> Tensor:
-        """[rows, m], each the mean over its record's copies."""
-
-        def loss(vector: Tensor, x: Tensor, y: Tensor) -> Tensor:
-            return self._model.losses(vector, {}, x[None], y[None], training=True)[0]
-
-        each = torch.func.vmap(torch.func.grad(loss), in_dims=(None, 0, 0))
-        total = weights.new_zeros(len(rows), len(weights))
-        for x, y in self._feed.views(rows, epoch):
-            total += each(weights, x, y)
         return total / self._feed.copies
 
     def _chunks(self, replica: int, slots: Indices) -> list[Indices]:

@@ -1,4 +1,4 @@
-"""The accuracy of a network's replicas and noised models."""
+"""A network's replicas and noised models, tried on rows."""
 
 import numpy as np
 import torch
@@ -13,6 +13,12 @@ def network_accuracy(model: Vectorized, vector: torch.Tensor, statistics: Statis
     with exact_kernels():
         hits = sum((model.predictions(vector, statistics, x) == y).sum() for x, y in batches)
     return int(hits) / len(feed.rows)
+
+
+def network_margins(model: Vectorized, vector: torch.Tensor, statistics: Statistics, feed: Feed) -> torch.Tensor:
+    batches = feed.plain(np.arange(len(feed.rows)), model.network.rows_a_pass)
+    with exact_kernels():
+        return torch.cat([model.margins(vector, statistics, x, y) for x, y in batches])
 
 
 def public_statistics(model: Vectorized, vector: torch.Tensor, public: Feed, norm_batch: int) -> Statistics:

@@ -38,7 +38,7 @@ def train(
     """
     training, restarts, pool_size = spec.training, spec.training.restarts, len(data.pool_rows)
     learner = Learner.start(spec, data)
-    model, mask = learner.model, None if learner.mask is None else learner.mask.cpu().numpy()
+    model = learner.model
     origin = _origin(spec, data, learner)
     if resume and resume.origin == origin:
         first, state, earlier_deviation = resume.state.epoch + 1, resume.state, resume.earlier_deviation
@@ -68,7 +68,7 @@ def train(
             on_measure(point, eigenvalues)
         if not is_last:
             if restarts and ends_round:
-                state, earlier_deviation = restart(state, restarts, mask, pool_size, spec.seed), point.total_deviation
+                state, earlier_deviation = restart(state, restarts, learner, spec.seed), point.total_deviation
             on_checkpoint(Checkpoint(state, earlier_deviation, origin))
         data.on_progress(Progress(stage="training", done=epoch, total=training.epochs))
     return _trained(data, learner, subsets, state)

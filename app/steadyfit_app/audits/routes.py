@@ -1,0 +1,74 @@
+"""Attack a privatization, and read what that found."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Body, Response
+
+from steadyfit.audits.report import MIN_REPLICAS, AuditSettings, Findings
+from steadyfit.spec.experiment import Spec
+from steadyfit_app.bodies import JsonRoute
+from steadyfit_app.context import TheService
+from steadyfit_app.evaluations import common_fields, find_evaluation, page_of
+from steadyfit_app.idempotency import Idempotency
+from steadyfit_app.pages import DEFAULT_LIMIT, Limit, NumberCursor, Page
+from steadyfit_app.privatizations.views import find_privatization, find_releasable
+from steadyfit_app.problems import Refusal, problem_responses
+from steadyfit_app.work import Id, Work, until_done
+from steadyfit_store.evaluations import add_evaluation
+from steadyfit_store.tables import EvaluationRow, new_id
+
+router = APIRouter(prefix="/v1", tags=["audits"], route_class=JsonRoute, responses=problem_responses(404))
+
+
+class Audit(until_done(Findings), Work):  # type: ignore[misc]
+    """A membership attack on fresh models, with and without a privatization's noise. Null until it succeeds."""
+
+    experiment_id: str
+    """The experiment whose replicas are the attack's shadow models."""
+    privatization_id: str
+    """The privatization whose noise is attacked."""
+    targets: int
+    """Fresh models that are trained and attacked."""
+
+
+def _show(row: EvaluationRow) -> Audit:
+    return Audit(**common_fields(row), privatization_id=row.privatization_id, **row.request, **row.result or {})
+
+
+@router.post("/privatizations/{id}/audits", status_code=202, responses=problem_responses(409))
+def audit_privatization(
+    id: Id,
+    idempotency: Idempotency,
+    service: TheService,
+    response: Response,
+    settings: Annotated[AuditSettings, Body(examples=[{"targets": 16}])] = AuditSettings(),  # noqa: B008
+) -> Audit:
+    """Train fresh models, noise them as a release would be, and guess their records. The body may be left out."""
+    audit_id = new_id()
+    with service.store.database.writing() as session:
+        privatization = find_releasable(session, service.store.artifacts, id)
+        if (count := Spec.model_validate(privatization.experiment.spec).replicas.count) < MIN_REPLICAS:
+            detail = f"An audit learns from the replicas, and {count} are too few. Train at least {MIN_REPLICAS}."
+            raise Refusal(409, "too_few_replicas", detail)
+        if earlier := idempotency.earlier(session, settings, audit_id):
+            audit_id = earlier
+        else:
+            add_evaluation(session, audit_id, "audit", privatization, settings)
+        audit = _show(find_evaluation(session, "audit", audit_id, "audit"))
+    service.wake()
+    response.headers["Location"] = f"/v1/audits/{audit_id}"
+    return audit
+
+
+@router.get("/privatizations/{id}/audits")
+def list_audits(id: Id, service: TheService, limit: Limit = DEFAULT_LIMIT, cursor: NumberCursor = None) -> Page[Audit]:
+    """A privatization's audits, oldest first."""
+    with service.store.database.reading() as session:
+        return page_of(session, "audit", _show, limit, cursor, privatization_id=find_privatization(session, id).id)
+
+
+@router.get("/audits/{id}")
+def get_audit(id: Id, service: TheService) -> Audit:
+    """An audit's status, figures and verdict. They name private rows, so they are for the lab alone."""
+    with service.store.database.reading() as session:
+        return _show(find_evaluation(session, "audit", id, "audit"))

@@ -1,0 +1,97 @@
+"""Train an experiment's model with DP-SGD, to compare."""
+
+from functools import partial
+from typing import Annotated
+
+from fastapi import APIRouter, Body, Response
+from sqlalchemy.orm import Session
+
+from steadyfit.dp.report import STRONGER, DpComparison, DpSettings, resolve_dp
+from steadyfit.privacy.guarantees import guess_bound
+from steadyfit.spec.experiment import Spec
+from steadyfit_app.bodies import JsonRoute
+from steadyfit_app.context import TheService
+from steadyfit_app.evaluations import common_fields, find_evaluation, page_of
+from steadyfit_app.experiments.views import find_experiment, replicas_file
+from steadyfit_app.idempotency import Idempotency
+from steadyfit_app.pages import DEFAULT_LIMIT, Limit, NumberCursor, Page
+from steadyfit_app.privatizations.views import Privatization, privatizations_where, show
+from steadyfit_app.problems import problem_responses
+from steadyfit_app.work import Id, Work
+from steadyfit_store.evaluations import add_evaluation
+from steadyfit_store.tables import EvaluationRow, new_id
+
+router = APIRouter(prefix="/v1", tags=["DP-SGD baselines"], route_class=JsonRoute, responses=problem_responses(404))
+
+_NOUN = "DP-SGD baseline"
+
+
+class DpBaseline(Work):
+    """Opacus's DP-SGD on an experiment's data, transforms and model."""
+
+    experiment_id: str
+    """The experiment that it is compared with."""
+    settings: DpSettings
+    """With every default filled in."""
+    membership_bound: float
+    """The bound on guessing a record's membership that both sides have, as a fraction."""
+    comparisons: list[DpComparison]
+    """DP-SGD at the `generic` and at the `tight` match of that bound; empty until it succeeds."""
+    ours: list[Privatization]
+    """The experiment's privatizations that protect `record` at the same budget."""
+    note: str
+    """What the comparison does not say."""
+
+
+def _show(session: Session, row: EvaluationRow) -> DpBaseline:
+    settings = DpSettings.model_validate(row.request)
+    privatizations = map(show, privatizations_where(session, experiment_id=row.experiment_id))
+    return DpBaseline(
+        **common_fields(row),
+        settings=settings,
+        membership_bound=guess_bound(settings.budget, 2),
+        comparisons=row.result["comparisons"] if row.result else [],
+        ours=[each for each in privatizations if (each.protects, each.budget) == ("record", settings.budget)],
+        note=STRONGER,
+    )
+
+
+@router.post("/experiments/{id}/dp-baselines", status_code=202, responses=problem_responses(409))
+def submit_dp_baseline(
+    id: Id,
+    idempotency: Idempotency,
+    service: TheService,
+    response: Response,
+    settings: Annotated[DpSettings, Body(examples=[{"budget": 0.0625, "epochs": 20}])] = DpSettings(),  # noqa: B008
+) -> DpBaseline:
+    """Queue DP-SGD at two levels of noise that each match one of our budgets. The body may be left out."""
+    baseline_id = new_id()
+    with service.store.database.writing() as session:
+        experiment = find_experiment(session, id)
+        settings = resolve_dp(settings, Spec.model_validate(experiment.spec))
+        replicas_file(experiment, service.store.artifacts)
+        if earlier := idempotency.earlier(session, settings, baseline_id):
+            baseline_id = earlier
+        else:
+            add_evaluation(session, baseline_id, "dp_baseline", experiment, settings)
+        baseline = _show(session, find_evaluation(session, "dp_baseline", baseline_id, _NOUN))
+    service.wake()
+    response.headers["Location"] = f"/v1/dp-baselines/{baseline_id}"
+    return baseline
+
+
+@router.get("/experiments/{id}/dp-baselines")
+def list_dp_baselines(
+    id: Id, service: TheService, limit: Limit = DEFAULT_LIMIT, cursor: NumberCursor = None
+) -> Page[DpBaseline]:
+    """An experiment's DP-SGD baselines, oldest first."""
+    with service.store.database.reading() as session:
+        experiment_id = find_experiment(session, id).id
+        return page_of(session, "dp_baseline", partial(_show, session), limit, cursor, experiment_id=experiment_id)
+
+
+@router.get("/dp-baselines/{id}")
+def get_dp_baseline(id: Id, service: TheService) -> DpBaseline:
+    """A baseline's status and accuracies, beside ours."""
+    with service.store.database.reading() as session:
+        return _show(session, find_evaluation(session, "dp_baseline", id, _NOUN))

@@ -1,0 +1,37 @@
+"""What the routes of audits, DP-SGD baselines and privacy curves share."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from sqlalchemy.orm import Session
+
+from steadyfit_app.pages import Page, cut_page
+from steadyfit_app.problems import Refusal
+from steadyfit_app.work import could_be_id, standing
+from steadyfit_store.evaluations import evaluations
+from steadyfit_store.tables import EvaluationRow, JobKind
+
+Item = TypeVar("Item")
+
+
+def find_evaluation(session: Session, kind: JobKind, evaluation_id: str, noun: str) -> EvaluationRow:
+    found = evaluations(session, kind, 1, None, id=evaluation_id) if could_be_id(evaluation_id) else []
+    if not found:
+        raise Refusal(404, "not_found", f"There is no {noun} {evaluation_id!r}. They are listed where they are made.")
+    return found[0]
+
+
+def page_of(
+    session: Session,
+    kind: JobKind,
+    show: Callable[[EvaluationRow], Item],
+    limit: int,
+    cursor: int | None,
+    **columns: str,
+) -> Page[Item]:
+    rows, following = cut_page(evaluations(session, kind, limit + 1, cursor, **columns), limit, lambda row: row.number)
+    return Page(items=[show(row) for row in rows], next=following)
+
+
+def common_fields(row: EvaluationRow) -> dict[str, Any]:
+    return {"id": row.id, "experiment_id": row.experiment_id, "created_at": row.created_at, **standing([row.job])}

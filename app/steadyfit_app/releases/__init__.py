@@ -1,0 +1,1 @@
+"""/v1/releases, and the data sets' ledgers"""

@@ -1,0 +1,85 @@
+"""Make releases, and hand them out."""
+
+from fastapi import APIRouter, Response
+from fastapi.responses import FileResponse
+from sqlalchemy import select
+from sqlalchemy.orm import Session, joinedload
+
+from steadyfit_app.context import TheService
+from steadyfit_app.idempotency import Idempotency
+from steadyfit_app.pages import DEFAULT_LIMIT, Limit, NumberCursor, Page, cut_page
+from steadyfit_app.privatizations.views import find_privatization, find_releasable
+from steadyfit_app.problems import Refusal, problem_responses
+from steadyfit_app.releases.views import Release, find_release, show_release
+from steadyfit_app.work import Id
+from steadyfit_store.ledger import add_release
+from steadyfit_store.tables import ReleaseRow, new_id
+
+router = APIRouter(prefix="/v1", tags=["releases"])
+
+
+@router.post("/privatizations/{id}/releases", status_code=202, responses=problem_responses(404, 409))
+def release_privatization(id: Id, idempotency: Idempotency, service: TheService, response: Response) -> Release:
+    """Make one model with this privatization's noise, from secret randomness, and enter it in the ledger.
+
+    Each call spends the budget again, so send an Idempotency-Key if you may repeat it.
+    """
+    release_id = new_id()
+    with service.store.database.writing() as session:
+        privatization = find_releasable(session, service.store.artifacts, id)
+        if earlier := idempotency.earlier(session, None, release_id):
+            release_id = earlier
+        else:
+            add_release(session, release_id, privatization)
+        release = show_release(find_release(session, release_id))
+    service.wake()
+    response.headers["Location"] = f"/v1/releases/{release_id}"
+    return release
+
+
+@router.get("/privatizations/{id}/releases", responses=problem_responses(404))
+def list_privatization_releases(
+    id: Id, service: TheService, limit: Limit = DEFAULT_LIMIT, cursor: NumberCursor = None
+) -> Page[Release]:
+    """A privatization's releases, newest first."""
+    with service.store.database.reading() as session:
+        return _page(session, limit, cursor, privatization_id=find_privatization(session, id).id)
+
+
+@router.get("/releases")
+def list_releases(service: TheService, limit: Limit = DEFAULT_LIMIT, cursor: NumberCursor = None) -> Page[Release]:
+    """All releases, newest first."""
+    with service.store.database.reading() as session:
+        return _page(session, limit, cursor)
+
+
+@router.get("/releases/{id}", responses=problem_responses(404))
+def get_release(id: Id, service: TheService) -> Release:
+    """A release's status and certificate."""
+    with service.store.database.reading() as session:
+        return show_release(find_release(session, id))
+
+
+@router.get(
+    "/releases/{id}/model",
+    response_class=FileResponse,
+    responses={200: {"content": {"application/octet-stream": {}}}, **problem_responses(404, 409)},
+)
+def download_release(id: Id, service: TheService) -> FileResponse:
+    """The model, its transforms and its certificate, as safetensors for `steadyfit.load_release`. It never changes."""
+    with service.store.database.reading() as session:
+        row = find_release(session, id)
+        if row.artifact is None:
+            remedy = "Wait until it has succeeded" if row.job.finished_at is None else "Make a new release"
+            raise Refusal(409, "not_released", f"The release has no model: it is {row.job.status}. {remedy}.")
+    path = service.store.artifacts.path(row.artifact)
+    return FileResponse(path, media_type="application/octet-stream", filename=f"release-{id}.safetensors")
+
+
+def _page(session: Session, limit: int, cursor: int | None, **columns: str) -> Page[Release]:
+    query = select(ReleaseRow).filter_by(**columns).options(joinedload(ReleaseRow.job))
+    if cursor is not None:
+        query = query.where(ReleaseRow.number < cursor)
+    fetched = session.scalars(query.order_by(ReleaseRow.number.desc()).limit(limit + 1)).all()
+    rows, following = cut_page(fetched, limit, lambda row: row.number)
+    return Page(items=[show_release(row) for row in rows], next=following)

@@ -1,0 +1,1 @@
+"""Membership attacks on our own noised models."""

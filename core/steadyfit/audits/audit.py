@@ -1,0 +1,68 @@
+"""Train fresh models, noise them as a release would be, and attack them with the replicas as shadow models."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+import torch
+
+from steadyfit.arrays import Floats
+from steadyfit.audits.game import play_replica_game
+from steadyfit.audits.lira import Lira
+from steadyfit.audits.rates import rate_attack
+from steadyfit.audits.report import AuditSettings, Findings
+from steadyfit.audits.verdict import judge, verdict
+from steadyfit.privacy.guarantees import membership_bound
+from steadyfit.privacy.privatize import noised_models
+from steadyfit.privacy.trained import Trained
+from steadyfit.spec.privacy import Privacy
+from steadyfit.spec.replicas import Random
+from steadyfit.streams import stream, uniform
+from steadyfit.subsets import fresh_subsets
+from steadyfit.training.fresh import train_fresh
+
+_NOISED_SHADOWS = 32
+
+
+def audit(trained: Trained, entry: Privacy, settings: AuditSettings) -> Findings:
+    """The targets never leave the lab, so they follow from the spec's seed and an audit can be repeated."""
+    spec, data, theta, noise = trained.spec, trained.data, trained.replicas.parameters, trained.noise(entry)
+    pool_size, normal = len(data.pool_rows), stream(spec.seed, "audit noise").standard_normal
+    subsets = fresh_subsets(spec.replicas, uniform(stream(spec.seed, "audit subsets"), settings.targets, pool_size))
+    targets = train_fresh(spec, trained.learner, subsets, data.on_progress).cpu().numpy()
+
+    # Under `random`, a record may be in all shadows or in none, which leaves nothing to compare.
+    in_shadows = trained.replicas.membership[:, data.pool_rows]
+    attacked = np.flatnonzero(in_shadows.any(axis=0) & ~in_shadows.all(axis=0))
+    in_shadows, in_targets = in_shadows[:, attacked], subsets.membership(pool_size)[:, attacked]
+
+    def margins(models: Iterable[Floats]) -> Floats:
+        return np.concatenate([trained.learner.margins(torch.from_numpy(some))[:, attacked] for some in models])
+
+    mean, shadows = theta.mean(axis=0, dtype=np.float64), margins([theta])
+    on_clean = Lira.fit(shadows, shadows, in_shadows)
+    noised = noised_models(targets, noise, len(targets), normal)
+    if entry.shape == "eigen":  # the attacker knows these few directions, and cuts them out
+        noised_ratios = on_clean.log_ratios(margins(mean + noise.uncovered(some - mean) for some in noised))
+    else:
+        count = len(theta) * math.ceil(_NOISED_SHADOWS / len(theta))
+        on_noised = Lira.fit(shadows, margins(noised_models(theta, noise, count, normal)), in_shadows)
+        noised_ratios = on_noised.log_ratios(margins(noised))
+
+    exposed = np.argsort(-on_clean.exposure, kind="stable")[: math.ceil(len(attacked) / 100)]
+    prior = spec.replicas.sampling.size / pool_size if isinstance(spec.replicas.sampling, Random) else 0.5
+    with_noise = rate_attack(noised_ratios, in_targets, prior, exposed)
+    without_noise = rate_attack(on_clean.log_ratios(margins([targets])), in_targets, prior, exposed)
+    game = play_replica_game(theta, noise, entry.budget, normal) if entry.protects == "replica" else None
+    bound, rows = membership_bound(entry.budget, spec.replicas), data.pool_rows[attacked[exposed]]
+    drift = np.square(targets - mean).sum()
+    return Findings(
+        outcome=judge(with_noise, without_noise, bound, game),
+        verdict=verdict(entry.protects, with_noise, without_noise, bound, game),
+        membership_bound=bound,
+        with_noise=with_noise,
+        without_noise=without_noise,
+        exposed_rows=(rows if data.dataset.source_rows is None else data.dataset.source_rows[rows]).tolist(),
+        uncovered_share=np.square(noise.uncovered(targets - mean)).sum() / drift if drift else 0.0,
+        replica_game=game,
+    )

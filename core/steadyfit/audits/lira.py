@@ -1,0 +1,53 @@
+"""The likelihood-ratio attack of Carlini et al. ("Membership Inference Attacks From First Principles", 2022).
+
+A model's margin on a record, the logit of the probability that it gives the true class, is taken to be Gaussian: with
+one mean if the model trained on the record, and a lower one if not. Shadow models give both.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from steadyfit.arrays import Floats, Mask
+
+# Training on a record does not lower its margin, so a gap that seems to be less than this share of the usual is noise.
+_LEAST_GAP = 0.05
+
+
+@dataclass(frozen=True)
+class Lira:
+    """Each array has an entry for each record."""
+
+    centre: Floats
+    gap: Floats
+    variance: Floats
+
+    @classmethod
+    def fit(cls, clean: Floats, seen: Floats, members: Mask) -> Self:
+        """`clean` and `members` are [shadows, records], and each record is in some shadows and not in others.
+
+        `seen` has the shadows' margins as an attacker sees a target's, for a whole number of passes through them.
+        Noise would swamp the gap, so that comes from `clean`.
+        """
+        gap = np.subtract(*_means(clean, members))
+        members = np.tile(members, (len(seen) // len(members), 1))
+        inside, outside = _means(seen, members)
+        variance = np.square(seen - np.where(members, inside, outside)).sum(axis=0) / (len(seen) - 2)
+        # A few shadows give a rough variance, so it is averaged with that of all records.
+        variance = (variance + variance.mean()) / 2
+        least_gap = _LEAST_GAP * np.abs(gap).mean()
+        return cls((inside + outside) / 2, np.maximum(gap, least_gap), np.where(variance > 0, variance, 1))
+
+    def log_ratios(self, margins: Floats) -> Floats:
+        """[targets, records]: above 0, the guess is that the target trained on the record."""
+        return self.gap * (margins - self.centre) / self.variance
+
+    @property
+    def exposure(self) -> Floats:
+        exposure: Floats = self.gap / np.sqrt(self.variance)
+        return exposure
+
+
+def _means(margins: Floats, members: Mask) -> tuple[Floats, Floats]:
+    return margins.mean(axis=0, where=members), margins.mean(axis=0, where=~members)

@@ -1,0 +1,94 @@
+"""A released model as safetensors. Every later version must be able to read each format that was ever written."""
+
+import json
+import os
+from typing import Annotated, Literal
+
+import numpy as np
+import safetensors.numpy
+from pydantic import Field, ValidationError
+from safetensors import SafetensorError
+
+from steadyfit.arrays import Array
+from steadyfit.data.dataset import Pixels
+from steadyfit.data.prepare import Prepared
+from steadyfit.errors import DataError
+from steadyfit.models.network import Intake
+from steadyfit.releases.certificate import Certificate
+from steadyfit.results import Record
+from steadyfit.spec.experiment import Spec
+from steadyfit.spec.models import Model
+from steadyfit.spec.transforms import Backbone, Transform
+
+_KEY = "steadyfit"
+_FORMAT = 1
+
+
+class Step(Record):
+    """Its tensors are under `transforms.N.`, counting from 0."""
+
+    transform: Annotated[Transform, Field(discriminator="kind")]
+    intake: Intake | None
+
+
+class Manifest(Record):
+    """The metadata. The model's own tensors are under `model.`."""
+
+    format: Literal[1]
+    input_shape: tuple[int, ...]
+    pixels: Pixels | None
+    labels: tuple[str, ...]
+    transforms: tuple[Step, ...]
+    model: Annotated[Model, Field(discriminator="kind")]
+    model_input_shape: tuple[int, ...]
+    intake: Intake | None
+    certificate: Certificate
+
+
+def write_release(
+    spec: Spec, data: Prepared, model: dict[str, Array], intake: Intake | None, certificate: Certificate
+) -> bytes:
+    tensors = {f"model.{name}": tensor for name, tensor in model.items()}
+    for number, fitted in enumerate(data.fitted):
+        tensors |= {f"transforms.{number}.{name}": tensor for name, tensor in fitted.tensors().items()}
+    info = data.dataset.info
+    manifest = Manifest(
+        format=_FORMAT,
+        input_shape=info.shape,
+        pixels=info.pixels,
+        labels=info.class_names,
+        transforms=tuple(Step(transform=_anonymous(each.transform), intake=each.intake) for each in data.fitted),
+        model=spec.model,
+        model_input_shape=data.info.shape,
+        intake=intake,
+        certificate=certificate,
+    )
+    contiguous = {name: np.asarray(tensor, order="C") for name, tensor in tensors.items()}
+    return safetensors.numpy.save(contiguous, {_KEY: manifest.model_dump_json()})
+
+
+def read_release(path: str | os.PathLike[str]) -> tuple[Manifest, dict[str, Array]]:
+    """Raises `DataError`. Nothing in the file is run or unpickled."""
+    try:
+        with safetensors.safe_open(path, framework="numpy") as file:
+            text = (file.metadata() or {})[_KEY]
+        if (written := json.loads(text)["format"]) > _FORMAT:
+            raise DataError(f"{path} has the format {written}, which is newer than this steadyfit. Upgrade steadyfit.")
+        return Manifest.model_validate_json(text), safetensors.numpy.load_file(path)
+    except OSError as error:
+        raise DataError(f"Cannot read {path}: {error}. Check the path.") from None
+    except (SafetensorError, ValidationError, ValueError, KeyError, TypeError) as error:
+        raise not_a_release(path, error) from None
+
+
+def not_a_release(path: str | os.PathLike[str], cause: Exception) -> DataError:
+    return DataError(
+        f"{path} is not a whole steadyfit release ({type(cause).__name__}: {str(cause)[:200]}). Download it again "
+        "from /v1/releases/{id}/model."
+    )
+
+
+def _anonymous(transform: Transform) -> Transform:
+    """Without the names and hashes of the lab's files and data sets."""
+    is_backbone = isinstance(transform, Backbone)
+    return transform.model_copy(update={"weights": None, "pretrain": None}) if is_backbone else transform

@@ -1,0 +1,86 @@
+"""A release's file as a module that predicts from raw inputs."""
+
+import dataclasses
+import math
+import os
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from steadyfit.arrays import Array
+from steadyfit.data.backbone import headless_backbone
+from steadyfit.data.transforms import pixels_after, row_map
+from steadyfit.errors import DataError
+from steadyfit.models.build import build_network
+from steadyfit.models.network import Intake, Network
+from steadyfit.releases.certificate import Certificate
+from steadyfit.releases.file import Manifest, not_a_release, read_release
+from steadyfit.spec.transforms import Backbone
+
+
+def load_release(path: str | os.PathLike[str]) -> "ReleasedModel":
+    """The model in a file from `/v1/releases/{id}/model`, in evaluation mode. It needs no service and no download.
+
+    Raises `DataError`.
+    """
+    manifest, tensors = read_release(path)
+    try:
+        return ReleasedModel(manifest, tensors).eval()
+    except (KeyError, RuntimeError) as error:
+        raise not_a_release(path, error) from None
+
+
+class ReleasedModel(nn.Module):
+    """Takes a batch of rows as the data set had them, as a tensor or an array. Gives a score for each of `labels`."""
+
+    certificate: Certificate
+    labels: tuple[str, ...]
+
+    def __init__(self, manifest: Manifest, tensors: dict[str, Array]) -> None:
+        super().__init__()
+        self.certificate, self.labels = manifest.certificate, manifest.labels
+        self._shape, self._takes_images = manifest.input_shape, manifest.pixels is not None
+
+        def under(prefix: str) -> dict[str, Array]:
+            return {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
+
+        self.transforms, pixels = nn.Sequential(), manifest.pixels
+        for number, step in enumerate(manifest.transforms):
+            own = under(f"transforms.{number}.")
+            if isinstance(step.transform, Backbone):
+                backbone = headless_backbone(step.transform, ("transforms", number), own)
+                self.transforms.append(_Stage(backbone, own, step.intake, pixels.white if pixels else 1))
+            else:
+                self.transforms.append(row_map(step.transform, pixels, own))
+            pixels = pixels_after(step.transform, pixels)
+        network = build_network(manifest.model, manifest.model_input_shape, pixels, manifest.labels, fetch=False)
+        self.model = _Stage(network, under("model."), manifest.intake, pixels.white if pixels else 1)
+
+    def forward(self, x: Tensor | Array) -> Tensor:
+        like = next(self.model.parameters())
+        rows = (x if isinstance(x, Tensor) else torch.from_numpy(np.array(x, dtype=np.float32))).to(like)
+        scores: Tensor = self.model(self.transforms(self._shaped(rows)))
+        return scores
+
+    def _shaped(self, x: Tensor) -> Tensor:
+        """Any layout that an upload may have, or flat rows."""
+        given, size = tuple(x.shape[1:]), math.prod(self._shape)
+        if self._takes_images and given != self._shape and given == (*self._shape[1:], self._shape[0]):
+            return x.permute(0, 3, 1, 2)
+        lone_channel = self._shape[0] == 1 and given == self._shape[1:]
+        if x.ndim == 0 or not (given in (self._shape, (size,)) or lone_channel):
+            wanted = ", ".join(map(str, self._shape))
+            raise DataError(f"The input has the shape {list(x.shape)}. Give a batch of rows, of shape [n, {wanted}].")
+        return x.reshape(len(x), *self._shape)
+
+
+class _Stage(nn.Module):
+    def __init__(self, network: Network, tensors: dict[str, Array], intake: Intake | None, white: int) -> None:
+        super().__init__()
+        network.load(tensors)
+        self.module, self._network, self._white = network.module, dataclasses.replace(network, intake=intake), white
+
+    def forward(self, x: Tensor) -> Tensor:
+        output: Tensor = self.module(self._network.take_in(x / self._white))
+        return output.flatten(1)
