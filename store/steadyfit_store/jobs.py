@@ -136,7 +136,7 @@ def cancel(jobs: Sequence[JobRow]) -> None:
     """End the locked jobs that are active. A running one is stopped when its lease fails to renew."""
     for job in jobs:
         if job.status in ACTIVE:
-            _apply(job, _ended("cancelled", "cancelled", "Cancelled on request. Retry to run it again."))
+            _apply(job, _ended("cancelled", "cancelled", f"Cancelled on request. To run it again, {_again(job)}."))
 
 
 def retry(jobs: Sequence[JobRow]) -> None:
@@ -181,6 +181,10 @@ def _ended(status: Status, code: str | None = None, detail: str | None = None) -
     }
 
 
+def _again(job: JobRow) -> str:
+    return "retry" if job.owner_id == job.experiment_id else "make a new request"
+
+
 def _apply(job: JobRow, changes: dict[str, Any]) -> None:
     for column, value in changes.items():
         setattr(job, column, value)
@@ -191,7 +195,8 @@ def _crash(session: Session, job: JobRow, cause: str) -> None:
     if job.crashes < MAX_CRASHES:
         _apply(job, _QUEUED_AGAIN)
     else:
-        detail = f"The job was lost {job.crashes} times; the last time, {cause}. See the worker's log, then retry."
+        remedy = f"See the worker's log, then {_again(job)}."
+        detail = f"The job was lost {job.crashes} times; the last time, {cause}. {remedy}"
         _fail(session, job, "crashed", detail)
 
 

@@ -18,6 +18,9 @@ from steadyfit_store import jobs
 from steadyfit_store.datasets import look_up
 from steadyfit_store.tables import JobRow, LedgerRow, PrivatizationRow, PublicUseRow, ReleaseRow, new_id
 
+_VOID = ("failed", "cancelled")
+_COUNTS = JobRow.status.not_in(_VOID)
+
 
 class LedgerError(SteadyfitError):
     """The ledger does not allow this release."""
@@ -46,9 +49,15 @@ def releases_of(session: Session, sha256: str) -> Sequence[ReleaseRow]:
     return session.scalars(query.order_by(ReleaseRow.number)).all()
 
 
+def public_uses_of(session: Session, sha256: str) -> Sequence[PublicUseRow]:
+    """By the releases that count, whichever data set they protect."""
+    query = select(PublicUseRow).filter_by(sha256=sha256).join(ReleaseRow).join(ReleaseRow.job)
+    return session.scalars(query.where(_COUNTS, PublicUseRow.rows > 0).order_by(ReleaseRow.number)).all()
+
+
 def counts(release: ReleaseRow) -> bool:
     """One that is under way holds its budget. One that failed or was cancelled gave nothing out, and never will."""
-    return release.job.status not in ("failed", "cancelled")
+    return release.job.status not in _VOID
 
 
 def spent(releases: Iterable[ReleaseRow]) -> float:
@@ -60,9 +69,15 @@ def add_release(session: Session, release_id: str, privatization: PrivatizationR
     spec, entry = Spec.model_validate(privatization.experiment.spec), Privacy.model_validate(privatization.entry)
     dataset = look_up(session, spec.data.dataset)
     pool, public = split(spec.data, dataset.train_rows, dataset.test_rows).pool, _public_uses(session, spec, dataset)
-    ledger = {sha256: lock_ledger(session, sha256) for sha256 in sorted(public)}[dataset.sha256]
+    ledgers = {sha256: lock_ledger(session, sha256) for sha256 in sorted(public)}
+    ledger = ledgers.pop(dataset.sha256)
+    if any(other.cap is not None for other in ledgers.values()):
+        raise CapError(
+            "The backbone was trained on a data set that has a cap, and would leave with no noise at all. Run the "
+            "spec with another backbone."
+        )
     _check_cap(ledger, entry, spent(releases_of(session, dataset.sha256)))
-    _check_overlap(session, dataset.sha256, pool, public)
+    _check_overlap(session, dataset, pool, public)
     release = ReleaseRow(
         id=release_id,
         sha256=dataset.sha256,
@@ -105,9 +120,11 @@ def _check_cap(ledger: LedgerRow, entry: Privacy, total: float) -> None:
         )
 
 
-def _check_overlap(session: Session, sha256: str, pool: range, public: dict[str, int]) -> None:
+def _check_overlap(session: Session, dataset: DatasetInfo, pool: range, public: dict[str, int]) -> None:
+    sha256 = dataset.sha256
+
     def earlier(*conditions: ColumnElement[bool]) -> ReleaseRow | None:
-        query = select(ReleaseRow).join(ReleaseRow.job).where(JobRow.status.not_in(("failed", "cancelled")))
+        query = select(ReleaseRow).join(ReleaseRow.job).where(_COUNTS)
         return session.scalar(query.where(*conditions).order_by(ReleaseRow.number).limit(1))
 
     for other, rows in public.items():
@@ -120,7 +137,9 @@ def _check_overlap(session: Session, sha256: str, pool: range, public: dict[str,
     exposing = select(PublicUseRow.release_id).where(PublicUseRow.sha256 == sha256, PublicUseRow.rows > pool.start)
     if release := earlier(ReleaseRow.id.in_(exposing)):
         rows = session.get_one(PublicUseRow, (release.id, sha256)).rows
+        remedy = (
+            f"Run the spec with a data.public_size of {rows}" if rows < dataset.train_rows else "No others are left"
+        )
         raise OverlapError(
-            f"Rows of this release's pool were public in release {release.id}, so they cannot be protected. Run the "
-            f"spec with a data.public_size of {rows}."
+            f"Rows of this release's pool were public in release {release.id}, so they cannot be protected. {remedy}."
         )

@@ -8,7 +8,7 @@ from typing import get_args
 
 from pydantic import JsonValue
 from sqlalchemy import ColumnElement, Select, SQLColumnExpression, case, func, select
-from sqlalchemy.orm import Session, contains_eager
+from sqlalchemy.orm import Session, contains_eager, joinedload
 
 from steadyfit.results import CurvePoint
 from steadyfit.spec.experiment import Spec
@@ -85,7 +85,7 @@ def privatizations(session: Session, sweep_id: str, *, later: bool) -> Sequence[
     query = (
         select(PrivatizationRow)
         .join(PrivatizationRow.job)
-        .options(contains_eager(PrivatizationRow.job))
+        .options(contains_eager(PrivatizationRow.job), joinedload(PrivatizationRow.experiment))
         .where(PrivatizationRow.experiment_id.in_(experiment_ids(sweep_id)), ~of_the_spec if later else of_the_spec)
     )
     return session.scalars(query.order_by(PrivatizationRow.number)).all()

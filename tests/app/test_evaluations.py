@@ -74,6 +74,8 @@ def test_an_audit_or_a_baseline_that_cannot_work_is_refused_with_the_remedy(api,
         ({"kind": "cnn", "norm": "batch"}, {}, "model.norm set to `group`"),
         ("least_squares", {}, "with `linear`"),
         ("linear", {"budget": 0}, "budget"),
+        ("linear", {"budget": 0.5, "batch_size": 1}, "Use more epochs"),
+        ("linear", {"learning_rate": 1e39}, "too large"),
     ]:
         refused = api.http.post(f"{api.submit(tiny(model))}/dp-baselines", json=body)
         assert words in problem(refused, 422)["detail"]
@@ -104,6 +106,15 @@ def test_a_sweep_is_ranked_on_validation_rows_with_its_pareto_front(api, work_he
     assert [line["experiment_id"] for line in lines] == [row["experiment_id"] for row in ranking]
     for query in ("", "?budget=0.3"):
         assert "protects=record&budget=0.002" in problem(api.http.get(f"{path}/ranking{query}"), 409)["detail"]
+
+
+def test_restarts_are_not_ranked_by_their_summed_budget(api, work_here):
+    base = digits(data={"dataset": "digits", "validation_size": 50})
+    grid = {"training.restarts": [{"every": 2, "noise": {"budget": 1 / 256}}, None]}
+    sweep = api.post("/v1/sweeps", {"base": base, "grid": grid})
+    work_here()
+    rows = api.get(f"/v1/sweeps/{sweep['id']}/ranking")["items"]
+    assert [(row["training.restarts"] is None, row["rank"]) for row in rows] == [(True, 1), (False, None)]
 
 
 def test_a_sweep_without_validation_rows_is_not_ranked_on_the_test_rows(api, work_here):

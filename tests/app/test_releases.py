@@ -88,6 +88,7 @@ def test_the_ledger_totals_by_secret_and_pool_and_a_cancelled_release_spends_not
         ("subset", 1438, 1, 2),
         ("record", 100, 1, 1 / 128),
     ]
+    assert "make a new request" in ledger["releases"][-1]["error"]["detail"]
     assert (ledger["spent"], ledger["releases"][-1]["status"]) == (2.5 + 1 / 128, "cancelled")
 
 
@@ -131,7 +132,11 @@ def test_public_rows_of_one_release_are_never_in_the_pool_of_another(api, privat
         return privatized(digits(data={"dataset": "other", "transforms": [backbone]}))[0]
 
     assert "another backbone" in refusal(api, with_backbone(101))[1]
-    api.post(f"{with_backbone(100)}/releases")
+    harmless = with_backbone(100)
+    release = api.post(f"{harmless}/releases")
+    assert api.get(LEDGER)["public_uses"][-1] == {"release_id": release["id"], "rows": 100}
+    api.http.put(LEDGER, json={"cap": 5})
+    assert "trained on a data set that has a cap" in refusal(api, harmless)[1]
 
 
 def test_what_cannot_be_released_is_refused_and_spends_nothing(api, store, privatized):

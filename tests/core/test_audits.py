@@ -53,6 +53,13 @@ def test_eigen_noise_hides_the_index_but_not_a_fresh_models_records(overfitted):
     assert "does not protect the records of a fresh model" in found.verdict
 
 
+def test_noise_too_faint_to_matter_gets_no_credit_and_no_pass():
+    run = Run(tiny("linear", {"pool_size": 60}, {"epochs": 50, "learning_rate": 0.1}, replicas={"count": 16}))
+    found = audit(run.trained, Privacy(protects="replica", budget=1e30), SETTINGS)
+    assert found.with_noise.accuracy.value == pytest.approx(found.without_noise.accuracy.value, abs=0.005)
+    assert (found.outcome, "membership leaks" in found.verdict) == ("no_bound", True)
+
+
 @pytest.mark.parametrize(("protects", "words"), [("record", "refutes the bound"), ("replica", "which refutes a bound")])
 def test_noise_that_is_too_weak_is_found_out(overfitted, protects, words, monkeypatch):
     noise = Trained.noise

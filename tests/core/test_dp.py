@@ -21,7 +21,11 @@ BOTH_WAYS = pytest.mark.parametrize("pruning", [None, {"amount": 0.2}], ids=["gh
 
 
 def trained_with_dp(run, noise=0, number=0, **settings):
-    return train_dp(run.trained, resolve_dp(DpSettings(**settings), run.spec), noise, number, ignore).cpu().numpy()
+    return (
+        train_dp(run.trained, resolve_dp(DpSettings(**settings), run.spec, len(run.data.pool)), noise, number, ignore)
+        .cpu()
+        .numpy()
+    )
 
 
 @pytest.mark.filterwarnings("ignore:Secure RNG", "ignore:Full backward hook")
@@ -101,7 +105,7 @@ def test_with_sampling_the_tight_match_holds_the_best_attack_to_the_bound():
 
 def test_the_tight_match_has_less_noise_and_keeps_more_accuracy():
     run = Run(digits(data={"dataset": "digits", "validation_size": 100}))
-    generic, tight = dp_baseline(run.trained, resolve_dp(DpSettings(epochs=10, learning_rate=0.3), run.spec))
+    generic, tight = dp_baseline(run.trained, resolve_dp(DpSettings(epochs=10, learning_rate=0.3), run.spec, 1338))
     assert (generic.matched, generic.epsilon) == ("generic", pytest.approx(0.251, abs=0.001))
     assert (tight.matched, tight.epsilon) == ("tight", pytest.approx(1.19, abs=0.02))
     assert tight.accuracy > generic.accuracy + 0.05 > 0.3

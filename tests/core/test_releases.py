@@ -153,6 +153,22 @@ def test_a_loaded_release_predicts_from_raw_inputs_with_no_download(
     np.testing.assert_allclose(loaded(colour[1][order]).detach(), expected, atol=2e-4, rtol=1e-3)
 
 
+def test_weights_that_layers_share_are_released_under_each_of_their_names(released):
+    model = {"kind": "timm", "name": "coat_lite_tiny", "image_size": 32}
+    run = Run(tiny(model, {"pool_size": 4, "test_size": 1}, {"epochs": 1, "trainable": ["cpe4"]}))
+    path = released(run, FAINT)[0]
+    loaded = torch.nn.utils.parameters_to_vector(steadyfit.load_release(path).model.module.cpe4.parameters())
+    np.testing.assert_array_equal(loaded.detach(), vector_of(path, run))
+    assert (vector_of(path, run) != run.replicas.initial).any()
+
+
+def test_images_that_would_be_misread_are_refused(colour, released):
+    model = steadyfit.load_release(released(Run(tiny("linear", {"dataset": colour[0]})), FAINT)[0])
+    for wrong, words in [(colour[1] / 255, "from 0 to 255"), (colour[1].reshape(40, -1), "of shape")]:
+        with pytest.raises(steadyfit.DataError, match=words):
+            model(wrong)
+
+
 def test_a_releases_batch_norm_has_statistics_of_the_public_rows_alone(released):
     run = Run(tiny({"kind": "resnet8", "norm": "batch"}))
     network = steadyfit.load_release(released(run, FAINT)[0]).model.module

@@ -8,6 +8,7 @@ from sqlalchemy.orm import Session
 
 from steadyfit.dp.report import STRONGER, DpComparison, DpSettings, resolve_dp
 from steadyfit.privacy.guarantees import guess_bound
+from steadyfit.spec.data_checks import pool_size
 from steadyfit.spec.experiment import Spec
 from steadyfit_app.bodies import JsonRoute
 from steadyfit_app.context import TheService
@@ -18,6 +19,7 @@ from steadyfit_app.pages import DEFAULT_LIMIT, Limit, NumberCursor, Page
 from steadyfit_app.privatizations.views import Privatization, privatizations_where, show
 from steadyfit_app.problems import problem_responses
 from steadyfit_app.work import Id, Work
+from steadyfit_store.datasets import look_up
 from steadyfit_store.evaluations import add_evaluation
 from steadyfit_store.tables import EvaluationRow, new_id
 
@@ -38,20 +40,21 @@ class DpBaseline(Work):
     comparisons: list[DpComparison]
     """DP-SGD at the `generic` and at the `tight` match of that bound; empty until it succeeds."""
     ours: list[Privatization]
-    """The experiment's privatizations that protect `record` at the same budget."""
+    """The experiment's privatizations that protect `record` with the same bound."""
     note: str
     """What the comparison does not say."""
 
 
 def _show(session: Session, row: EvaluationRow) -> DpBaseline:
     settings = DpSettings.model_validate(row.request)
+    bound = guess_bound(settings.budget, 2)
     privatizations = map(show, privatizations_where(session, experiment_id=row.experiment_id))
     return DpBaseline(
         **common_fields(row),
         settings=settings,
-        membership_bound=guess_bound(settings.budget, 2),
+        membership_bound=bound,
         comparisons=row.result["comparisons"] if row.result else [],
-        ours=[each for each in privatizations if (each.protects, each.budget) == ("record", settings.budget)],
+        ours=[each for each in privatizations if (each.protects, each.membership_bound) == ("record", bound)],
         note=STRONGER,
     )
 
@@ -68,7 +71,8 @@ def submit_dp_baseline(
     baseline_id = new_id()
     with service.store.database.writing() as session:
         experiment = find_experiment(session, id)
-        settings = resolve_dp(settings, Spec.model_validate(experiment.spec))
+        spec = Spec.model_validate(experiment.spec)
+        settings = resolve_dp(settings, spec, pool_size(spec.data, look_up(session, spec.data.dataset)))
         replicas_file(experiment, service.store.artifacts)
         if earlier := idempotency.earlier(session, settings, baseline_id):
             baseline_id = earlier

@@ -15,7 +15,7 @@ from steadyfit_app.context import TheService
 from steadyfit_app.datasets.views import show_dataset
 from steadyfit_app.problems import problem_responses
 from steadyfit_app.releases.views import Release, show_release
-from steadyfit_store.ledger import counts, lock_ledger, releases_of, spent
+from steadyfit_store.ledger import counts, lock_ledger, public_uses_of, releases_of, spent
 from steadyfit_store.tables import LedgerRow
 
 router = APIRouter(
@@ -25,7 +25,7 @@ router = APIRouter(
 Name = Annotated[str, Path(description="The data set's name.")]
 _NOTE = (
     "Each release has its own secret, so a total is bookkeeping and gives no bound on what the releases reveal "
-    "together. The same rows in a file with other content have another ledger."
+    "together. A file with any other content, even the same rows in another order, has another ledger and cap."
 )
 
 
@@ -51,6 +51,15 @@ class LedgerTotal(Record):
     """The sum of their budgets, in nats."""
 
 
+class PublicUse(Record):
+    """Rows that a release gave no protection: its public rows, or those that its backbone was trained on."""
+
+    release_id: str
+    """The release, which may be one of another data set."""
+    rows: int
+    """How many, from the start of the data set's fixed order."""
+
+
 class Ledger(Record):
     """Every release of a data set's content, under whatever name. Those that failed or were cancelled spend nothing."""
 
@@ -64,6 +73,8 @@ class Ledger(Record):
     """The same, apart for each `protects` and pool."""
     releases: list[Release]
     """Oldest first."""
+    public_uses: list[PublicUse]
+    """The releases that treat some of its rows as public."""
     note: str
     """What the totals do not say."""
 
@@ -100,5 +111,6 @@ def _show(session: Session, sha256: str) -> Ledger:
             for (protects, start, stop), own in groups.items()
         ],
         releases=[show_release(release) for release in releases],
+        public_uses=[PublicUse(release_id=use.release_id, rows=use.rows) for use in public_uses_of(session, sha256)],
         note=_NOTE,
     )

@@ -57,17 +57,19 @@ def get_sweep_ranking(
         sweep = find_sweep(session, id)
         members = show_members(session, sweep)
         latest = last_points(session, [member.id for member in members if member.status == "succeeded"])
-        known = [show(row) for later in (False, True) for row in privatizations(session, id, later=later)]
+        rows = [row for later in (False, True) for row in privatizations(session, id, later=later)]
+        # The summed budget of restarts bounds nothing, so it is not the same budget.
+        known = [show(row) for row in rows if not row.experiment.spec["training"]["restarts"]]
     protects, budget = _chosen(known, protects, budget)
     done = [each for each in known if (each.protects, each.budget, each.status) == (protects, budget, "succeeded")]
     scored = sorted((p for p in done if p.validation_accuracy is not None), key=lambda p: p.validation_accuracy or 0)
     if done and not scored:
         detail = "Ranking takes validation rows, and this sweep has none. Run it with data.validation_size."
         raise Refusal(409, "no_validation_rows", detail)
-    rows = _rows(members, latest, {each.experiment_id: each for each in scored})
+    items = _rows(members, latest, {each.experiment_id: each for each in scored})
     if format == "csv":
-        return csv_file(f"sweep-ranking-{id}.csv", [*sweep.columns, *RANKING_COLUMNS], rows)
-    return Ranking(protects=protects, budget=budget, items=rows)
+        return csv_file(f"sweep-ranking-{id}.csv", [*sweep.columns, *RANKING_COLUMNS], items)
+    return Ranking(protects=protects, budget=budget, items=items)
 
 
 def _chosen(known: Sequence[Privatization], protects: Protects | None, budget: float | None) -> tuple[Protects, float]:

@@ -41,17 +41,18 @@ def audit(trained: Trained, entry: Privacy, settings: AuditSettings) -> Findings
 
     mean, shadows = theta.mean(axis=0, dtype=np.float64), margins([theta])
     on_clean = Lira.fit(shadows, shadows, in_shadows)
-    noised = noised_models(targets, noise, len(targets), normal)
-    if entry.shape == "eigen":  # the attacker knows these few directions, and cuts them out
-        noised_ratios = on_clean.log_ratios(margins(mean + noise.uncovered(some - mean) for some in noised))
-    else:
-        count = len(theta) * math.ceil(_NOISED_SHADOWS / len(theta))
-        on_noised = Lira.fit(shadows, margins(noised_models(theta, noise, count, normal)), in_shadows)
-        noised_ratios = on_noised.log_ratios(margins(noised))
+    count = len(theta) * math.ceil(_NOISED_SHADOWS / len(theta))
+    on_noised = Lira.fit(shadows, margins(noised_models(theta, noise, count, normal)), in_shadows)
+    noised = list(noised_models(targets, noise, len(targets), normal))
+    attacks = [on_noised.log_ratios(margins(noised))]
+    if entry.shape == "eigen":  # the attacker knows these few directions, and may do better to cut them out
+        attacks.append(on_clean.log_ratios(margins(mean + noise.uncovered(some - mean) for some in noised)))
 
     exposed = np.argsort(-on_clean.exposure, kind="stable")[: math.ceil(len(attacked) / 100)]
     prior = spec.replicas.sampling.size / pool_size if isinstance(spec.replicas.sampling, Random) else 0.5
-    with_noise = rate_attack(noised_ratios, in_targets, prior, exposed)
+    with_noise = max(
+        (rate_attack(each, in_targets, prior, exposed) for each in attacks), key=lambda a: a.accuracy.value
+    )
     without_noise = rate_attack(on_clean.log_ratios(margins([targets])), in_targets, prior, exposed)
     game = play_replica_game(theta, noise, entry.budget, normal) if entry.protects == "replica" else None
     bound, rows = membership_bound(entry.budget, spec.replicas), data.pool_rows[attacked[exposed]]

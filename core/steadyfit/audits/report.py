@@ -62,7 +62,8 @@ class Findings(Record):
 
     outcome: Outcome
     """`bound_exceeded`: an attack did better than the bound. `within_bound`: none did, though one works without
-    noise. `no_signal`: the attack fails even without noise, so it shows nothing. `no_bound`: not under `halves`."""
+    noise. `no_signal`: the attack fails even without noise, so it shows nothing. `no_bound`: not under `halves`,
+    or the budget is so large that it bounds nothing."""
     verdict: str
     """The outcome in words."""
     membership_bound: float | None

@@ -10,7 +10,7 @@ from steadyfit.spec.privacy import Protects
 def judge(noised: Attack, clean: Attack, bound: float | None, game: ReplicaGame | None) -> Outcome:
     if (bound is not None and noised.accuracy.low > bound) or (game and game.success.low > game.bound):
         return "bound_exceeded"
-    if bound is None:
+    if bound is None or bound == 1:
         return "no_bound"
     return "within_bound" if clean.accuracy.low > 0.5 else "no_signal"
 
@@ -24,9 +24,10 @@ def _on_average(protects: Protects, noised: Attack, clean: Attack, bound: float 
         f"On fresh models the attack guesses membership right {_interval(noised.accuracy)} of the time with noise, "
         f"and {_interval(clean.accuracy)} without; chance is 50%."
     )
-    if bound is None:
+    if bound is None or bound == 1:
+        why = "Only `halves` sampling gives a" if bound is None else "A budget this large gives no"
         leak = "it beats chance, so membership leaks" if noised.accuracy.low > 0.5 else "it does not beat chance"
-        yield f"Only `halves` sampling gives a bound to hold that against. With noise {leak}."
+        yield f"{why} bound to hold that against. With noise {leak}."
     elif noised.accuracy.low > bound and protects == "replica":
         yield (
             f"That is above {bound_percent(bound)}: this noise does not protect the records of a fresh model. The "

@@ -1,6 +1,5 @@
 """Train an experiment's model with Opacus's DP-SGD, at two levels of noise that each match one of our budgets."""
 
-import math
 import statistics
 from collections.abc import Callable
 from itertools import count
@@ -11,7 +10,7 @@ import torch
 from torch import Tensor
 
 from steadyfit.dp.accounting import Accounting
-from steadyfit.dp.report import DpComparison, DpSettings
+from steadyfit.dp.report import DpComparison, DpSettings, steps_an_epoch
 from steadyfit.dp.steps import GhostSteps, RowSteps
 from steadyfit.errors import DivergedError
 from steadyfit.privacy.guarantees import bound_percent, guess_bound
@@ -24,7 +23,7 @@ from steadyfit.training.pruning import prune_each
 def dp_baseline(trained: Trained, settings: DpSettings) -> list[DpComparison]:
     """`settings` are resolved. The models are scored and thrown away, so their noise follows from the spec's seed."""
     assert settings.epochs is not None
-    steps, bound = _steps_an_epoch(trained, settings), guess_bound(settings.budget, 2)
+    steps, bound = steps_an_epoch(settings, len(trained.data.pool_rows)), guess_bound(settings.budget, 2)
     accounting = Accounting(1 / steps, steps * settings.epochs, bound)
     done, total = count(1), 2 * settings.runs * settings.epochs
 
@@ -55,7 +54,7 @@ def dp_baseline(trained: Trained, settings: DpSettings) -> list[DpComparison]:
 def train_dp(trained: Trained, settings: DpSettings, noise: float, run: int, on_epoch: Callable[[], None]) -> Tensor:
     """[m], from the experiment's start, with batches by Poisson sampling."""
     spec, learner, pool_size = trained.spec, trained.learner, len(trained.data.pool_rows)
-    steps, source = _steps_an_epoch(trained, settings), stream(spec.seed, "dp", run)
+    steps, source = steps_an_epoch(settings, pool_size), stream(spec.seed, "dp", run)
     sgd = {
         "lr": settings.learning_rate,
         "momentum": settings.momentum,
@@ -79,8 +78,3 @@ def train_dp(trained: Trained, settings: DpSettings, noise: float, run: int, on_
     if (pruning := spec.training.pruning) and pruning.when == "after":
         return prune_each(model.vector()[None], learner.model.prunable(), pruning.amount)[0]
     return model.vector()
-
-
-def _steps_an_epoch(trained: Trained, settings: DpSettings) -> int:
-    pool_size = len(trained.data.pool_rows)
-    return math.ceil(pool_size / (settings.batch_size or pool_size))

@@ -1,10 +1,13 @@
 """What a DP-SGD baseline is asked, and what it finds. No torch here."""
 
+import math
+from collections.abc import Iterator
 from typing import Annotated, Literal
 
 from pydantic import Field
 
 from steadyfit.errors import FieldError, SpecError
+from steadyfit.privacy.guarantees import guess_bound
 from steadyfit.results import Record
 from steadyfit.spec.base import WHOLE, Number, Positive, Section, SomeRows
 from steadyfit.spec.experiment import Spec
@@ -65,7 +68,11 @@ class DpComparison(Record):
     """Mean accuracy on the validation rows; null when there are none."""
 
 
-def resolve_dp(settings: DpSettings, spec: Spec) -> DpSettings:
+def steps_an_epoch(settings: DpSettings, pool_size: int) -> int:
+    return math.ceil(pool_size / (settings.batch_size or pool_size))
+
+
+def resolve_dp(settings: DpSettings, spec: Spec, pool_size: int) -> DpSettings:
     """With every setting filled in. Raises `SpecError` if DP-SGD cannot train this experiment's model."""
     if has_live_batch_norm(spec):
         reason = (
@@ -80,4 +87,22 @@ def resolve_dp(settings: DpSettings, spec: Spec) -> DpSettings:
     if "batch_size" in settings.model_fields_set:
         inherited["batch_size"] = settings.batch_size
     usual_norm = training.clipping.max_norm if isinstance(training.clipping, SampleClipping) else 1.0
-    return settings.model_copy(update={**inherited, "max_norm": settings.max_norm or usual_norm})
+    settings = settings.model_copy(update={**inherited, "max_norm": settings.max_norm or usual_norm})
+    if errors := [*_errors(settings, pool_size)]:
+        raise SpecError(errors)
+    return settings
+
+
+def _errors(settings: DpSettings, pool_size: int) -> Iterator[FieldError]:
+    for name in ("max_norm", "learning_rate", "weight_decay"):
+        if getattr(settings, name) > 1e30:
+            yield FieldError((name,), "This is too large for float32 training. Use at most 1e30.")
+    steps = steps_an_epoch(settings, pool_size)
+    sampled = 1 - (1 - 1 / steps) ** (steps * (settings.epochs or 0))
+    # Near this limit the noise that matches goes to zero, and the accountant's grid grows without end.
+    if steps > 1 and 2 * guess_bound(settings.budget, 2) - 1 > 0.8 * sampled:
+        yield FieldError(
+            ("budget",),
+            f"These batches sample only {sampled:.0%} of the rows at all, which nearly meets this budget with no "
+            "noise. Use more epochs, the full batch, or a smaller budget.",
+        )

@@ -61,8 +61,10 @@ class Vectorized:
 
     def whole_model(self, vector: Tensor, statistics: Statistics) -> dict[str, Array]:
         """Every tensor of the module, with these in place of its own."""
-        given = self.named(vector) | statistics
-        return self.network.tensors() | {name: tensor.cpu().numpy() for name, tensor in given.items()}
+        own = self._module.state_dict(keep_vars=True)
+        # By identity, since layers that share a tensor each list it under their own name.
+        given = {id(own[name]): tensor for name, tensor in (self.named(vector) | statistics).items()}
+        return {name: given.get(id(tensor), tensor).cpu().numpy().copy() for name, tensor in own.items()}
 
     def losses(self, vector: Tensor, statistics: Statistics, x: Tensor, y: Tensor, *, training: bool) -> Tensor:
         """Each row's loss. In `training`, live layers normalize by these rows and update `statistics` in place."""

@@ -40,7 +40,7 @@ class ReleasedModel(nn.Module):
     def __init__(self, manifest: Manifest, tensors: dict[str, Array]) -> None:
         super().__init__()
         self.certificate, self.labels = manifest.certificate, manifest.labels
-        self._shape, self._takes_images = manifest.input_shape, manifest.pixels is not None
+        self._shape, self._white = manifest.input_shape, manifest.pixels.white if manifest.pixels else None
 
         def under(prefix: str) -> dict[str, Array]:
             return {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
@@ -64,12 +64,14 @@ class ReleasedModel(nn.Module):
         return scores
 
     def _shaped(self, x: Tensor) -> Tensor:
-        """Any layout that an upload may have, or flat rows."""
-        given, size = tuple(x.shape[1:]), math.prod(self._shape)
-        if self._takes_images and given != self._shape and given == (*self._shape[1:], self._shape[0]):
+        """Any layout that an upload may have. Flat rows too, but not of colour images: their order is unknown."""
+        given, flat = tuple(x.shape[1:]), (math.prod(self._shape),) if not self._white or self._shape[0] == 1 else None
+        if self._white and x.numel() and 0 < x.max() <= 1 and (x != x.round()).any():
+            raise DataError(f"These images seem to go from 0 to 1. Give them from 0 to {self._white}, as they were.")
+        if self._white and given != self._shape and given == (*self._shape[1:], self._shape[0]):
             return x.permute(0, 3, 1, 2)
         lone_channel = self._shape[0] == 1 and given == self._shape[1:]
-        if x.ndim == 0 or not (given in (self._shape, (size,)) or lone_channel):
+        if x.ndim == 0 or not (given in (self._shape, flat) or lone_channel):
             wanted = ", ".join(map(str, self._shape))
             raise DataError(f"The input has the shape {list(x.shape)}. Give a batch of rows, of shape [n, {wanted}].")
         return x.reshape(len(x), *self._shape)

@@ -49,6 +49,10 @@ def rows_left(data: Data, dataset: DatasetInfo) -> int:
     return dataset.train_rows - data.public_size - data.validation_size
 
 
+def pool_size(data: Data, dataset: DatasetInfo) -> int:
+    return data.pool_size or rows_left(data, dataset)
+
+
 def data_errors(data: Data, dataset: DatasetInfo, lookup: Lookup) -> Iterator[FieldError]:
     for field, reason in [*_hash_faults(data.sha256, dataset), *_split_faults(data, dataset)]:
         yield FieldError(("data", *field), reason)

@@ -6,7 +6,7 @@ from typing import Any
 
 from steadyfit.data.dataset import DatasetInfo
 from steadyfit.errors import FieldError, SpecError
-from steadyfit.spec.data_checks import SET_PUBLIC_ROWS, Lookup, data_errors, public_rows, rows_left
+from steadyfit.spec.data_checks import SET_PUBLIC_ROWS, Lookup, data_errors, pool_size, public_rows
 from steadyfit.spec.experiment import Spec
 from steadyfit.spec.hierarchy import default_hierarchy
 from steadyfit.spec.model_checks import has_live_batch_norm, model_errors
@@ -26,7 +26,7 @@ def resolve(spec: Spec, lookup: Lookup) -> Spec:
     """The spec as it is stored and run. Raises `SpecError` with everything that stands in its way."""
     dataset = lookup(spec.data.dataset)
     errors = [*data_errors(spec.data, dataset, lookup), *model_errors(spec, dataset)]
-    pool = spec.data.pool_size or rows_left(spec.data, dataset)
+    pool = pool_size(spec.data, dataset)
     if pool > 0:
         errors += _replica_errors(spec.replicas, pool)
     for position, entry in enumerate(spec.privacy):
