@@ -1,4 +1,4 @@
-# The lab deployment. There is no access control, so only the API is published, and on loopback only.
+# The lab deployment. Only the API is published. It speaks plain HTTP, so it stays on loopback for a TLS proxy.
 name: steadyfit
 
 x-steadyfit: &steadyfit
@@ -6,7 +6,7 @@ x-steadyfit: &steadyfit
   init: true
   restart: unless-stopped
   environment:
-    STEADYFIT_DATABASE_URL: postgresql://steadyfit:${POSTGRES_PASSWORD:-steadyfit}@postgres:5432/steadyfit
+    STEADYFIT_DATABASE_URL: postgresql://steadyfit:${POSTGRES_PASSWORD:?set it to a new password of letters and digits}@postgres:5432/steadyfit
     STEADYFIT_BROKER_URL: redis://redis:6379/0
   volumes:
     - home:/var/lib/steadyfit
@@ -23,7 +23,7 @@ x-worker: &worker
 services:
   api:
     <<: *steadyfit
-    command: [steadyfit, serve, --container, --host, 0.0.0.0, --port, "8000"]
+    command: [steadyfit, serve, --host, 0.0.0.0, --port, "8000"]
     ports:
       - "127.0.0.1:8000:8000"
     healthcheck:
@@ -54,7 +54,7 @@ services:
     restart: unless-stopped
     environment:
       POSTGRES_USER: steadyfit
-      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-steadyfit}
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?set it to a new password of letters and digits}
     volumes:
       - database:/var/lib/postgresql/data
     healthcheck:

@@ -61,19 +61,17 @@ def show(label: str, value: object) -> None:
 
 
 def ours(service: Service, sweep: Json) -> None:
-    """One recipe for both budgets: the best on average."""
-    scores: dict[str, list[float]] = {member["id"]: [] for member in sweep["experiments"]}
+    """The best recipe for each budget."""
     for budget in BUDGETS:
-        for row in service.get(f"/v1/sweeps/{sweep['id']}/ranking", budget=budget)["items"]:
-            scores[row["experiment_id"]].append(row["privatized_validation_accuracy"])
-    for member in sweep["experiments"]:
-        show("validation", [member["values"], scores[member["id"]]])
-    winner = service.on_the_whole_pool(max(scores, key=lambda name: sum(scores[name])))
-    show("recipe", winner["spec"])
-    show("start", service.get(f"/v1/experiments/{winner['id']}/curves")["items"][0]["accuracy"])
-    for private in service.get(f"/v1/experiments/{winner['id']}/privatizations")["items"]:
-        show("test", {field: private[field] for field in ("budget", "clean_accuracy", "accuracy", "accuracy_std")})
-        show("audit", service.done(f"/v1/privatizations/{private['id']}/audits"))
+        ranking = service.get(f"/v1/sweeps/{sweep['id']}/ranking", budget=budget)["items"]
+        show("ranking", ranking)
+        winner = service.on_the_whole_pool(ranking[0]["experiment_id"])
+        show("recipe", winner["spec"])
+        show("start", service.get(f"/v1/experiments/{winner['id']}/curves")["items"][0]["accuracy"])
+        for private in service.get(f"/v1/experiments/{winner['id']}/privatizations")["items"]:
+            show("test", {field: private[field] for field in ("budget", "clean_accuracy", "accuracy", "accuracy_std")})
+            if private["budget"] == budget:
+                show("audit", service.done(f"/v1/privatizations/{private['id']}/audits"))
 
 
 def theirs(service: Service, sweep: Json) -> None:

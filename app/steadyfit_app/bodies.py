@@ -8,6 +8,7 @@ from fastapi import Request, Response
 from fastapi.routing import APIRoute
 
 from steadyfit.spec.files import parse_json
+from steadyfit_app.limits import check_depth
 from steadyfit_app.problems import Refusal
 
 _JSON_TYPE = re.compile(r"\s*application/([\w.-]+\+)?json\s*(;.*)?", re.IGNORECASE)
@@ -16,9 +17,11 @@ _JSON_TYPE = re.compile(r"\s*application/([\w.-]+\+)?json\s*(;.*)?", re.IGNORECA
 class _StrictRequest(Request):
     async def json(self) -> Any:
         try:
-            return parse_json(await self.body())
+            value = parse_json(await self.body())
         except (ValueError, RecursionError) as error:
             raise Refusal(422, "invalid_json", f"The body is not valid JSON: {error}.") from None
+        check_depth(value)
+        return value
 
 
 class JsonRoute(APIRoute):

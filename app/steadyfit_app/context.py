@@ -15,6 +15,8 @@ class Service:
     store: Store
     wake: Callable[[], None] = lambda: None
     """Tells a worker that a job has been queued. Workers that poll need no telling."""
+    is_on_loopback: bool = True
+    """Whether only this machine can reach it. If so, it is open until the first token is created."""
     closing: threading.Event = field(default_factory=threading.Event)
     """Set when the server starts to shut down, so that event streams end."""
 

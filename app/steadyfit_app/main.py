@@ -5,12 +5,14 @@ from fastapi_offline import FastAPIOffline
 
 import steadyfit
 from steadyfit_app import health
+from steadyfit_app.access import BEARER, Gate
 from steadyfit_app.audits import routes as audits
 from steadyfit_app.baselines import routes as baselines
 from steadyfit_app.context import Service
 from steadyfit_app.datasets import routes as datasets
 from steadyfit_app.experiments import measurements
 from steadyfit_app.experiments import routes as experiments
+from steadyfit_app.limits import BodyLimit
 from steadyfit_app.presets import routes as presets
 from steadyfit_app.privatizations import curves as privacy_curves
 from steadyfit_app.privatizations import routes as privatizations
@@ -48,6 +50,9 @@ def create_app(service: Service) -> FastAPI:
     app.state.service = service
     answer_errors_with_problems(app)
     privacy = (privatizations, privacy_curves, audits, releases, ledger, baselines)
-    for module in (experiments, measurements, *privacy, sweeps, sweep_results, ranking, presets, datasets, health):
-        app.include_router(module.router)
+    for module in (experiments, measurements, *privacy, sweeps, sweep_results, ranking, presets, datasets):
+        app.include_router(module.router, dependencies=[BEARER], responses=problem_responses(401, 403, 413, 429))
+    app.include_router(health.router)
+    app.add_middleware(BodyLimit)
+    app.add_middleware(Gate, service)  # the last one added is the first to see a request
     return app

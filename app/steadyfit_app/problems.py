@@ -20,9 +20,13 @@ log = logging.getLogger(__name__)
 
 MEDIA_TYPE = "application/problem+json"
 _MEANINGS = {
+    401: "A valid token is needed.",
+    403: "This token, or this page, may not do that.",
     404: "There is no such resource.",
     409: "The resource's state does not allow this.",
+    413: "The body is too large.",
     422: "The request is not valid.",
+    429: "Too much work is waiting.",
     503: "The database is not answering.",
 }
 
@@ -56,8 +60,15 @@ class Problem(Record):
 class Refusal(HTTPException):
     """Raise this from a route to answer with a problem document."""
 
-    def __init__(self, status: int, code: str, detail: str, errors: Sequence[FieldError] = ()) -> None:
-        super().__init__(status, detail)
+    def __init__(
+        self,
+        status: int,
+        code: str,
+        detail: str,
+        errors: Sequence[FieldError] = (),
+        headers: dict[str, str] | None = None,
+    ) -> None:
+        super().__init__(status, detail, headers)
         self.code, self.errors = code, errors
 
 
@@ -70,7 +81,7 @@ def problem_responses(*statuses: int) -> dict[int | str, dict[str, Any]]:
 def answer_errors_with_problems(app: FastAPI) -> None:
     known = (HTTPException, RequestValidationError, SpecError, DataError, MissingArtifactError, LedgerError, *OUTAGE)
     for kind in (*known, Exception):
-        app.add_exception_handler(kind, _answer)
+        app.add_exception_handler(kind, answer_with_problem)
     describe = app.openapi
 
     def describe_with_problems() -> dict[str, Any]:
@@ -82,7 +93,7 @@ def answer_errors_with_problems(app: FastAPI) -> None:
     app.openapi = describe_with_problems  # type: ignore[method-assign]
 
 
-async def _answer(request: Request, error: Exception) -> Response:
+async def answer_with_problem(request: Request, error: Exception) -> Response:
     refusal = _as_refusal(request, error)
     problem = Problem(
         title=HTTPStatus(refusal.status_code).phrase,

@@ -2,16 +2,17 @@
 
 import io
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
 import steadyfit
+from steadyfit_cli import tokens
+from steadyfit_cli.errors import explained
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.add_typer(tokens.app, name="token")
 
 
 def _print_version(asked: bool) -> None:
@@ -37,7 +38,7 @@ def run(
     """Run a spec in this process, with no service."""
     from steadyfit_cli.display import print_curve, print_results, progress_bar
 
-    with _explained():
+    with explained():
         spec = steadyfit.load_spec(spec_file)
         try:
             with progress_bar(quiet=as_json) as on_progress:
@@ -71,28 +72,21 @@ def reproduce(
     """Run the paper's experiments in this process, and print our figures beside the paper's."""
     from steadyfit_cli import reproduction
 
-    with _explained():
+    with explained():
         if not reproduction.reproduce(name, scale, dataset, as_json):
             raise typer.Exit(1)
 
 
 @app.command()
 def serve(
-    host: Annotated[str, typer.Option(help="A loopback address to listen on.")] = "127.0.0.1",
+    host: Annotated[str, typer.Option(help="The address to listen on. Any but loopback takes tokens.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=1, max=65535, help="The port to listen on.")] = 8000,
-    container: Annotated[
-        bool,
-        typer.Option(
-            "--container",
-            help="Allow any --host, inside a container whose port is published on loopback only.",
-        ),
-    ] = False,
 ) -> None:
     """Serve the API. Without STEADYFIT_BROKER_URL, also migrate the database and run a worker."""
     from steadyfit_cli import services
 
-    with _explained():
-        services.serve(host, port, loopback_only=not container)
+    with explained():
+        services.serve(host, port)
 
 
 @app.command()
@@ -100,7 +94,7 @@ def worker() -> None:
     """Run a Celery worker for the lab deployment: one for each GPU."""
     from steadyfit_cli import services
 
-    with _explained():
+    with explained():
         services.work()
 
 
@@ -109,16 +103,6 @@ def migrate() -> None:
     """Create the database's tables, or upgrade them to this version."""
     from steadyfit_cli import services
 
-    with _explained():
+    with explained():
         services.upgrade()
     print("The database is up to date.")
-
-
-@contextmanager
-def _explained() -> Iterator[None]:
-    """End with the error's message and no traceback: status 2 for a bad spec, else 1."""
-    try:
-        yield
-    except (steadyfit.SteadyfitError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
-        raise typer.Exit(2 if isinstance(error, steadyfit.SpecError) else 1) from None

@@ -16,6 +16,7 @@ from steadyfit.presets.catalog import ReadyCase, needs_images, ready_cases, sele
 from steadyfit.presets.figures import figures
 from steadyfit.presets.preset import Measure, Preset
 from steadyfit.presets.setting import ScaleName
+from steadyfit.spec.privacy import Protects
 from steadyfit.spec.transforms import Backbone
 from steadyfit_cli.display import new_table, progress_bar
 
@@ -29,7 +30,10 @@ _COLUMNS: dict[Measure, tuple[str, int, str]] = {
     "sqrt_eigenvalue_sum": ("sqrt eig. sum", 1, ".3g"),
     "noise_cost": ("noise cost", 100, ".1f"),
 }
-_EIGEN_NOISE = "This noise hides only which replica is released. It does not protect a record."
+_CAVEATS: dict[Protects, str] = {
+    "replica": "This noise hides only which replica is released. It does not protect a record.",
+    "record": "This noise protects the average record of a known pool, by an estimate. It is not differential privacy.",
+}
 
 _Outcome = steadyfit.Result | steadyfit.SteadyfitError
 
@@ -68,7 +72,7 @@ def _run_once(case: ReadyCase, outcomes: dict[steadyfit.Spec, _Outcome]) -> _Out
         try:
             with progress_bar(title=case.spec.name) as on_progress:
                 outcomes[spec] = steadyfit.run(spec, on_progress=on_progress)
-        except (steadyfit.DivergedError, steadyfit.ReplicaError) as error:
+        except (steadyfit.DivergedError, steadyfit.ReplicaError, steadyfit.SpecError) as error:
             outcomes[spec] = error
     return outcomes[spec]
 
@@ -93,26 +97,27 @@ def _as_data(preset: Preset, scale: ScaleName, finished: Sequence[_Finished]) ->
 def _print(preset: Preset, scale: ScaleName, finished: Sequence[_Finished]) -> None:
     # Wide enough that no cell is ever folded: the terminal wraps what it must.
     console = Console(highlight=False, markup=False, emoji=False, width=1000)
-    console.print(f"\n{preset.section} {preset.name}, at the {scale} scale", style="bold")
-    console.print(f"The paper: {preset.claim}")
+    console.print(f"\n{preset.section or 'Our own:'} {preset.name}, at the {scale} scale", style="bold")
+    console.print(f"The paper: {preset.claim}" if preset.section else preset.claim)
     inputs = ", ".join(dict.fromkeys(_inputs(each.case.spec) for each in finished))
     console.print(f"Ours: {inputs}; size is replicas x rows x epochs. The paper's figures are in brackets.")
     table = new_table(["", "size", *(_COLUMNS[measure][0] for measure in preset.measures)])
-    notes, is_noised = [], False
+    notes: list[str] = []
+    protected: set[Protects] = set()
     for each in finished:
         case, outcome = each.case, each.outcome
         ours = figures(outcome) if isinstance(outcome, steadyfit.Result) else {}
         table.add_row(Text(case.label), _size(case.spec), *(_cell(m, ours, case.paper) for m in preset.measures))
         if isinstance(outcome, steadyfit.Result):
             notes += [f"{case.label}: {warning}" for warning in outcome.warnings]
-            is_noised |= bool(outcome.privatizations)
+            protected.update(private.protects for private in outcome.privatizations)
             if "noise_cost" in ours:
                 kept = ", ".join(f"{p.accuracy:.1%} at {p.budget:g} nats" for p in outcome.privatizations)
                 notes.append(f"{case.label}: of {outcome.privatizations[0].clean_accuracy:.1%}, noise leaves {kept}.")
         else:
             notes.append(f"{case.label}: FAILED. {outcome}")
     console.print(table)
-    for note in [*notes, *[_EIGEN_NOISE] * is_noised]:
+    for note in [*notes, *(_CAVEATS[kind] for kind in sorted(protected))]:
         console.print(note)
 
 
@@ -122,7 +127,8 @@ def _inputs(spec: steadyfit.Spec) -> str:
 
 
 def _size(spec: steadyfit.Spec) -> str:
-    return f"{spec.replicas.count}x{getattr(spec.replicas.sampling, 'size', 0)}x{spec.training.epochs}"
+    rows = getattr(spec.replicas.sampling, "size", (spec.data.pool_size or 0) // 2)
+    return f"{spec.replicas.count}x{rows}x{spec.training.epochs}"
 
 
 def _cell(measure: Measure, ours: dict[Measure, float], paper: dict[Measure, float]) -> str:

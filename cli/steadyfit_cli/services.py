@@ -1,23 +1,25 @@
 """Start the API, a worker or a migration from the environment's settings."""
 
-import ipaddress
 import logging
 import signal
 import socket
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
 import uvicorn
 from pydantic import ValidationError
 from sqlalchemy.exc import DBAPIError
+from sqlalchemy.orm import Session
 
 from steadyfit.errors import SteadyfitError
+from steadyfit_app.access import is_loopback
 from steadyfit_app.context import Service
 from steadyfit_app.main import create_app
 from steadyfit_store.schema import migrate, require_current
 from steadyfit_store.settings import Settings
 from steadyfit_store.store import Store
+from steadyfit_store.tokens import any_created
 from steadyfit_worker.broker import Broker
 from steadyfit_worker.embedded import embedded_worker
 from steadyfit_worker.lab import run_lab_worker
@@ -37,19 +39,21 @@ class _Server(uvicorn.Server):
         await super().shutdown(sockets)
 
 
-def serve(host: str, port: int, *, loopback_only: bool) -> None:
+def serve(host: str, port: int) -> None:
     with ExitStack() as stack:
-        listener = stack.enter_context(_listen(host, port, loopback_only))
-        settings = _settings()
+        settings, is_local = _settings(), is_loopback(host)
+        if not (is_local or settings.broker_url):  # a lab's API may start first, and then refuses all until it has one
+            _require_a_token(host)
+        listener = stack.enter_context(_listen(host, port))
         logging.basicConfig(format="%(levelname)s: %(name)s: %(message)s")
         logging.getLogger("steadyfit_worker").setLevel(logging.INFO)
         # uvicorn raises the signal again once it has stopped. As an exception, it lets the worker stop too.
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
         if settings.broker_url:
-            service = Service(_open_store(settings), wake=Broker(settings.broker_url).wake)
+            service = Service(_open_store(settings), Broker(settings.broker_url).wake, is_local)
         else:
             upgrade()
-            service = Service(_open_store(settings))
+            service = Service(_open_store(settings), is_on_loopback=is_local)
             stack.enter_context(embedded_worker(service.store))
         address = f"[{host}]" if ":" in host else host
         print(
@@ -72,6 +76,25 @@ def work() -> None:
 def upgrade() -> None:
     with _reaching_the_database():
         migrate(_settings().database())
+
+
+@contextmanager
+def transaction() -> Iterator[Session]:
+    """For a command that changes the database. An embedded one is created or upgraded first, as `serve` would."""
+    settings = _settings()
+    if not settings.broker_url:
+        upgrade()
+    with closing(_open_store(settings).database) as database, _reaching_the_database(), database.writing() as session:
+        yield session
+
+
+def _require_a_token(host: str) -> None:
+    with transaction() as session:
+        if not any_created(session):
+            raise StartError(
+                f"With no token, steadyfit listens on loopback only, and {host!r} is not that. Run `steadyfit token "
+                "create` first, or use 127.0.0.1."
+            )
 
 
 def _settings() -> Settings:
@@ -97,21 +120,9 @@ def _reaching_the_database() -> Iterator[None]:
         raise StartError(f"Cannot use the database. Check STEADYFIT_DATABASE_URL. It said: {error.orig}") from None
 
 
-def _listen(host: str, port: int, loopback_only: bool) -> socket.socket:
+def _listen(host: str, port: int) -> socket.socket:
     """Take the port before anything else starts, so that a second `serve` fails at once."""
-    if loopback_only and not _is_loopback(host):
-        raise StartError(
-            f"steadyfit has no access control, so it listens on loopback only, and {host!r} is not that. "
-            f"Use 127.0.0.1, and reach it from elsewhere through `ssh -L {port}:127.0.0.1:{port}`."
-        )
     try:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         raise StartError(f"Cannot listen on {host}:{port}: {error.strerror}. Choose another --port.") from None
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False

@@ -49,6 +49,10 @@ def enqueue(
     return job
 
 
+def count_queued(session: Session) -> int:
+    return session.scalars(select(func.count()).select_from(JobRow).where(JobRow.status == "queued")).one()
+
+
 def count_ready(session: Session, queue: str) -> int:
     return session.scalars(select(func.count()).select_from(JobRow).where(_is_ready(JobRow, queue))).one()
 

@@ -14,6 +14,7 @@ from steadyfit_store.clock import UtcDateTime, utc_now
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 JobKind = Literal["train", "privatize", "release", "audit", "dp_baseline"]
+Scope = Literal["lab", "release"]
 DEFAULT_QUEUE = "steadyfit"
 
 _Json = JSON(none_as_null=True).with_variant(JSONB(none_as_null=True), "postgresql")
@@ -38,6 +39,7 @@ class Base(DeclarativeBase):
         Status: Text,
         JobKind: Text,
         Stage: Text,
+        Scope: Text,
         Protects: Text,
         float: Double,
         datetime: UtcDateTime,
@@ -241,6 +243,17 @@ class SweepPointRow(Base):
     experiment_id: Mapped[str] = mapped_column(ForeignKey("experiments.id", ondelete="CASCADE"), index=True)
     # Not JSONB, which would reorder an object's keys and read 1e30 back as an integer.
     values: Mapped[list[Any]] = mapped_column(JSON)
+
+
+class TokenRow(Base):
+    __tablename__ = "tokens"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    name: Mapped[str]
+    scope: Mapped[Scope]
+    sha256: Mapped[str] = mapped_column(unique=True)
+    created_at: Mapped[datetime] = mapped_column(default=utc_now)
+    revoked_at: Mapped[datetime | None]
 
 
 class IdempotencyRow(Base):

@@ -15,7 +15,7 @@ from tests.support.deployment import Api
 
 @pytest.fixture
 def api(store):
-    with TestClient(create_app(Service(store))) as http:
+    with TestClient(create_app(Service(store)), "http://127.0.0.1") as http:
         yield Api(http)
 
 

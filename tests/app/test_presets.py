@@ -15,7 +15,7 @@ def test_every_listed_preset_gives_specs_that_can_be_submitted_as_they_are(api):
     for listed in api.get("/v1/presets")["items"]:
         spec = api.get(f"/v1/presets/{listed['name']}", scale="paper")["cases"][-1]["spec"]
         assert api.post("/v1/experiments", spec)["spec"] == spec
-    assert len(api.get("/v1/experiments")["items"]) == 12
+    assert len(api.get("/v1/experiments")["items"]) == 13
 
 
 def test_a_preset_runs_as_a_sweep(api, work, table, tmp_path):

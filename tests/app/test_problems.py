@@ -45,7 +45,9 @@ def test_every_route_answers_404_for_an_unknown_resource(api, unknown):
     assert len(paths) >= 10
     for path, methods in paths.items():
         for method in methods:
-            response = api.http.request(method, path.format(id=unknown, name=unknown), json={})
+            response = api.http.request(
+                method, path.format(id=unknown, name=unknown), json={"cap": 1} if method == "put" else {}
+            )
             assert problem(response, 404)["code"] == "not_found"
 
 

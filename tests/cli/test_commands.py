@@ -75,11 +75,25 @@ def test_a_diverged_run_ends_with_status_1_after_its_curve(spec_file):
 
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", ""])
-def test_serve_listens_on_loopback_only(host, monkeypatch):
+def test_with_no_token_serve_listens_on_loopback_only(host, monkeypatch):
     monkeypatch.setattr(socket, "create_server", lambda *_, **__: pytest.fail("it went on to listen"))
     done = command("serve", "--host", host)
     assert done.exit_code == 1
     assert "loopback only" in done.stderr
+
+
+def test_tokens_are_created_listed_and_revoked(tmp_path):
+    def token(*arguments):
+        return command("token", *arguments, home=str(tmp_path))
+
+    secrets = [token("create", "[bold]lab[/]").stdout, token("create", "--scope", "release").stdout]
+    assert len({*secrets}) == len("".join(secrets).split()) == 2
+    assert token("revoke", 1).exit_code == 0
+    first, second = (line.split() for line in token("list").stdout.splitlines() if line.strip()[:1].isdigit())
+    assert (first[:3], first[-1] != "-") == (["1", "lab", "[bold]lab[/]"], True)
+    assert (second[:2], second[-1]) == (["2", "release"], "-")
+    for arguments, words in [(["revoke", 3], "no token 3"), (["create", "a\nb"], "on one line")]:
+        assert (token(*arguments).exit_code, words in token(*arguments).stderr) == (1, True)
 
 
 def test_serve_says_when_its_port_is_taken():

@@ -60,6 +60,6 @@ def test_the_cifar100_transform_is_trained_here_unless_its_features_are_stored()
 
 def test_presets_are_chosen_by_name_or_by_section():
     assert [preset.name for preset in select_presets("4.3.1")] == ["point-removal", "removal-series"]
-    assert [len(select_presets(name)) for name in ("4.3", "4.2", "weight-decay", None)] == [7, 2, 1, 12]
+    assert [len(select_presets(name)) for name in ("4.3", "4.2", "weight-decay", None)] == [7, 2, 1, 13]
     with pytest.raises(steadyfit.SpecError, match="Did you mean 'weight-decay'"):
         select_presets("weight_decay")

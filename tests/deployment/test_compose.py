@@ -24,6 +24,10 @@ def test_only_the_api_is_published_and_on_loopback():
     assert published == {"api": ["127.0.0.1:8000:8000"]}
 
 
+def test_the_database_has_no_default_password():
+    assert SERVICES["postgres"]["environment"]["POSTGRES_PASSWORD"].startswith("${POSTGRES_PASSWORD:?")
+
+
 @pytest.mark.parametrize("name", OURS)
 def test_each_command_parses_and_waits_for_the_migration(name):
     program, verb, *options = SERVICES[name]["command"]

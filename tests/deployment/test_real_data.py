@@ -3,6 +3,7 @@
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import steadyfit
@@ -33,6 +34,20 @@ def test_imagenet_features_lose_under_a_point_to_record_noise(api):
     [private] = api.results(api.submit(spec))["privatizations"]
     assert private["clean_accuracy"] == pytest.approx(0.844, abs=0.005)
     assert 0 < private["clean_accuracy"] - private["accuracy"] < 0.01
+
+
+def test_best_linear_reaches_its_floors_and_its_release_scores_the_same(api, real_data, tmp_path):
+    case = api.get("/v1/presets/best-linear", scale="paper", dataset="imagenet-features")["cases"][1]
+    spec = case["spec"] | {"training": case["spec"]["training"] | {"measure_every": 100}}
+    usual, strict = api.results(api.submit(spec))["privatizations"]
+    assert (usual["accuracy"] >= 0.845, strict["accuracy"] >= 0.82) == (True, True)
+
+    path = api.http.post(f"/v1/privatizations/{strict['id']}/releases").headers["location"]
+    assert api.finished(path)["status"] == "succeeded"
+    (tmp_path / "model").write_bytes(api.http.get(f"{path}/model").content)
+    with np.load(real_data("cifar10-imagenet-features.npz")) as arrays:
+        guesses = steadyfit.load_release(tmp_path / "model")(arrays["x_test"]).argmax(dim=1).numpy()
+        assert (guesses == arrays["y_test"]).mean() == pytest.approx(strict["accuracy"], abs=0.01)
 
 
 @pytest.mark.parametrize(("removed", "deviation", "accuracy"), [(100, 0.174, 0.801), (1000, 0.591, 0.803)])

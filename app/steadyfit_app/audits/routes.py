@@ -10,6 +10,7 @@ from steadyfit_app.bodies import JsonRoute
 from steadyfit_app.context import TheService
 from steadyfit_app.evaluations import common_fields, find_evaluation, page_of
 from steadyfit_app.idempotency import Idempotency
+from steadyfit_app.limits import check_queue
 from steadyfit_app.pages import DEFAULT_LIMIT, Limit, NumberCursor, Page
 from steadyfit_app.privatizations.views import find_privatization, find_releasable
 from steadyfit_app.problems import Refusal, problem_responses
@@ -54,6 +55,7 @@ def audit_privatization(
             audit_id = earlier
         else:
             add_evaluation(session, audit_id, "audit", privatization, settings)
+            check_queue(session)
         audit = _show(find_evaluation(session, "audit", audit_id, "audit"))
     service.wake()
     response.headers["Location"] = f"/v1/audits/{audit_id}"

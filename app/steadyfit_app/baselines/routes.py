@@ -15,6 +15,7 @@ from steadyfit_app.context import TheService
 from steadyfit_app.evaluations import common_fields, find_evaluation, page_of
 from steadyfit_app.experiments.views import find_experiment, replicas_file
 from steadyfit_app.idempotency import Idempotency
+from steadyfit_app.limits import check_queue
 from steadyfit_app.pages import DEFAULT_LIMIT, Limit, NumberCursor, Page
 from steadyfit_app.privatizations.views import Privatization, privatizations_where, show
 from steadyfit_app.problems import problem_responses
@@ -78,6 +79,7 @@ def submit_dp_baseline(
             baseline_id = earlier
         else:
             add_evaluation(session, baseline_id, "dp_baseline", experiment, settings)
+            check_queue(session)
         baseline = _show(session, find_evaluation(session, "dp_baseline", baseline_id, _NOUN))
     service.wake()
     response.headers["Location"] = f"/v1/dp-baselines/{baseline_id}"

@@ -6,6 +6,7 @@ from fastapi import APIRouter, File, Form, Path, Response, UploadFile
 
 from steadyfit.data.npz import read_npz
 from steadyfit.errors import FieldError
+from steadyfit_app import limits
 from steadyfit_app.context import TheService
 from steadyfit_app.datasets.views import Dataset, show_dataset
 from steadyfit_app.pages import DEFAULT_LIMIT, Limit, NameCursor, Page, cut_page
@@ -32,7 +33,7 @@ def upload_dataset(
     if not NAME.fullmatch(name):
         error = FieldError(("name",), f"Use {_NAME_RULE}.")
         raise Refusal(422, "invalid_request", str(error), [error])
-    if not add_dataset(service.store, name, read_npz(file.file)):
+    if not add_dataset(service.store, name, read_npz(file.file, limits.UNPACKED_BYTES)):
         raise Refusal(409, "name_taken", f"There is already a data set {name!r}. Choose another name.")
     response.headers["Location"] = f"{router.prefix}/{name}"
     return get_dataset(name, service)

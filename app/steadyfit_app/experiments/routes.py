@@ -16,6 +16,7 @@ from steadyfit_app.context import TheService
 from steadyfit_app.experiments.examples import SPEC_EXAMPLES
 from steadyfit_app.experiments.views import Experiment, find_experiment, show_experiment, show_experiments
 from steadyfit_app.idempotency import Idempotency
+from steadyfit_app.limits import check_queue
 from steadyfit_app.pages import DEFAULT_LIMIT, Limit, NumberCursor, Page, cut_page
 from steadyfit_app.problems import Refusal, problem_responses
 from steadyfit_app.work import Id
@@ -44,6 +45,7 @@ def submit_experiment(
             experiment_id = earlier
         else:
             add_experiment(session, experiment_id, resolve_spec(session, spec))
+            check_queue(session)
         experiment = show_experiment(session, experiment_id)
     service.wake()
     response.headers["Location"] = f"{router.prefix}/{experiment_id}"

@@ -8,6 +8,7 @@ from steadyfit.presets.catalog import PRESETS
 from steadyfit_app.bodies import JsonRoute
 from steadyfit_app.context import TheService
 from steadyfit_app.idempotency import Idempotency
+from steadyfit_app.limits import check_queue
 from steadyfit_app.pages import Page
 from steadyfit_app.presets.views import (
     Preset,
@@ -59,6 +60,7 @@ def submit_preset(
         else:
             points = [([case.label], case.spec) for case in cases_of(session, preset, choices)]
             add_sweep(session, sweep_id, f"{preset.name} ({choices.scale})", ["case"], points)
+            check_queue(session)
         sweep = show_sweep(session, sweep_id)
     service.wake()
     response.headers["Location"] = f"/v1/sweeps/{sweep_id}"

@@ -27,14 +27,14 @@ class PresetChoices(Section):
 
 
 class PresetSummary(Record):
-    """The experiments behind one result of the paper."""
+    """The experiments behind one result: of the paper, or our own."""
 
     name: str
     """The preset's name in its routes."""
-    section: str
-    """Where the paper has it."""
+    section: str | None
+    """Where the paper has it; null for our own."""
     claim: str
-    """What the paper finds."""
+    """What the paper finds, or else what the preset is."""
 
 
 class PresetCase(Record):

@@ -12,6 +12,7 @@ from steadyfit_app.context import TheService
 from steadyfit_app.evaluations import common_fields, find_evaluation, page_of
 from steadyfit_app.experiments.views import find_experiment
 from steadyfit_app.idempotency import Idempotency
+from steadyfit_app.limits import check_queue
 from steadyfit_app.pages import DEFAULT_LIMIT, Limit, NumberCursor, Page
 from steadyfit_app.privatizations.views import Privatization, find_privatizable, privatizations_where, show
 from steadyfit_app.problems import problem_responses
@@ -53,6 +54,7 @@ def submit_privacy_curve(
             curve_id = earlier
         else:
             add_privacy_curve(session, curve_id, experiment, budgets)
+            check_queue(session)
         curve = _show(session, find_evaluation(session, "privatize", curve_id, _NOUN))
     service.wake()
     response.headers["Location"] = f"/v1/privacy-curves/{curve_id}"

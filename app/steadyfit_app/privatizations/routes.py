@@ -11,6 +11,7 @@ from steadyfit_app.bodies import JsonRoute
 from steadyfit_app.context import TheService
 from steadyfit_app.experiments.views import find_experiment
 from steadyfit_app.idempotency import Idempotency
+from steadyfit_app.limits import check_queue
 from steadyfit_app.pages import DEFAULT_LIMIT, Limit, NumberCursor, Page, cut_page
 from steadyfit_app.privatizations.views import Privatization, find_privatizable, find_privatization, show
 from steadyfit_app.problems import problem_responses
@@ -39,6 +40,7 @@ def privatize_experiment(
             privatization_id = earlier
         else:
             add_later_privatization(session, privatization_id, experiment, entry)
+            check_queue(session)
         privatization = show(find_privatization(session, privatization_id))
     service.wake()
     response.headers["Location"] = f"{router.prefix}/privatizations/{privatization_id}"

@@ -2,11 +2,13 @@
 
 from fastapi import APIRouter, Response
 from fastapi.responses import FileResponse
-from sqlalchemy import select
+from sqlalchemy import ColumnElement, select
 from sqlalchemy.orm import Session, joinedload
 
+from steadyfit_app.access import IsOfTheLab
 from steadyfit_app.context import TheService
 from steadyfit_app.idempotency import Idempotency
+from steadyfit_app.limits import check_queue
 from steadyfit_app.pages import DEFAULT_LIMIT, Limit, NumberCursor, Page, cut_page
 from steadyfit_app.privatizations.views import find_privatization, find_releasable
 from steadyfit_app.problems import Refusal, problem_responses
@@ -31,7 +33,8 @@ def release_privatization(id: Id, idempotency: Idempotency, service: TheService,
             release_id = earlier
         else:
             add_release(session, release_id, privatization)
-        release = show_release(find_release(session, release_id))
+            check_queue(session)
+        release = show_release(find_release(session, release_id, unfinished_too=True))
     service.wake()
     response.headers["Location"] = f"/v1/releases/{release_id}"
     return release
@@ -43,21 +46,23 @@ def list_privatization_releases(
 ) -> Page[Release]:
     """A privatization's releases, newest first."""
     with service.store.database.reading() as session:
-        return _page(session, limit, cursor, privatization_id=find_privatization(session, id).id)
+        return _page(session, limit, cursor, ReleaseRow.privatization_id == find_privatization(session, id).id)
 
 
 @router.get("/releases")
-def list_releases(service: TheService, limit: Limit = DEFAULT_LIMIT, cursor: NumberCursor = None) -> Page[Release]:
-    """All releases, newest first."""
+def list_releases(
+    service: TheService, is_of_the_lab: IsOfTheLab, limit: Limit = DEFAULT_LIMIT, cursor: NumberCursor = None
+) -> Page[Release]:
+    """All releases, newest first. A `release` token sees only those that have succeeded."""
     with service.store.database.reading() as session:
-        return _page(session, limit, cursor)
+        return _page(session, limit, cursor, ReleaseRow.artifact.is_not(None) | is_of_the_lab)
 
 
 @router.get("/releases/{id}", responses=problem_responses(404))
-def get_release(id: Id, service: TheService) -> Release:
+def get_release(id: Id, service: TheService, is_of_the_lab: IsOfTheLab) -> Release:
     """A release's status and certificate."""
     with service.store.database.reading() as session:
-        return show_release(find_release(session, id))
+        return show_release(find_release(session, id, unfinished_too=is_of_the_lab))
 
 
 @router.get(
@@ -65,10 +70,10 @@ def get_release(id: Id, service: TheService) -> Release:
     response_class=FileResponse,
     responses={200: {"content": {"application/octet-stream": {}}}, **problem_responses(404, 409)},
 )
-def download_release(id: Id, service: TheService) -> FileResponse:
+def download_release(id: Id, service: TheService, is_of_the_lab: IsOfTheLab) -> FileResponse:
     """The model, its transforms and its certificate, as safetensors for `steadyfit.load_release`. It never changes."""
     with service.store.database.reading() as session:
-        row = find_release(session, id)
+        row = find_release(session, id, unfinished_too=is_of_the_lab)
         if row.artifact is None:
             remedy = "Wait until it has succeeded" if row.job.finished_at is None else "Make a new release"
             raise Refusal(409, "not_released", f"The release has no model: it is {row.job.status}. {remedy}.")
@@ -76,8 +81,8 @@ def download_release(id: Id, service: TheService) -> FileResponse:
     return FileResponse(path, media_type="application/octet-stream", filename=f"release-{id}.safetensors")
 
 
-def _page(session: Session, limit: int, cursor: int | None, **columns: str) -> Page[Release]:
-    query = select(ReleaseRow).filter_by(**columns).options(joinedload(ReleaseRow.job))
+def _page(session: Session, limit: int, cursor: int | None, which: ColumnElement[bool]) -> Page[Release]:
+    query = select(ReleaseRow).where(which).options(joinedload(ReleaseRow.job))
     if cursor is not None:
         query = query.where(ReleaseRow.number < cursor)
     fetched = session.scalars(query.order_by(ReleaseRow.number.desc()).limit(limit + 1)).all()

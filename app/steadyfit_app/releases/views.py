@@ -34,8 +34,9 @@ def show_release(row: ReleaseRow) -> Release:
     )
 
 
-def find_release(session: Session, release_id: str) -> ReleaseRow:
+def find_release(session: Session, release_id: str, *, unfinished_too: bool) -> ReleaseRow:
+    """Why one failed may tell of the private rows, so outside the lab only finished ones exist."""
     row = session.scalar(select(ReleaseRow).filter_by(id=release_id)) if could_be_id(release_id) else None
-    if row is None:
+    if row is None or not (row.artifact or unfinished_too):
         raise Refusal(404, "not_found", f"There is no release {release_id!r}. GET /v1/releases lists them.")
     return row

@@ -10,6 +10,7 @@ from steadyfit.spec.sweep import SweepSpec, expand
 from steadyfit_app.bodies import JsonRoute
 from steadyfit_app.context import TheService
 from steadyfit_app.idempotency import Idempotency
+from steadyfit_app.limits import check_queue
 from steadyfit_app.pages import DEFAULT_LIMIT, Limit, NumberCursor, Page, cut_page
 from steadyfit_app.problems import Refusal, problem_responses
 from steadyfit_app.sweeps.examples import SWEEP_EXAMPLES
@@ -42,6 +43,7 @@ def submit_sweep(
             sweep_id = earlier
         else:
             add_sweep(session, sweep_id, body.name, list(body.grid), points)
+            check_queue(session)
         sweep = show_sweep(session, sweep_id)
     service.wake()  # once is enough: while jobs are ready, the workers wake each other every second
     response.headers["Location"] = f"{router.prefix}/{sweep_id}"

@@ -1,6 +1,7 @@
 """Read a user's `.npz` file into a data set, or say exactly what is wrong with it."""
 
 import lzma
+import math
 import tokenize
 import zipfile
 import zlib
@@ -45,9 +46,9 @@ _DAMAGE = (
 )
 
 
-def read_npz(source: Path | IO[bytes]) -> Dataset:
-    """Raises `DataError`. Nothing in the file is ever unpickled."""
-    arrays = _read_arrays(source)
+def read_npz(source: Path | IO[bytes], most_bytes: float = math.inf) -> Dataset:
+    """Raises `DataError`. Nothing in the file is ever unpickled, and no more than `most_bytes` unpacked."""
+    arrays = _read_arrays(source, most_bytes)
     suffixes = [suffix for suffix in ("", "_train", "_test", "_public") if f"x{suffix}" in arrays]
     inputs = {suffix: _inputs(f"x{suffix}", arrays[f"x{suffix}"]) for suffix in suffixes}
     labels = {suffix: _labels(f"y{suffix}", arrays[f"y{suffix}"]) for suffix in suffixes}
@@ -82,7 +83,7 @@ def read_npz(source: Path | IO[bytes]) -> Dataset:
     return Dataset(info, train, test, public, source_rows)
 
 
-def _read_arrays(source: Path | IO[bytes]) -> dict[str, Array]:
+def _read_arrays(source: Path | IO[bytes], most_bytes: float) -> dict[str, Array]:
     try:
         with zipfile.ZipFile(source) as archive:
             members = archive.namelist()
@@ -92,6 +93,12 @@ def _read_arrays(source: Path | IO[bytes]) -> dict[str, Array]:
                     f"The file holds: {printable(', '.join(names)[:300]) or 'nothing'}. Save exactly x_train, "
                     "y_train, x_test and y_test, or x and y to have them split, by name, as in "
                     "numpy.savez(path, x=x, y=y). x_public and y_public may be added."
+                )
+            # zipfile reads no more of a member than its header declares.
+            if (unpacked := sum(member.file_size for member in archive.infolist())) > most_bytes:
+                raise DataError(
+                    f"The arrays unpack to {unpacked:,} bytes, past the limit of {most_bytes:,}. Save fewer rows, "
+                    "features as float32, or images as uint8."
                 )
             return {name: _read_array(archive, member) for name, member in zip(names, members, strict=True)}
     except MemoryError:

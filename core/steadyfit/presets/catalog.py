@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from steadyfit.errors import FieldError, SpecError
-from steadyfit.presets import linear, networks
+from steadyfit.presets import best, linear, networks
 from steadyfit.presets.preset import Measure, Preset
 from steadyfit.presets.setting import ScaleName, Setting
 from steadyfit.spec.data_checks import Lookup
@@ -101,6 +101,13 @@ PRESETS = (
         (*_USUAL, "noise_cost"),
         networks.combinations,
     ),
+    Preset(
+        "best-linear",
+        None,
+        "Our best recipes for protecting each record's membership, chosen on validation rows of ImageNet features.",
+        (*_FROM_A_START, "noise_cost"),
+        best.best_linear,
+    ),
 )
 
 
@@ -113,7 +120,7 @@ class ReadyCase:
 
 def select_presets(name: str | None) -> list[Preset]:
     """All; or the one of this name; or those in this section of the paper and below it. Raises `SpecError`."""
-    chosen = [p for p in PRESETS if name in (None, p.name) or f"{p.section}.".startswith(f"{name}.")]
+    chosen = [p for p in PRESETS if name in (None, p.name) or (p.section and f"{p.section}.".startswith(f"{name}."))]
     if not chosen:
         names = [preset.name for preset in PRESETS]
         hint = did_you_mean(str(name), names)

@@ -29,9 +29,10 @@ class Case:
 @dataclass(frozen=True)
 class Preset:
     name: str
-    section: str
+    section: str | None
+    """None if it is not the paper's."""
     claim: str
-    """What the paper finds."""
+    """What the paper finds, or else what the preset is."""
     measures: tuple[Measure, ...]
     """Those that bear on the claim."""
     cases: Callable[[Setting], Iterator[Case]]

@@ -1,5 +1,6 @@
 """The scale and the data that a preset runs on."""
 
+import math
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -96,11 +97,23 @@ class Setting:
     def rows(self, in_paper: int, share: float, least: int = 2) -> int:
         return max(round(in_paper * min(share, self._info.train_rows / _PAPER_ROWS)), least)
 
-    def plain_data(self, share: float, public_share: float) -> dict[str, Any]:
-        """A `data` section with the paper's 5,000 public rows and the other 45,000 as the pool."""
-        public = 0 if self._info.public_rows else self.rows(5000, public_share)
+    def public_rows(self, share: float) -> int:
+        return self._info.public_rows or self.rows(5000, share)
+
+    def split(self, share: float, public_share: float) -> dict[str, Any]:
+        """The paper's 5,000 public rows, and the other 45,000 as the pool."""
+        public = 0 if self._info.public_rows else self.public_rows(public_share)
         pool = min(self.rows(45_000, share, least=4), self._info.train_rows - public)
-        return {"dataset": self._dataset, "public_size": public, "pool_size": pool, "test_size": self._test_rows}
+        return {"public_size": public, "pool_size": pool}
+
+    def plain_data(self, share: float, public_share: float) -> dict[str, Any]:
+        """A `data` section with that split, and no transform."""
+        return {"dataset": self._dataset, "test_size": self._test_rows, **self.split(share, public_share)}
+
+    @property
+    def feature_count(self) -> int:
+        """Of the ImageNet transform, or of the data set if it holds features."""
+        return 512 if self.has_images else math.prod(self._info.shape)
 
     def features(self, source: Source) -> dict[str, Any]:
         """A `data` section for the paper's linear experiments, whose pool is all training rows."""

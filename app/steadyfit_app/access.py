@@ -1,0 +1,78 @@
+"""Who may ask for what. It is settled before routing, so a new route is closed, and no stranger's body is read."""
+
+import ipaddress
+import re
+from typing import Annotated
+
+from fastapi import Depends, Request
+from fastapi.concurrency import run_in_threadpool
+from fastapi.security import HTTPBearer
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from steadyfit_app.context import Service
+from steadyfit_app.problems import Refusal, answer_with_problem
+from steadyfit_store import tables, tokens
+from steadyfit_store.database import OUTAGE
+
+_FOR_ALL = re.compile(r"/(health|docs|openapi\.json|static-offline-docs/[\w.-]+)?")
+_FOR_RELEASE_TOKENS = re.compile(r"/v1/releases(/[^/]+(/model)?)?")
+_HOST = re.compile(r"(?:\[(?P<v6>[^\]]+)\]|(?P<name>[^:]+))(?::\d+)?")
+
+# This only describes the scheme, for Swagger UI's Authorize button.
+BEARER = Depends(HTTPBearer(auto_error=False, description="A token from `steadyfit token create`."))
+
+
+class Gate:
+    def __init__(self, app: ASGIApp, service: Service) -> None:
+        self._app, self._service = app, service
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http" and not _FOR_ALL.fullmatch(scope["path"]):
+            request = Request(scope)
+            try:
+                request.state.token_scope = await run_in_threadpool(self._admit, request)
+            except (Refusal, *OUTAGE) as error:
+                return await (await answer_with_problem(request, error))(scope, receive, send)
+        return await self._app(scope, receive, send)
+
+    def _admit(self, request: Request) -> tables.Scope:
+        kind, _, secret = request.headers.get("authorization", "").partition(" ")
+        with self._service.store.database.reading() as session:
+            if self._service.is_on_loopback and not tokens.any_created(session):
+                _check_it_is_local(request)
+                return "lab"
+            granted = tokens.scope_of(session, secret.strip()) if kind.lower() == "bearer" else None
+        if granted is None:
+            cause = "This token is unknown or revoked." if secret else "This service needs a token."
+            remedy = "Send `Authorization: Bearer TOKEN`, with one from `steadyfit token create`."
+            raise Refusal(401, "unauthorized", f"{cause} {remedy}", headers={"WWW-Authenticate": "Bearer"})
+        is_reading_releases = request.method == "GET" and _FOR_RELEASE_TOKENS.fullmatch(request.scope["path"])
+        if granted == "release" and not is_reading_releases:
+            raise Refusal(403, "forbidden", "A `release` token only reads /v1/releases. This takes a `lab` token.")
+        return granted
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return host.lower() == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+def _check_it_is_local(request: Request) -> None:
+    """A web page can make a browser call loopback: under its own name by DNS rebinding, or from its own origin."""
+    host = request.headers.get("host", "")
+    parts = _HOST.fullmatch(host)
+    if not (parts and is_loopback(parts["v6"] or parts["name"])):
+        detail = "With no token created, the service answers only to localhost. Use that name, or create a token."
+        raise Refusal(403, "forbidden_host", detail)
+    if request.headers.get("origin", f"http://{host}") != f"http://{host}":
+        detail = "With no token created, the service answers only its own pages. Open /docs, or create a token."
+        raise Refusal(403, "forbidden_origin", detail)
+
+
+async def _is_of_the_lab(request: Request) -> bool:
+    return bool(request.state.token_scope == "lab")
+
+
+IsOfTheLab = Annotated[bool, Depends(_is_of_the_lab)]

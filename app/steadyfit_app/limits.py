@@ -1,0 +1,58 @@
+"""How much one request may bring, and how much work may wait."""
+
+from fastapi import Request
+from sqlalchemy.orm import Session
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from steadyfit_app.problems import Refusal, answer_with_problem
+from steadyfit_store import jobs
+
+JSON_BYTES = 2**20
+JSON_DEPTH = 32
+UPLOAD_BYTES = 8 * 2**30
+UNPACKED_BYTES = 16 * 2**30
+QUEUED_JOBS = 20_000
+
+
+class BodyLimit:
+    """Starlette's own answers in plain text, and does not say what the limit is."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        request, is_upload, received = Request(scope), scope["path"] == "/v1/datasets", 0
+        limit = UPLOAD_BYTES if is_upload else JSON_BYTES
+        remedy = "Compress it with numpy.savez_compressed, or send fewer rows" if is_upload else "Send a shorter one"
+        refusal = Refusal(413, "too_large", f"The body is larger than the limit of {limit:,} bytes. {remedy}.")
+
+        async def counted() -> Message:
+            nonlocal received
+            message = await receive()
+            if (received := received + len(message.get("body", b""))) > limit:
+                raise refusal
+            return message
+
+        if int(request.headers.get("content-length", 0)) > limit:
+            return await (await answer_with_problem(request, refusal))(scope, receive, send)
+        return await self._app(scope, counted, send)
+
+
+def check_depth(value: object) -> None:
+    level = [value]
+    for _ in range(JSON_DEPTH):
+        members = (each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list))
+        level = [member for each in members for member in each]
+    if any(isinstance(each, dict | list) for each in level):
+        raise Refusal(422, "invalid_json", f"The body is nested deeper than the limit of {JSON_DEPTH}. Flatten it.")
+
+
+def check_queue(session: Session) -> None:
+    """Call it after queueing, in the same transaction, which a refusal then undoes."""
+    if jobs.count_queued(session) > QUEUED_JOBS:
+        detail = (
+            f"This would pass the limit of {QUEUED_JOBS:,} jobs waiting. Try again when some have run, or cancel some."
+        )
+        raise Refusal(429, "queue_full", detail, headers={"Retry-After": "60"})

@@ -1,0 +1,52 @@
+"""Bearer tokens. Only their hashes are stored; with 256 random bits, a plain hash cannot be searched."""
+
+import hashlib
+import secrets
+from collections.abc import Sequence
+
+from sqlalchemy import exists, select
+from sqlalchemy.orm import Session
+
+from steadyfit.errors import SteadyfitError
+from steadyfit_store.clock import utc_now
+from steadyfit_store.tables import Scope, TokenRow
+
+
+class TokenError(SteadyfitError):
+    """No such token can be made, or found."""
+
+
+def create_token(session: Session, name: str, scope: Scope) -> tuple[TokenRow, str]:
+    """The row, and the secret, which can never be read again."""
+    if not name.isprintable() or len(name) > 200:
+        raise TokenError("Give a name of up to 200 characters, on one line.")
+    secret = f"steadyfit_{secrets.token_urlsafe(32)}"
+    row = TokenRow(name=name, scope=scope, sha256=_hash(secret))
+    session.add(row)
+    session.flush()
+    return row, secret
+
+
+def all_tokens(session: Session) -> Sequence[TokenRow]:
+    return session.scalars(select(TokenRow).order_by(TokenRow.id)).all()
+
+
+def revoke_token(session: Session, token_id: int) -> TokenRow:
+    row = next((row for row in all_tokens(session) if row.id == token_id), None)
+    if row is None:
+        raise TokenError(f"There is no token {token_id}. `steadyfit token list` gives their ids.")
+    row.revoked_at = row.revoked_at or utc_now()
+    return row
+
+
+def any_created(session: Session) -> bool:
+    """Revoked ones count, so that revoking the last token does not open the service to all."""
+    return bool(session.scalar(select(exists(TokenRow))))
+
+
+def scope_of(session: Session, secret: str) -> Scope | None:
+    return session.scalar(select(TokenRow.scope).filter_by(sha256=_hash(secret), revoked_at=None))
+
+
+def _hash(secret: str) -> str:
+    return hashlib.sha256(secret.encode()).hexdigest()
