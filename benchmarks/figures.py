@@ -19,15 +19,6 @@ ENTRIES = [
 ]
 
 
-def removal(removed: int) -> dict[str, Any]:
-    return {
-        "data": {"dataset": "cifar10-cifar100-features"},
-        "replicas": {"count": 8, "sampling": {"kind": "removal", "size": 10_000, "removed": removed}},
-        "training": {"epochs": 100},
-        "privacy": [],
-    }
-
-
 def halves(data: dict[str, Any], training: dict[str, Any]) -> dict[str, Any]:
     return {"data": data, "training": training, "privacy": ENTRIES}
 
@@ -40,7 +31,6 @@ CASES = {
     ),
     "backbone": halves({"dataset": "cifar10", "public_size": 5000, "transforms": [BACKBONE]}, DECAYED),
     "ImageNet features": halves({"dataset": "cifar10-imagenet-features", "public_size": 5000}, DECAYED),
-    **{f"{removed:,} removed": removal(removed) for removed in (1, 10, 100, 1000, 5000)},
 }
 
 
