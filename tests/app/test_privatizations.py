@@ -53,9 +53,10 @@ def test_an_idempotency_key_privatizes_once(api, trained):
 
 def test_a_missing_replica_file_is_named_and_harms_nothing_else(api, work, store, trained):
     [file] = store.artifacts.root.rglob("*.safetensors")
-    file.unlink()
-    assert problem(api.http.get(f"{trained}/replicas"), 404)["code"] == "artifact_missing"
     later = api.post(f"{trained}/privatizations", ENTRY)
+    file.unlink()
+    for refused in (api.http.get(f"{trained}/replicas"), api.http.post(f"{trained}/privatizations", json=ENTRY)):
+        assert problem(refused, 404)["code"] == "artifact_missing"
     work()
     assert api.get(f"/v1/privatizations/{later['id']}")["error"]["code"] == "artifact_missing"
     assert api.get(trained)["status"] == "succeeded"

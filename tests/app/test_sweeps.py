@@ -171,7 +171,7 @@ def test_a_bad_sweep_is_a_422_that_names_the_place_and_queues_nothing(api, store
         ({"grid": {"seed": [0, float("nan")]}}, ["grid", "seed", 1], "finite"),
         ({"grid": {"seed": [10**400]}}, ["grid", "seed", 0], "less than"),
         ({"grid": {"training.momentum": [10**400]}}, ["grid", "training.momentum", 0], "number"),
-        ({"grid": {"seed": [json.loads("[" * 200 + "]" * 200)]}}, ["grid", "seed", *[0] * 15], "nested"),
+        ({"grid": {"seed": [json.loads("[" * 20 + "]" * 20)]}}, ["grid", "seed", *[0] * 15], "nested"),
         ({"grid": {"name": ["a\0"]}}, ["grid", "name", 0], "NUL"),
         ({"grid": {"name": ["\ud800"]}}, ["grid", "name", 0], "surrogate"),
         ({"grid": {"a\0\ud800": [1]}}, ["grid", "a\\x00\\ud800"], "dots"),

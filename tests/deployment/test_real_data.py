@@ -31,6 +31,7 @@ def test_images_through_a_pretrained_backbone(api):
 
 def test_imagenet_features_lose_under_a_point_to_record_noise(api):
     spec = {"data": {"dataset": "imagenet-features", "public_size": 5000}, "training": {"weight_decay": 0.01}}
+    spec["training"]["measure_every"] = 50
     [private] = api.results(api.submit(spec))["privatizations"]
     assert private["clean_accuracy"] == pytest.approx(0.844, abs=0.005)
     assert 0 < private["clean_accuracy"] - private["accuracy"] < 0.01
@@ -53,11 +54,16 @@ def test_best_linear_reaches_its_floors_and_its_release_scores_the_same(api, rea
 @pytest.mark.parametrize(("removed", "deviation", "accuracy"), [(100, 0.174, 0.801), (1000, 0.591, 0.803)])
 def test_removing_rows_moves_the_model_as_far_as_it_should(api, removed, deviation, accuracy):
     replicas = {"count": 8, "sampling": {"kind": "removal", "size": 10_000, "removed": removed}}
-    spec = {"data": {"dataset": "cifar100-features"}, "replicas": replicas, "training": {"epochs": 100}}
+    spec = {
+        "data": {"dataset": "cifar100-features"},
+        "replicas": replicas,
+        "training": {"epochs": 100, "measure_every": 100},
+    }
     summary = api.results(api.submit(spec))["summary"]
     assert summary["deviation"] == pytest.approx(deviation, rel=0.15)
     assert summary["accuracy"] == pytest.approx(accuracy, abs=0.01)
 
 
 def test_raw_pixels_learn_with_every_default(api):
-    assert api.results(api.submit({"data": {"dataset": "cifar10"}}))["summary"]["accuracy"] >= 0.38
+    spec = {"data": {"dataset": "cifar10"}, "training": {"measure_every": 50}}  # which changes only the time taken
+    assert api.results(api.submit(spec))["summary"]["accuracy"] >= 0.38

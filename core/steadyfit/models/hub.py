@@ -15,13 +15,6 @@ from steadyfit.spelling import did_you_mean
 _Path = tuple[str | int, ...]
 
 
-class _Forgetful(dict[str, torch.Tensor]):
-    """LeViT and its kin keep a copy of some weights while they evaluate, which would outlast a change of weights."""
-
-    def __contains__(self, key: object) -> bool:
-        return False
-
-
 def build_timm(name: str, pretrained: bool, classes: int, size: tuple[int, ...], field: _Path) -> Network:
     """For colour images of `size` (height, width). With 0 classes it has no head, and gives pooled features.
 
@@ -40,7 +33,7 @@ def build_timm(name: str, pretrained: bool, classes: int, size: tuple[int, ...],
         module = timm.create_model(name, pretrained=pretrained, num_classes=classes, **options).eval()
         for layer in module.modules():
             if hasattr(layer, "attention_bias_cache"):
-                vars(layer)["attention_bias_cache"] = _Forgetful()
+                layer.register_forward_pre_hook(_forget_biases)
         with torch.no_grad():
             module(torch.zeros(1, 3, *size))
     except Exception as error:  # the hub's client, its HTTP library and each architecture have their own
@@ -65,6 +58,11 @@ def use_group_norm(module: nn.Module) -> None:
             group = nn.GroupNorm(norm_groups(layer.num_features), layer.num_features, layer.eps, layer.affine)
             group.weight, group.bias = layer.weight, layer.bias
             module.set_submodule(name, nn.Sequential(group, layer.act) if isinstance(layer, BatchNormAct2d) else group)
+
+
+def _forget_biases(layer: Any, _: object) -> None:
+    """LeViT and its kin keep a copy of some weights while they evaluate, which would outlast a change of weights."""
+    layer.attention_bias_cache.clear()
 
 
 def _check_name(name: str, pretrained: bool, field: _Path) -> None:
