@@ -155,11 +155,12 @@ def test_a_loaded_release_predicts_from_raw_inputs_with_no_download(
 
 def test_weights_that_layers_share_are_released_under_each_of_their_names(released):
     model = {"kind": "timm", "name": "coat_lite_tiny", "image_size": 32}
-    run = Run(tiny(model, {"pool_size": 4, "test_size": 1}, {"epochs": 1, "trainable": ["cpe1"]}))
+    replicas = {"count": 2, "sampling": {"kind": "random", "size": 3}}
+    run = Run(tiny(model, {"test_size": 1}, {"epochs": 1, "trainable": ["cpe1"]}, replicas=replicas))
+    assert (run.theta != run.replicas.initial).any(axis=1).all()  # whichever is released has moved
     path = released(run, FAINT)[0]
     loaded = torch.nn.utils.parameters_to_vector(steadyfit.load_release(path).model.module.cpe1.parameters())
     np.testing.assert_array_equal(loaded.detach(), vector_of(path, run))
-    assert (vector_of(path, run) != run.replicas.initial).any()
 
 
 def test_images_that_would_be_misread_are_refused(colour, released):
