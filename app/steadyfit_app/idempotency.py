@@ -1,6 +1,7 @@
 """The Idempotency-Key header: a request that is sent again queues nothing more."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -9,8 +10,9 @@ from pydantic import BaseModel
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
 
+from steadyfit_app.limits import check_queue
 from steadyfit_app.problems import Refusal
-from steadyfit_store.tables import IdempotencyRow
+from steadyfit_store.tables import IdempotencyRow, new_id
 
 _KEY = Header(
     min_length=1,
@@ -24,6 +26,15 @@ _KEY = Header(
 class _Idempotency:
     path: str
     key: str | None
+
+    def queue_once(self, session: Session, body: BaseModel | None, add: Callable[[str], object]) -> str:
+        """The id of an earlier request's resource; or else a new id, under which `add` has queued the work."""
+        resource_id = new_id()
+        if earlier := self.earlier(session, body, resource_id):
+            return earlier
+        add(resource_id)
+        check_queue(session)
+        return resource_id
 
     def earlier(self, session: Session, body: BaseModel | None, resource_id: str) -> str | None:
         """The resource of an earlier request with this key. If there is none, the key is taken for this one.

@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import Annotated, Generic, TypeVar
 
 from fastapi import Query
+from sqlalchemy import Select
+from sqlalchemy.orm import InstrumentedAttribute, Session
 
 from steadyfit.results import Record
 
@@ -29,3 +31,13 @@ class Page(Record, Generic[Item]):
 def cut_page(rows: Sequence[Row], limit: int, cursor: Callable[[Row], object]) -> tuple[Sequence[Row], str | None]:
     """The page and its `next`, from rows that were fetched with one to spare."""
     return rows[:limit], str(cursor(rows[limit - 1])) if len(rows) > limit else None
+
+
+def newest_first(
+    session: Session, query: Select[Row], number: InstrumentedAttribute[int], limit: int, cursor: int | None
+) -> tuple[Sequence[Row], str | None]:
+    """A page of the query's rows by falling `number`, and its `next`."""
+    if cursor is not None:
+        query = query.where(number < cursor)
+    fetched = session.scalars(query.order_by(number.desc()).limit(limit + 1)).all()
+    return cut_page(fetched, limit, lambda row: getattr(row, number.key))

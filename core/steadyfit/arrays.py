@@ -9,3 +9,8 @@ Array = NDArray[Any]
 Floats = NDArray[np.floating[Any]]
 Indices = NDArray[np.int64]
 Mask = NDArray[np.bool_]
+
+
+def under(prefix: str, arrays: dict[str, Array]) -> dict[str, Array]:
+    """Those whose names start with `prefix`, named without it."""
+    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}

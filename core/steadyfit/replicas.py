@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 import safetensors.numpy
 
-from steadyfit.arrays import Array, Floats, Indices, Mask
+from steadyfit.arrays import Array, Floats, Indices, Mask, under
 
 
 @dataclass(frozen=True)
@@ -54,17 +54,14 @@ class TrainedReplicas:
         with safetensors.safe_open(path, framework="numpy") as file:
             metadata = file.metadata()
 
-        def under(prefix: str) -> dict[str, Array]:
-            return {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
-
         return cls(
             tensors["parameters"],
             tensors["initial"],
             tensors["membership"],
             tensors.get("source_rows"),
             tensors.get("mask"),
-            under("start."),
-            under("statistics."),
+            under("start.", tensors),
+            under("statistics.", tensors),
             {name: tuple(shape) for name, shape in json.loads(metadata["layout"]).items()},
             metadata["data_fingerprint"],
         )

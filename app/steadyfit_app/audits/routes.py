@@ -10,13 +10,12 @@ from steadyfit_app.bodies import JsonRoute
 from steadyfit_app.context import TheService
 from steadyfit_app.evaluations import common_fields, find_evaluation, page_of
 from steadyfit_app.idempotency import Idempotency
-from steadyfit_app.limits import check_queue
 from steadyfit_app.pages import DEFAULT_LIMIT, Limit, NumberCursor, Page
 from steadyfit_app.privatizations.views import find_privatization, find_releasable
 from steadyfit_app.problems import Refusal, problem_responses
 from steadyfit_app.work import Id, Work, until_done
 from steadyfit_store.evaluations import add_evaluation
-from steadyfit_store.tables import EvaluationRow, new_id
+from steadyfit_store.tables import EvaluationRow
 
 router = APIRouter(prefix="/v1", tags=["audits"], route_class=JsonRoute, responses=problem_responses(404))
 
@@ -45,17 +44,14 @@ def audit_privatization(
     settings: Annotated[AuditSettings, Body(examples=[{"targets": 16}])] = AuditSettings(),  # noqa: B008
 ) -> Audit:
     """Train fresh models, noise them as a release would be, and guess their records. The body may be left out."""
-    audit_id = new_id()
     with service.store.database.writing() as session:
         privatization = find_releasable(session, service.store.artifacts, id)
         if (count := Spec.model_validate(privatization.experiment.spec).replicas.count) < MIN_REPLICAS:
             detail = f"An audit learns from the replicas, and {count} are too few. Train at least {MIN_REPLICAS}."
             raise Refusal(409, "too_few_replicas", detail)
-        if earlier := idempotency.earlier(session, settings, audit_id):
-            audit_id = earlier
-        else:
-            add_evaluation(session, audit_id, "audit", privatization, settings)
-            check_queue(session)
+        audit_id = idempotency.queue_once(
+            session, settings, lambda new: add_evaluation(session, new, "audit", privatization, settings)
+        )
         audit = _show(find_evaluation(session, "audit", audit_id, "audit"))
     service.wake()
     response.headers["Location"] = f"/v1/audits/{audit_id}"

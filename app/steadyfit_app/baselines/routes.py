@@ -15,14 +15,13 @@ from steadyfit_app.context import TheService
 from steadyfit_app.evaluations import common_fields, find_evaluation, page_of
 from steadyfit_app.experiments.views import find_experiment, replicas_file
 from steadyfit_app.idempotency import Idempotency
-from steadyfit_app.limits import check_queue
 from steadyfit_app.pages import DEFAULT_LIMIT, Limit, NumberCursor, Page
 from steadyfit_app.privatizations.views import Privatization, privatizations_where, show
 from steadyfit_app.problems import problem_responses
 from steadyfit_app.work import Id, Work
 from steadyfit_store.datasets import look_up
 from steadyfit_store.evaluations import add_evaluation
-from steadyfit_store.tables import EvaluationRow, new_id
+from steadyfit_store.tables import EvaluationRow
 
 router = APIRouter(prefix="/v1", tags=["DP-SGD baselines"], route_class=JsonRoute, responses=problem_responses(404))
 
@@ -69,17 +68,14 @@ def submit_dp_baseline(
     settings: Annotated[DpSettings, Body(examples=[{"budget": 0.0625, "epochs": 20}])] = DpSettings(),  # noqa: B008
 ) -> DpBaseline:
     """Queue DP-SGD at two levels of noise that each match one of our budgets. The body may be left out."""
-    baseline_id = new_id()
     with service.store.database.writing() as session:
         experiment = find_experiment(session, id)
         spec = Spec.model_validate(experiment.spec)
         settings = resolve_dp(settings, spec, pool_size(spec.data, look_up(session, spec.data.dataset)))
         replicas_file(experiment, service.store.artifacts)
-        if earlier := idempotency.earlier(session, settings, baseline_id):
-            baseline_id = earlier
-        else:
-            add_evaluation(session, baseline_id, "dp_baseline", experiment, settings)
-            check_queue(session)
+        baseline_id = idempotency.queue_once(
+            session, settings, lambda new: add_evaluation(session, new, "dp_baseline", experiment, settings)
+        )
         baseline = _show(session, find_evaluation(session, "dp_baseline", baseline_id, _NOUN))
     service.wake()
     response.headers["Location"] = f"/v1/dp-baselines/{baseline_id}"

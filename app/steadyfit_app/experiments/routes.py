@@ -16,15 +16,14 @@ from steadyfit_app.context import TheService
 from steadyfit_app.experiments.examples import SPEC_EXAMPLES
 from steadyfit_app.experiments.views import Experiment, find_experiment, show_experiment, show_experiments
 from steadyfit_app.idempotency import Idempotency
-from steadyfit_app.limits import check_queue
-from steadyfit_app.pages import DEFAULT_LIMIT, Limit, NumberCursor, Page, cut_page
+from steadyfit_app.pages import DEFAULT_LIMIT, Limit, NumberCursor, Page, newest_first
 from steadyfit_app.problems import Refusal, problem_responses
 from steadyfit_app.work import Id
 from steadyfit_store import jobs
 from steadyfit_store.database import OUTAGE
 from steadyfit_store.datasets import resolve_spec
 from steadyfit_store.experiments import add_experiment
-from steadyfit_store.tables import ExperimentRow, new_id
+from steadyfit_store.tables import ExperimentRow
 
 router = APIRouter(prefix="/v1/experiments", tags=["experiments"], route_class=JsonRoute)
 
@@ -39,13 +38,10 @@ def submit_experiment(
     response: Response,
 ) -> Experiment:
     """Check a spec and queue it. The *Schema* tab describes every field."""
-    experiment_id = new_id()
     with service.store.database.writing() as session:
-        if earlier := idempotency.earlier(session, spec, experiment_id):
-            experiment_id = earlier
-        else:
-            add_experiment(session, experiment_id, resolve_spec(session, spec))
-            check_queue(session)
+        experiment_id = idempotency.queue_once(
+            session, spec, lambda new: add_experiment(session, new, resolve_spec(session, spec))
+        )
         experiment = show_experiment(session, experiment_id)
     service.wake()
     response.headers["Location"] = f"{router.prefix}/{experiment_id}"
@@ -57,11 +53,9 @@ def list_experiments(
     service: TheService, limit: Limit = DEFAULT_LIMIT, cursor: NumberCursor = None
 ) -> Page[Experiment]:
     """All experiments, newest first."""
-    query = select(ExperimentRow).options(selectinload(ExperimentRow.jobs)).order_by(ExperimentRow.number.desc())
-    if cursor is not None:
-        query = query.where(ExperimentRow.number < cursor)
+    query = select(ExperimentRow).options(selectinload(ExperimentRow.jobs))
     with service.store.database.reading() as session:
-        rows, following = cut_page(session.scalars(query.limit(limit + 1)).all(), limit, lambda row: row.number)
+        rows, following = newest_first(session, query, ExperimentRow.number, limit, cursor)
         return Page(items=show_experiments(session, rows), next=following)
 
 

@@ -8,7 +8,6 @@ from steadyfit.presets.catalog import PRESETS
 from steadyfit_app.bodies import JsonRoute
 from steadyfit_app.context import TheService
 from steadyfit_app.idempotency import Idempotency
-from steadyfit_app.limits import check_queue
 from steadyfit_app.pages import Page
 from steadyfit_app.presets.views import (
     Preset,
@@ -22,7 +21,6 @@ from steadyfit_app.presets.views import (
 from steadyfit_app.problems import problem_responses
 from steadyfit_app.sweeps.views import Sweep, show_sweep
 from steadyfit_store.sweeps import add_sweep
-from steadyfit_store.tables import new_id
 
 router = APIRouter(prefix="/v1/presets", tags=["presets"], route_class=JsonRoute)
 
@@ -53,14 +51,14 @@ def submit_preset(
     response: Response,
 ) -> Sweep:
     """Queue all of a preset's experiments as one sweep, whose only varied column is `case`."""
-    preset, sweep_id = find_preset(name), new_id()
+    preset = find_preset(name)
     with service.store.database.writing() as session:
-        if earlier := idempotency.earlier(session, choices, sweep_id):
-            sweep_id = earlier
-        else:
+
+        def add(new: str) -> None:
             points = [([case.label], case.spec) for case in cases_of(session, preset, choices)]
-            add_sweep(session, sweep_id, f"{preset.name} ({choices.scale})", ["case"], points)
-            check_queue(session)
+            add_sweep(session, new, f"{preset.name} ({choices.scale})", ["case"], points)
+
+        sweep_id = idempotency.queue_once(session, choices, add)
         sweep = show_sweep(session, sweep_id)
     service.wake()
     response.headers["Location"] = f"/v1/sweeps/{sweep_id}"

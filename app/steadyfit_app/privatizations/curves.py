@@ -12,13 +12,12 @@ from steadyfit_app.context import TheService
 from steadyfit_app.evaluations import common_fields, find_evaluation, page_of
 from steadyfit_app.experiments.views import find_experiment
 from steadyfit_app.idempotency import Idempotency
-from steadyfit_app.limits import check_queue
 from steadyfit_app.pages import DEFAULT_LIMIT, Limit, NumberCursor, Page
 from steadyfit_app.privatizations.views import Privatization, find_privatizable, privatizations_where, show
 from steadyfit_app.problems import problem_responses
 from steadyfit_app.work import Id, Work
 from steadyfit_store.evaluations import add_privacy_curve
-from steadyfit_store.tables import EvaluationRow, new_id
+from steadyfit_store.tables import EvaluationRow
 
 router = APIRouter(prefix="/v1", tags=["privatizations"], route_class=JsonRoute, responses=problem_responses(404))
 
@@ -47,14 +46,11 @@ def submit_privacy_curve(
     budgets: Annotated[PrivacyRange, Body(examples=[{"budgets": [0.001, 0.01, 0.1]}])] = PrivacyRange(),  # noqa: B008
 ) -> PrivacyCurve:
     """Try many budgets on the stored replicas, without training again. The body may be left out."""
-    curve_id = new_id()
     with service.store.database.writing() as session:
         experiment = find_privatizable(session, service.store.artifacts, id, budgets.entries()[0])
-        if earlier := idempotency.earlier(session, budgets, curve_id):
-            curve_id = earlier
-        else:
-            add_privacy_curve(session, curve_id, experiment, budgets)
-            check_queue(session)
+        curve_id = idempotency.queue_once(
+            session, budgets, lambda new: add_privacy_curve(session, new, experiment, budgets)
+        )
         curve = _show(session, find_evaluation(session, "privatize", curve_id, _NOUN))
     service.wake()
     response.headers["Location"] = f"/v1/privacy-curves/{curve_id}"

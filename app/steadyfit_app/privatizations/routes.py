@@ -11,13 +11,12 @@ from steadyfit_app.bodies import JsonRoute
 from steadyfit_app.context import TheService
 from steadyfit_app.experiments.views import find_experiment
 from steadyfit_app.idempotency import Idempotency
-from steadyfit_app.limits import check_queue
 from steadyfit_app.pages import DEFAULT_LIMIT, Limit, NumberCursor, Page, cut_page
 from steadyfit_app.privatizations.views import Privatization, find_privatizable, find_privatization, show
 from steadyfit_app.problems import problem_responses
 from steadyfit_app.work import Id
 from steadyfit_store.experiments import add_later_privatization
-from steadyfit_store.tables import PrivatizationRow, new_id
+from steadyfit_store.tables import PrivatizationRow
 
 router = APIRouter(prefix="/v1", tags=["privatizations"], route_class=JsonRoute, responses=problem_responses(404))
 
@@ -33,14 +32,11 @@ def privatize_experiment(
     response: Response,
 ) -> Privatization:
     """Try another budget or shape on the stored replicas, without training again."""
-    privatization_id = new_id()
     with service.store.database.writing() as session:
         experiment = find_privatizable(session, service.store.artifacts, id, entry)
-        if earlier := idempotency.earlier(session, entry, privatization_id):
-            privatization_id = earlier
-        else:
-            add_later_privatization(session, privatization_id, experiment, entry)
-            check_queue(session)
+        privatization_id = idempotency.queue_once(
+            session, entry, lambda new: add_later_privatization(session, new, experiment, entry)
+        )
         privatization = show(find_privatization(session, privatization_id))
     service.wake()
     response.headers["Location"] = f"{router.prefix}/privatizations/{privatization_id}"

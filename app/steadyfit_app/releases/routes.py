@@ -8,14 +8,13 @@ from sqlalchemy.orm import Session, joinedload
 from steadyfit_app.access import IsOfTheLab
 from steadyfit_app.context import TheService
 from steadyfit_app.idempotency import Idempotency
-from steadyfit_app.limits import check_queue
-from steadyfit_app.pages import DEFAULT_LIMIT, Limit, NumberCursor, Page, cut_page
+from steadyfit_app.pages import DEFAULT_LIMIT, Limit, NumberCursor, Page, newest_first
 from steadyfit_app.privatizations.views import find_privatization, find_releasable
 from steadyfit_app.problems import Refusal, problem_responses
 from steadyfit_app.releases.views import Release, find_release, show_release
 from steadyfit_app.work import Id
 from steadyfit_store.ledger import add_release
-from steadyfit_store.tables import ReleaseRow, new_id
+from steadyfit_store.tables import ReleaseRow
 
 router = APIRouter(prefix="/v1", tags=["releases"])
 
@@ -26,14 +25,9 @@ def release_privatization(id: Id, idempotency: Idempotency, service: TheService,
 
     Each call spends the budget again, so send an Idempotency-Key if you may repeat it.
     """
-    release_id = new_id()
     with service.store.database.writing() as session:
         privatization = find_releasable(session, service.store.artifacts, id)
-        if earlier := idempotency.earlier(session, None, release_id):
-            release_id = earlier
-        else:
-            add_release(session, release_id, privatization)
-            check_queue(session)
+        release_id = idempotency.queue_once(session, None, lambda new: add_release(session, new, privatization))
         release = show_release(find_release(session, release_id, unfinished_too=True))
     service.wake()
     response.headers["Location"] = f"/v1/releases/{release_id}"
@@ -83,8 +77,5 @@ def download_release(id: Id, service: TheService, is_of_the_lab: IsOfTheLab) -> 
 
 def _page(session: Session, limit: int, cursor: int | None, which: ColumnElement[bool]) -> Page[Release]:
     query = select(ReleaseRow).where(which).options(joinedload(ReleaseRow.job))
-    if cursor is not None:
-        query = query.where(ReleaseRow.number < cursor)
-    fetched = session.scalars(query.order_by(ReleaseRow.number.desc()).limit(limit + 1)).all()
-    rows, following = cut_page(fetched, limit, lambda row: row.number)
+    rows, following = newest_first(session, query, ReleaseRow.number, limit, cursor)
     return Page(items=[show_release(row) for row in rows], next=following)

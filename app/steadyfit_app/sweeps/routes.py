@@ -10,8 +10,7 @@ from steadyfit.spec.sweep import SweepSpec, expand
 from steadyfit_app.bodies import JsonRoute
 from steadyfit_app.context import TheService
 from steadyfit_app.idempotency import Idempotency
-from steadyfit_app.limits import check_queue
-from steadyfit_app.pages import DEFAULT_LIMIT, Limit, NumberCursor, Page, cut_page
+from steadyfit_app.pages import DEFAULT_LIMIT, Limit, NumberCursor, Page, newest_first
 from steadyfit_app.problems import Refusal, problem_responses
 from steadyfit_app.sweeps.examples import SWEEP_EXAMPLES
 from steadyfit_app.sweeps.views import DryRun, Sweep, SweepSummary, find_sweep, show_dry_run, show_summaries, show_sweep
@@ -19,7 +18,7 @@ from steadyfit_app.work import Id
 from steadyfit_store import jobs
 from steadyfit_store.datasets import resolve_spec
 from steadyfit_store.sweeps import add_sweep, experiment_ids
-from steadyfit_store.tables import SweepRow, new_id
+from steadyfit_store.tables import SweepRow
 
 router = APIRouter(prefix="/v1/sweeps", tags=["sweeps"], route_class=JsonRoute)
 
@@ -37,13 +36,10 @@ def submit_sweep(
         points = expand(body, partial(resolve_spec, session))
     if dry_run:
         return Response(show_dry_run(list(body.grid), points).model_dump_json(), media_type="application/json")
-    sweep_id = new_id()
     with service.store.database.writing() as session:
-        if earlier := idempotency.earlier(session, body, sweep_id):
-            sweep_id = earlier
-        else:
-            add_sweep(session, sweep_id, body.name, list(body.grid), points)
-            check_queue(session)
+        sweep_id = idempotency.queue_once(
+            session, body, lambda new: add_sweep(session, new, body.name, list(body.grid), points)
+        )
         sweep = show_sweep(session, sweep_id)
     service.wake()  # once is enough: while jobs are ready, the workers wake each other every second
     response.headers["Location"] = f"{router.prefix}/{sweep_id}"
@@ -53,11 +49,9 @@ def submit_sweep(
 @router.get("")
 def list_sweeps(service: TheService, limit: Limit = DEFAULT_LIMIT, cursor: NumberCursor = None) -> Page[SweepSummary]:
     """All sweeps, newest first, without their lists of experiments."""
-    query = select(SweepRow).order_by(SweepRow.number.desc())
-    if cursor is not None:
-        query = query.where(SweepRow.number < cursor)
+    query = select(SweepRow)
     with service.store.database.reading() as session:
-        rows, following = cut_page(session.scalars(query.limit(limit + 1)).all(), limit, lambda row: row.number)
+        rows, following = newest_first(session, query, SweepRow.number, limit, cursor)
         return Page(items=show_summaries(session, rows), next=following)
 
 

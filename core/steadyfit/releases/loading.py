@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from steadyfit.arrays import Array
+from steadyfit.arrays import Array, under
 from steadyfit.data.backbone import headless_backbone
 from steadyfit.data.transforms import pixels_after, row_map
 from steadyfit.errors import DataError
@@ -42,12 +42,9 @@ class ReleasedModel(nn.Module):
         self.certificate, self.labels = manifest.certificate, manifest.labels
         self._shape, self._white = manifest.input_shape, manifest.pixels.white if manifest.pixels else None
 
-        def under(prefix: str) -> dict[str, Array]:
-            return {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
-
         self.transforms, pixels = nn.Sequential(), manifest.pixels
         for number, step in enumerate(manifest.transforms):
-            own = under(f"transforms.{number}.")
+            own = under(f"transforms.{number}.", tensors)
             if isinstance(step.transform, Backbone):
                 backbone = headless_backbone(step.transform, ("transforms", number), own)
                 self.transforms.append(_Stage(backbone, own, step.intake, pixels.white if pixels else 1))
@@ -55,7 +52,7 @@ class ReleasedModel(nn.Module):
                 self.transforms.append(row_map(step.transform, pixels, own))
             pixels = pixels_after(step.transform, pixels)
         network = build_network(manifest.model, manifest.model_input_shape, pixels, manifest.labels, fetch=False)
-        self.model = _Stage(network, under("model."), manifest.intake, pixels.white if pixels else 1)
+        self.model = _Stage(network, under("model.", tensors), manifest.intake, pixels.white if pixels else 1)
 
     def forward(self, x: Tensor | Array) -> Tensor:
         like = next(self.model.parameters())

@@ -1,10 +1,12 @@
 """What every section of a spec shares: strict values, and refusals that give the remedy."""
 
 import re
+import unicodedata
 from typing import Annotated, Any, Self, get_args
 
 import numpy as np
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -35,6 +37,15 @@ Rows = Annotated[int, Field(strict=True, ge=0, le=MAX_ROWS), WHOLE]
 SomeRows = Annotated[int, Field(strict=True, ge=1, le=MAX_ROWS), WHOLE]
 Number = Annotated[float, Strict()]
 Positive = Annotated[Number, Field(gt=0)]
+
+
+def _is_one_line_of_text(name: str | None) -> str | None:
+    if name and any(unicodedata.category(character) == "Cc" for character in name):
+        raise ValueError("Write the name on one line, without control characters.")
+    return name
+
+
+Label = Annotated[str | None, Field(max_length=200), AfterValidator(_is_one_line_of_text)]
 
 
 class Section(BaseModel):

@@ -1,11 +1,10 @@
 """The whole spec."""
 
-import unicodedata
 from typing import Annotated
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
-from steadyfit.spec.base import WHOLE, Section
+from steadyfit.spec.base import WHOLE, Label, Section
 from steadyfit.spec.data import Data
 from steadyfit.spec.models import Linear, Model
 from steadyfit.spec.privacy import Privacy, default_privacy
@@ -16,7 +15,7 @@ from steadyfit.spec.training import Sgd, Training
 class Spec(Section):
     """One experiment. Only `data.dataset` is required."""
 
-    name: str | None = Field(default=None, max_length=200)
+    name: Label = None
     """A label for people. It changes no result."""
     seed: Annotated[int, Field(strict=True, ge=0, lt=2**64), WHOLE] = 0
     """Fixes the starting weights, the subsets, the order of batches, augmentation and the noise draws."""
@@ -36,13 +35,6 @@ class Spec(Section):
     """Each entry gives one privatized accuracy; [] gives none. Left out, it is one entry with a budget of
     1/128: `record` under `halves` with 8 replicas or more, else `replica`; and none under `identical` or with
     restarts."""
-
-    @field_validator("name")
-    @classmethod
-    def _is_one_line_of_text(cls, name: str | None) -> str | None:
-        if name and any(unicodedata.category(character) == "Cc" for character in name):
-            raise ValueError("Write the name on one line, without control characters.")
-        return name
 
 
 def reported_privacy(spec: Spec) -> tuple[Privacy, ...]:

@@ -3,14 +3,13 @@
 import copy
 import itertools
 import math
-import unicodedata
 from collections.abc import Callable, Iterator, Mapping
 from typing import Annotated, Any, NamedTuple
 
-from pydantic import BeforeValidator, Field, JsonValue, field_validator
+from pydantic import BeforeValidator, Field, JsonValue
 
 from steadyfit.errors import FieldError, SpecError
-from steadyfit.spec.base import Section
+from steadyfit.spec.base import Label, Section
 from steadyfit.spec.experiment import Spec
 from steadyfit.spec.files import parse_spec
 from steadyfit.spec.grid import Path, grid_errors, place
@@ -30,7 +29,7 @@ def _is_a_list(values: object) -> object:
 class SweepSpec(Section):
     """Experiments that share `base` and differ in the fields of `grid`."""
 
-    name: str | None = Field(default=None, max_length=200)
+    name: Label = None
     """A label for people. It changes no result."""
     base: dict[str, Any] = Field(default_factory=dict)
     """The fields that all experiments share, written as in a spec. Defaults are filled in for each experiment."""
@@ -38,13 +37,6 @@ class SweepSpec(Section):
     """The values to try for each field, under a key such as `training.weight_decay` or `privacy.0.budget`. They
     replace what `base` has there. Each combination is one experiment, of at most 1,000; the first key varies
     slowest."""
-
-    @field_validator("name")
-    @classmethod
-    def _is_one_line_of_text(cls, name: str | None) -> str | None:
-        if name and any(unicodedata.category(character) == "Cc" for character in name):
-            raise ValueError("Write the name on one line, without control characters.")
-        return name
 
 
 class Point(NamedTuple):
