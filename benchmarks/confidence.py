@@ -14,6 +14,7 @@ from steadyfit.spec.files import parse_spec
 from steadyfit.spec.privacy import Privacy
 from steadyfit.spec.resolve import resolve
 from steadyfit.training.train import train
+from steadyfit.training.trainer import Trainer
 
 TRIALS = 300
 CASES = {
@@ -40,7 +41,8 @@ def main() -> None:
             "training": {"measure_every": 50},
         }
         spec = resolve(parse_spec(fields), datasets.info)
-        return train(spec, Prepared(spec.data, seed, datasets.load, Folders(), ignore), ignore).parameters
+        data = Prepared(spec.data, seed, datasets.load, Folders(), ignore)
+        return train(Trainer(spec, data), ignore).parameters
 
     for name, (pool, sampling) in CASES.items():
         truth = replicas(pool, sampling, 1024, seed=0).var(axis=0, ddof=1, dtype=np.float64)

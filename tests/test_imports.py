@@ -23,7 +23,7 @@ def test_the_fork_server_does_not_wake_cuda_which_would_break_it_for_every_job()
 import importlib, torch
 calls = []
 torch._C._cuda_getDeviceCount = torch._C._cuda_init = lambda: calls.append(1) or 0
-from steadyfit_worker.job_process import PRELOADED
+from steadyfit_worker.processes import PRELOADED
 for name in PRELOADED:
     importlib.import_module(name)
 print(len(calls))

@@ -26,6 +26,7 @@ _KEY = Header(
 class _Idempotency:
     path: str
     key: str | None
+    wants_gpu: bool
 
     def queue_once(self, session: Session, body: BaseModel | None, add: Callable[[str], object]) -> str:
         """The id of an earlier request's resource; or else a new id, under which `add` has queued the work."""
@@ -43,7 +44,9 @@ class _Idempotency:
         """
         if self.key is None:
             return None
-        digest = hashlib.sha256(body.model_dump_json().encode() if body else b"").hexdigest()
+        digest = hashlib.sha256(
+            f"{body.model_dump_json() if body else ''}{'gpu' * self.wants_gpu}".encode()
+        ).hexdigest()
         try:
             with session.begin_nested():  # a racing twin waits here until the first has committed
                 session.add(
@@ -52,14 +55,14 @@ class _Idempotency:
         except IntegrityError:
             first = session.get_one(IdempotencyRow, (self.path, self.key))
             if first.request_sha256 != digest:
-                detail = "This Idempotency-Key was used with another body. Use a new key for a new request."
+                detail = "This Idempotency-Key was used with another body or queue. Use a new key for a new request."
                 raise Refusal(422, "idempotency_key_reused", detail) from None
             return first.resource_id
         return None
 
 
 async def _from_request(request: Request, idempotency_key: Annotated[str | None, _KEY] = None) -> _Idempotency:
-    return _Idempotency(request.url.path, idempotency_key)
+    return _Idempotency(request.url.path, idempotency_key, request.query_params.get("queue") == "gpu")
 
 
 Idempotency = Annotated[_Idempotency, Depends(_from_request)]

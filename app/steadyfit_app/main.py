@@ -4,7 +4,7 @@ from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 
 import steadyfit
-from steadyfit_app import health
+from steadyfit_app import deletion, health, workers
 from steadyfit_app.access import BEARER, Gate
 from steadyfit_app.audits import routes as audits
 from steadyfit_app.baselines import routes as baselines
@@ -50,7 +50,8 @@ def create_app(service: Service) -> FastAPI:
     app.state.service = service
     answer_errors_with_problems(app)
     privacy = (privatizations, privacy_curves, audits, releases, ledger, baselines)
-    for module in (experiments, measurements, *privacy, sweeps, sweep_results, ranking, presets, datasets):
+    grids = (sweeps, sweep_results, ranking, presets)
+    for module in (experiments, measurements, *privacy, *grids, datasets, deletion, workers):
         app.include_router(module.router, dependencies=[BEARER], responses=problem_responses(401, 403, 413, 429))
     app.include_router(health.router)
     app.add_middleware(BodyLimit)

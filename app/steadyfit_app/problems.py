@@ -14,6 +14,8 @@ from steadyfit.results import Record
 from steadyfit.spelling import printable
 from steadyfit_store.artifacts import MissingArtifactError
 from steadyfit_store.database import OUTAGE
+from steadyfit_store.deletion import InUseError
+from steadyfit_store.jobs import ExperimentGone
 from steadyfit_store.ledger import LedgerError
 
 log = logging.getLogger(__name__)
@@ -79,8 +81,8 @@ def problem_responses(*statuses: int) -> dict[int | str, dict[str, Any]]:
 
 
 def answer_errors_with_problems(app: FastAPI) -> None:
-    known = (HTTPException, RequestValidationError, SpecError, DataError, MissingArtifactError, LedgerError, *OUTAGE)
-    for kind in (*known, Exception):
+    known = (HTTPException, RequestValidationError, SpecError, DataError, MissingArtifactError, LedgerError)
+    for kind in (*known, InUseError, ExperimentGone, *OUTAGE, Exception):
         app.add_exception_handler(kind, answer_with_problem)
     describe = app.openapi
 
@@ -122,7 +124,9 @@ def _as_refusal(request: Request, error: Exception) -> Refusal:
             return _invalid_request(request, error)
         case DataError():
             return Refusal(422, error.code, str(error), [FieldError(("file",), str(error))])
-        case LedgerError():
+        case ExperimentGone():
+            return Refusal(404, "not_found", "The experiment has just been deleted.")
+        case LedgerError() | InUseError():
             return Refusal(409, error.code, str(error))
         case MissingArtifactError():
             return Refusal(404, error.code, str(error))

@@ -8,6 +8,7 @@ from fastapi import Path
 from pydantic import Field, create_model
 
 from steadyfit.results import Record
+from steadyfit_app.waiting import waiting_for
 from steadyfit_store.jobs import ACTIVE, overall_status
 from steadyfit_store.tables import JobRow, Status
 
@@ -36,6 +37,8 @@ class Work(Record):
     """The last three are final, unless the experiment is retried."""
     error: Failure | None
     """Set when `status` is `failed` or `cancelled`."""
+    waiting_for: str | None
+    """While it has work queued and none running: what that waits for, in words."""
     created_at: datetime
     """When it was asked for."""
     started_at: datetime | None
@@ -52,6 +55,7 @@ def standing(jobs: Sequence[JobRow]) -> dict[str, Any]:
     return {
         "status": status,
         "error": cause and Failure(code=cause.error_code or "", detail=cause.error_detail or ""),
+        "waiting_for": waiting_for(jobs),
         "started_at": min((job.started_at for job in jobs if job.started_at), default=None),
         "finished_at": None if status in ACTIVE else max(ends),
     }

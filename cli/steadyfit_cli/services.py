@@ -54,7 +54,7 @@ def serve(host: str, port: int) -> None:
         else:
             upgrade()
             service = Service(_open_store(settings), is_on_loopback=is_local)
-            stack.enter_context(embedded_worker(service.store))
+            stack.enter_context(embedded_worker(settings))
         address = f"[{host}]" if ":" in host else host
         print(
             f"steadyfit keeps its files in {settings.home}\nSwagger UI: http://{address}:{port}/docs",
@@ -70,7 +70,7 @@ def work() -> None:
             "A worker needs STEADYFIT_BROKER_URL, such as redis://127.0.0.1:6379/0. Without a broker, "
             "`steadyfit serve` runs its own worker."
         )
-    run_lab_worker(_open_store(settings), Broker(settings.broker_url))
+    run_lab_worker(_open_store(settings, is_worker=True), Broker(settings.broker_url))
 
 
 def upgrade() -> None:
@@ -105,8 +105,8 @@ def _settings() -> Settings:
         raise StartError("\n".join(faults)) from None
 
 
-def _open_store(settings: Settings) -> Store:
-    store = Store(settings)
+def _open_store(settings: Settings, *, is_worker: bool = False) -> Store:
+    store = Store(settings, is_worker=is_worker)
     with _reaching_the_database():
         require_current(store.database)
     return store

@@ -1,14 +1,22 @@
 """Files that appear whole or not at all."""
 
+import errno
 import os
+import shutil
 from pathlib import Path
 from uuid import uuid4
+
+# Left free on the disk, up to a twentieth of it, so that a database beside the files can still record the failure.
+_RESERVE_BYTES = 2**28
 
 
 def write_atomically(path: Path, content: bytes) -> None:
     """Write `content` to `path`, so that no reader and no crash ever finds a part of it there."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid4().hex}.partial")
+    disk = shutil.disk_usage(path.parent)
+    if disk.total and disk.free - len(content) < min(_RESERVE_BYTES, disk.total // 20):
+        raise OSError(errno.ENOSPC, f"No room for {len(content):,} bytes", str(path.parent))
+    partial = path.with_name(f".{path.name}.{uuid4().hex}.partial")
     try:
         with partial.open("wb") as file:
             file.write(content)

@@ -17,6 +17,7 @@ from steadyfit.spec.files import load_spec, parse_spec
 from steadyfit.spec.resolve import resolve
 from steadyfit.training.diagnosis import warnings_about
 from steadyfit.training.train import train
+from steadyfit.training.trainer import Trainer
 
 
 def run(spec: Spec | Mapping[str, Any] | str | os.PathLike[str], *, on_progress: OnProgress | None = None) -> Result:
@@ -41,7 +42,7 @@ def run(spec: Spec | Mapping[str, Any] | str | os.PathLike[str], *, on_progress:
         eigenvalues[:] = spectrum
 
     try:
-        replicas = train(spec, data, keep)
+        replicas = train(Trainer(spec, data), keep)
     except DivergedError as error:
         error.curves = curves
         raise

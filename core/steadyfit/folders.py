@@ -25,3 +25,7 @@ class Folders(BaseSettings):
         folder = self.home / name
         folder.mkdir(exist_ok=True)
         return folder
+
+    def cache_of(self, sha256: str) -> Path:
+        """Where all that is computed from the data set with this content is kept. It may not exist yet."""
+        return self.under_home("cache") / sha256

@@ -13,3 +13,7 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
 def printable(text: str) -> str:
     """Escape the NULs and lone surrogates that a database or a JSON reader would refuse."""
     return text.replace("\0", "\\x00").encode(errors="backslashreplace").decode()
+
+
+def gigabytes(count: int) -> str:
+    return f"{count / 1e9:,.2f} GB"

@@ -24,12 +24,19 @@ class Subsets:
     """[R, n]: whether the replica trains on the slot's row."""
     slots_per_row: int = 1
     """How many slots to cut for each row wanted in a batch or a group."""
+    first: int = 0
+    """The number of the first replica, if these are a part of an experiment's."""
 
     def membership(self, pool_size: int) -> Mask:
         """[R, pool_size]: whether the replica trains on the pool row."""
         members = np.zeros((len(self.kept), pool_size), dtype=bool)
         np.put_along_axis(members, np.broadcast_to(self.rows, self.kept.shape), self.kept, axis=1)
         return members
+
+    def of(self, replicas: range) -> "Subsets":
+        own = slice(replicas.start, replicas.stop)
+        rows = self.rows if len(self.rows) == 1 else self.rows[own]
+        return Subsets(rows, self.kept[own], self.slots_per_row, replicas.start)
 
     def distinct(self) -> tuple["Subsets", Indices]:
         """The subsets without repeats, and for each replica the index of its subset among them."""

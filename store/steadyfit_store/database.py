@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event
+from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.exc import InterfaceError, OperationalError
 from sqlalchemy.orm import Session
 
@@ -14,12 +15,12 @@ OUTAGE = (OperationalError, InterfaceError)
 
 
 class Database:
-    def __init__(self, url: URL, *, foreign_keys: bool = True) -> None:
+    def __init__(self, url: URL, *, foreign_keys: bool = True, idle_seconds: float = 60) -> None:
         if url.get_backend_name() == "sqlite":
             self.engine = _sqlite(url, foreign_keys)
             self._reader = self.engine
         else:
-            self.engine = _postgres(url)
+            self.engine = _postgres(url, idle_seconds)
             self._reader = self.engine.execution_options(isolation_level="REPEATABLE READ")
         self._writer = self.engine.execution_options(writes=True)
 
@@ -39,12 +40,19 @@ class Database:
         self.engine.dispose()
 
 
-def _postgres(url: URL) -> Engine:
-    # A worker that freezes inside a transaction must not hold its job's row locked for ever.
-    options = "-c idle_in_transaction_session_timeout=60s"
+def _postgres(url: URL, idle_seconds: float) -> Engine:
+    options = f"-c idle_in_transaction_session_timeout={min(round(idle_seconds * 1000), 2**31 - 1)}"
     # Without these, a network that drops packets would hang a query for hours.
     timeouts = {"connect_timeout": 5, "keepalives_idle": 5, "keepalives_interval": 2, "tcp_user_timeout": 15_000}
-    return create_engine(url, pool_pre_ping=True, connect_args={"options": options, **timeouts})
+    engine = create_engine(url, pool_pre_ping=True, connect_args={"options": options, **timeouts})
+
+    @event.listens_for(engine, "handle_error")
+    def as_outage(context: ExceptionContext) -> OperationalError | None:
+        # psycopg calls it an internal error when the server ends a transaction that was idle for too long.
+        is_cut_off = context.is_disconnect and not context.is_pre_ping
+        return OperationalError(context.statement, None, context.original_exception) if is_cut_off else None
+
+    return engine
 
 
 def _sqlite(url: URL, foreign_keys: bool) -> Engine:

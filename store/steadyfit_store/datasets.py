@@ -9,10 +9,12 @@ from sqlalchemy.orm import Session
 
 from steadyfit.data.catalog import BUILTIN, unknown_dataset
 from steadyfit.data.dataset import Dataset, DatasetInfo
+from steadyfit.errors import FieldError, SpecError
 from steadyfit.spec.experiment import Spec
 from steadyfit.spec.resolve import resolve
+from steadyfit.spec.transforms import Backbone
 from steadyfit_store.store import Store
-from steadyfit_store.tables import DatasetRow, new_id
+from steadyfit_store.tables import DatasetRow, DatasetUseRow, new_id
 
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
 
@@ -41,6 +43,19 @@ def resolve_spec(session: Session, spec: Spec) -> Spec:
     return resolve(spec, partial(look_up, session))
 
 
+def use_datasets(session: Session, experiment_id: str, spec: Spec) -> None:
+    """Keep the uploads that a resolved spec reads from being deleted. Raises `SpecError` if one just was."""
+    read = {spec.data.dataset: spec.data.sha256}
+    for step in spec.data.transforms:
+        if isinstance(step, Backbone) and step.pretrain:
+            read[step.pretrain.dataset] = step.pretrain.sha256
+    for name in sorted(read.keys() - BUILTIN):
+        row = session.get(DatasetRow, name, with_for_update={"read": True}, populate_existing=True)
+        if row is None or row.info["sha256"] != read[name]:
+            raise SpecError([FieldError(("data",), f"The data set {name!r} has just been deleted. Upload it again.")])
+        session.add(DatasetUseRow(experiment_id=experiment_id, name=name))
+
+
 def add_dataset(store: Store, name: str, dataset: Dataset) -> bool:
     """Store an upload. False, with nothing left behind, if the name is taken."""
     if name in BUILTIN:
@@ -64,4 +79,5 @@ def add_dataset(store: Store, name: str, dataset: Dataset) -> bool:
 def load_upload(store: Store, name: str) -> Dataset:
     with store.database.reading() as session:
         row = session.get_one(DatasetRow, name)
-    return Dataset.load(store.artifacts.path(row.artifact), DatasetInfo.model_validate(row.info))
+    with store.artifacts.local(row.artifact) as path:
+        return Dataset.load(path, DatasetInfo.model_validate(row.info))

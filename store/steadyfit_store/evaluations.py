@@ -24,7 +24,7 @@ def add_evaluation(
         id=evaluation_id,
         experiment_id=experiment.id,
         privatization_id=None if subject is experiment else subject.id,
-        job=jobs.enqueue(session, kind, evaluation_id, experiment_id=experiment.id),
+        job=jobs.enqueue_later(session, kind, evaluation_id, experiment.id),
         request=request.model_dump(mode="json"),
     )
     session.add(row)

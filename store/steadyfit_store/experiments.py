@@ -1,30 +1,42 @@
 """Experiments and privatizations, and the jobs that they are made of."""
 
 from collections.abc import Sequence
+from typing import Literal
 
-from sqlalchemy import func, select
+from sqlalchemy import delete, func, select
 from sqlalchemy.orm import Session, aliased
 
 from steadyfit.results import CurvePoint
 from steadyfit.spec.experiment import Spec, reported_privacy
 from steadyfit.spec.privacy import Privacy
 from steadyfit_store import jobs
+from steadyfit_store.datasets import use_datasets
 from steadyfit_store.tables import CurvePointRow, ExperimentRow, JobRow, PrivatizationRow, new_id
 
+Queue = Literal["default", "gpu"]
 
-def add_experiment(session: Session, experiment_id: str, spec: Spec) -> None:
+
+def add_experiment(
+    session: Session, experiment_id: str, spec: Spec, queue: Queue = "default", sweep_id: str | None = None
+) -> None:
     """Queue a resolved spec. It owns its privatizations' jobs, so it succeeds only once they have."""
     experiment = ExperimentRow(id=experiment_id, name=spec.name, spec=spec.model_dump(mode="json"))
     session.add(experiment)
-    training = jobs.enqueue(session, "train", experiment_id, experiment_id=experiment_id)
+    asked = {
+        "experiment_id": experiment_id,
+        "submission_id": sweep_id or experiment_id,
+        "device": "cuda" if queue == "gpu" else None,
+    }
+    training = jobs.enqueue(session, "train", experiment_id, (), **asked)
+    use_datasets(session, experiment_id, spec)
     for entry in reported_privacy(spec):
-        job = jobs.enqueue(session, "privatize", experiment_id, [training], experiment_id)
+        job = jobs.enqueue(session, "privatize", experiment_id, [training], **asked)
         add_privatization(session, new_id(), experiment, entry, job)
 
 
 def add_later_privatization(session: Session, privatization_id: str, experiment: ExperimentRow, entry: Privacy) -> None:
     """Queue a privatization of stored replicas. It owns its job, so the experiment's status stays."""
-    job = jobs.enqueue(session, "privatize", privatization_id, experiment_id=experiment.id)
+    job = jobs.enqueue_later(session, "privatize", privatization_id, experiment.id)
     add_privatization(session, privatization_id, experiment, entry, job)
 
 
@@ -36,6 +48,18 @@ def add_privatization(
 
 def get_experiment(session: Session, experiment_id: str) -> ExperimentRow | None:
     return session.scalar(select(ExperimentRow).where(ExperimentRow.id == experiment_id))
+
+
+def store_point(session: Session, experiment_id: str, point: CurvePoint, eigenvalues: list[float]) -> None:
+    """As the curve's last: an earlier attempt may have come further than where this one started."""
+    drop_points(session, experiment_id, point.epoch)
+    session.add(CurvePointRow(experiment_id=experiment_id, eigenvalues=eigenvalues, **point.model_dump()))
+
+
+def drop_points(session: Session, experiment_id: str, first_epoch: int) -> None:
+    session.execute(
+        delete(CurvePointRow).filter_by(experiment_id=experiment_id).where(CurvePointRow.epoch >= first_epoch)
+    )
 
 
 def curve(session: Session, experiment_id: str) -> list[CurvePoint]:

@@ -1,27 +1,22 @@
-"""Every change to a job's state. Each function works inside the caller's transaction."""
+"""Every change to a job's state but the claim, which is in `turns`. All work inside the caller's transaction."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, and_, exists, func, select, update
-from sqlalchemy.orm import Session, aliased
+from sqlalchemy import ColumnElement, func, select, update
+from sqlalchemy.orm import Session
 
 from steadyfit.spelling import printable
 from steadyfit_store.clock import DatabaseSeconds, utc_now
-from steadyfit_store.tables import DependencyRow, JobKind, JobRow, Status
+from steadyfit_store.tables import DependencyRow, JobKind, JobRow, Status, SubmissionRow
 
 ACTIVE: tuple[Status, ...] = ("queued", "running")
 MAX_CRASHES = 3
-# Privatizing takes seconds and completes an experiment, so it goes first; a release trains only one model.
-_PRIORITY: dict[JobKind, int] = {"train": 0, "audit": 0, "dp_baseline": 0, "release": 5, "privatize": 10}
-_QUEUED_AGAIN: dict[str, Any] = {
-    "status": "queued",
-    "lease_ends": None,
-    "stage": "waiting",
-    "done": 0,
-    "total": 0,
-}
+# Privatizing takes seconds and completes an experiment, so it goes first; a release trains only one model; and a
+# shard belongs to training that has begun.
+_PRIORITY: dict[JobKind, int] = {"train": 0, "audit": 0, "dp_baseline": 0, "shard": 1, "release": 5, "privatize": 10}
+_QUEUED_AGAIN: dict[str, Any] = {"status": "queued", "lease_ends": None, "stage": "waiting", "done": 0, "total": 0}
 
 
 @dataclass(frozen=True)
@@ -33,46 +28,47 @@ class Claim:
     kind: JobKind
     owner_id: str
     experiment_id: str | None
+    submission_id: str
+    threads: int
 
 
 class ClaimLost(Exception):
     """The job was cancelled, taken over or already ended. Whoever held the claim must stop."""
 
 
-def enqueue(
-    session: Session, kind: JobKind, owner_id: str, needs: Sequence[JobRow] = (), experiment_id: str | None = None
-) -> JobRow:
-    job = JobRow(kind=kind, owner_id=owner_id, experiment_id=experiment_id, priority=_PRIORITY[kind])
+class ExperimentGone(Exception):
+    """Another request has just deleted the experiment."""
+
+
+def enqueue(session: Session, kind: JobKind, owner_id: str, needs: Sequence[JobRow] = (), **columns: Any) -> JobRow:
+    """Unless `columns` names a submission, the job's owner is one."""
+    job = JobRow(kind=kind, owner_id=owner_id, priority=_PRIORITY[kind], **{"submission_id": owner_id, **columns})
+    if session.get(SubmissionRow, job.submission_id) is None:
+        session.add(SubmissionRow(id=job.submission_id))
     session.add(job)
     session.flush()
     session.add_all(DependencyRow(job_id=job.id, needs_id=needed.id) for needed in needs)
     return job
 
 
+def enqueue_later(session: Session, kind: JobKind, owner_id: str, experiment_id: str) -> JobRow:
+    """A job on an experiment's stored replicas, pinned as their training was. Raises `ExperimentGone`.
+
+    The lock makes a deletion of the experiment either wait for this job, or come before it.
+    """
+    training = _lock_training(session, experiment_id)
+    if training is None:
+        raise ExperimentGone
+    return enqueue(session, kind, owner_id, **alike(training))
+
+
+def alike(job: JobRow) -> dict[str, Any]:
+    """The columns that give a new job the same experiment, and the same demands on a worker."""
+    return {"experiment_id": job.experiment_id, "device": job.device, "threads": job.threads, "memory": job.memory}
+
+
 def count_queued(session: Session) -> int:
     return session.scalars(select(func.count()).select_from(JobRow).where(JobRow.status == "queued")).one()
-
-
-def count_ready(session: Session, queue: str) -> int:
-    return session.scalars(select(func.count()).select_from(JobRow).where(_is_ready(JobRow, queue))).one()
-
-
-def claim_next(session: Session, queue: str, lease_seconds: float) -> Claim | None:
-    """Take the queue's most urgent ready job. One statement, so two workers never get the same one."""
-    job = aliased(JobRow)
-    first = select(job.id).where(_is_ready(job, queue)).order_by(job.priority.desc(), job.id).limit(1)
-    claimed = session.execute(
-        update(JobRow)
-        .where(JobRow.id == first.with_for_update(skip_locked=True, of=job).scalar_subquery())
-        .values(
-            status="running",
-            attempt=JobRow.attempt + 1,
-            lease_ends=DatabaseSeconds() + lease_seconds,
-            started_at=utc_now(),
-        )
-        .returning(JobRow.id, JobRow.attempt, JobRow.kind, JobRow.owner_id, JobRow.experiment_id)
-    ).first()
-    return Claim(*claimed) if claimed else None
 
 
 def hold(session: Session, claim: Claim, **changes: Any) -> JobRow:
@@ -96,21 +92,22 @@ def renew(session: Session, claim: Claim, lease_seconds: float) -> None:
 
 
 def succeed(session: Session, claim: Claim) -> None:
-    hold(session, claim, **_ended("succeeded"))
+    """A shard's checkpoint is its result. Any other job's is no longer needed."""
+    hold(session, claim, **_ended("succeeded"), **({} if claim.kind == "shard" else {"checkpoint_artifact": None}))
 
 
 def fail(session: Session, claim: Claim, code: str, detail: str) -> None:
-    _fail(session, hold(session, claim), code, detail)
+    _fail(session, _hold_to_fail(session, claim), code, detail)
 
 
-def release(session: Session, claim: Claim) -> None:
-    """Hand the job back because its worker is shutting down. This uses up no attempt."""
-    hold(session, claim, **_QUEUED_AGAIN)
+def release(session: Session, claim: Claim, **changes: Any) -> None:
+    """Hand the job back, as when its worker shuts down. This uses up no attempt."""
+    hold(session, claim, **_QUEUED_AGAIN, **changes)
 
 
 def crash(session: Session, claim: Claim, cause: str) -> None:
     """The job's process ended without a word. Queue it again, unless that keeps happening."""
-    _crash(session, hold(session, claim), cause)
+    _crash(session, _hold_to_fail(session, claim), cause)
 
 
 def database_time(session: Session) -> float:
@@ -120,10 +117,15 @@ def database_time(session: Session) -> float:
 def expire_leases(session: Session, now: float) -> int:
     """Treat each job whose lease ended before `now`, a `database_time`, as crashed. Returns their number."""
     silent = select(JobRow).where(JobRow.status == "running", JobRow.lease_ends < now)
-    expired = session.scalars(silent.order_by(JobRow.id).with_for_update(skip_locked=True)).all()
-    for job in expired:
-        _crash(session, job, "its worker stopped answering")
-    return len(expired)
+    silent, count = silent.execution_options(populate_existing=True), 0
+    for job in session.scalars(silent.order_by(JobRow.id)).all():
+        # A frozen worker may hold a lock, so a job that cannot be locked at once is left for the next time.
+        if job.kind == "shard" and not _lock_training(session, job.owner_id, skip_locked=True):
+            continue
+        if session.scalar(silent.filter_by(id=job.id).with_for_update(skip_locked=True)):
+            _crash(session, job, "its worker stopped answering")
+            count += 1
+    return count
 
 
 def lock_owned(session: Session, *owner_ids: str) -> Sequence[JobRow]:
@@ -146,6 +148,7 @@ def cancel(jobs: Sequence[JobRow]) -> None:
 def retry(jobs: Sequence[JobRow]) -> None:
     """Queue the locked jobs that failed or were cancelled. Those that succeeded keep their results."""
     fresh = {"crashes": 0, "error_code": None, "error_detail": None, "started_at": None, "finished_at": None}
+    fresh["memory"] = 0  # so that it fails again, and does not wait, if there is still no worker with enough
     for job in jobs:
         if job.status in ("failed", "cancelled"):
             _apply(job, _QUEUED_AGAIN | fresh)
@@ -164,15 +167,21 @@ def overall_status(jobs: Sequence[JobRow]) -> Status:
 def _lock(session: Session, which: ColumnElement[bool]) -> Sequence[JobRow]:
     """In order of id, as everywhere, so that no two transactions deadlock."""
     query = select(JobRow).where(which).order_by(JobRow.id).with_for_update()
+    session.execute(query.with_only_columns(JobRow.id))
+    # Again, since a job that it waited for may have added others, which a statement under way does not see.
     return session.scalars(query.execution_options(populate_existing=True)).all()
 
 
-def _is_ready(job: type[JobRow], queue: str) -> ColumnElement[bool]:
-    needed = aliased(JobRow)
-    unmet = exists().where(
-        DependencyRow.job_id == job.id, DependencyRow.needs_id == needed.id, needed.status != "succeeded"
-    )
-    return and_(job.status == "queued", job.queue == queue, ~unmet)
+def _lock_training(session: Session, experiment_id: str, *, skip_locked: bool = False) -> JobRow | None:
+    query = select(JobRow).filter_by(owner_id=experiment_id, kind="train")
+    return session.scalar(query.with_for_update(skip_locked=skip_locked).execution_options(populate_existing=True))
+
+
+def _hold_to_fail(session: Session, claim: Claim) -> JobRow:
+    """A shard's failure reaches the job that made it, whose id is lower and so is locked first."""
+    if claim.kind == "shard":
+        _lock_training(session, claim.owner_id)
+    return hold(session, claim)
 
 
 def _ended(status: Status, code: str | None = None, detail: str | None = None) -> dict[str, Any]:
@@ -205,6 +214,12 @@ def _crash(session: Session, job: JobRow, cause: str) -> None:
 
 
 def _fail(session: Session, job: JobRow, code: str, detail: str) -> None:
+    if job.kind == "shard":  # no replica is measured without the others, so it is the whole training that fails
+        training, *others = lock_owned(session, job.owner_id)
+        for shard in others:
+            if shard.kind == "shard" and shard.status in ACTIVE:
+                _apply(shard, _ended("failed", code, printable(detail)))
+        job = training
     _apply(job, _ended("failed", code, printable(detail)))
     waiting = select(JobRow).join(DependencyRow, DependencyRow.job_id == JobRow.id)
     waiting = waiting.where(DependencyRow.needs_id == job.id, JobRow.status == "queued").order_by(JobRow.id)

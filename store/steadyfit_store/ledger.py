@@ -83,7 +83,7 @@ def add_release(session: Session, release_id: str, privatization: PrivatizationR
         sha256=dataset.sha256,
         experiment_id=privatization.experiment_id,
         privatization_id=privatization.id,
-        job=jobs.enqueue(session, "release", release_id, experiment_id=privatization.experiment_id),
+        job=jobs.enqueue_later(session, "release", release_id, privatization.experiment_id),
         protects=entry.protects,
         budget=entry.budget,
         pool_start=pool.start,

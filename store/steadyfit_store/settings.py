@@ -2,7 +2,7 @@
 
 import re
 
-from pydantic import Field, field_validator
+from pydantic import ByteSize, Field, field_validator
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
@@ -14,6 +14,7 @@ class Settings(Folders):
     database_url: str | None = Field(default=None, repr=False)
     broker_url: str | None = Field(default=None, repr=False)
     lease_seconds: float = Field(default=15.0, ge=2, allow_inf_nan=False)
+    job_memory: ByteSize | None = Field(default=None, ge=10**8, lt=2**63)
 
     @field_validator("database_url")
     @classmethod

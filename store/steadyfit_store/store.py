@@ -6,7 +6,8 @@ from steadyfit_store.settings import Settings
 
 
 class Store:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, *, is_worker: bool = False) -> None:
         self.settings = settings
-        self.database = Database(settings.database())
+        # A worker that freezes inside a transaction must lose its locks no later than its lease.
+        self.database = Database(settings.database(), idle_seconds=settings.lease_seconds if is_worker else 60)
         self.artifacts = Artifacts(settings.under_home("artifacts"))

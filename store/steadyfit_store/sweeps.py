@@ -12,7 +12,7 @@ from sqlalchemy.orm import Session, contains_eager, joinedload
 
 from steadyfit.results import CurvePoint
 from steadyfit.spec.experiment import Spec
-from steadyfit_store.experiments import add_experiment
+from steadyfit_store.experiments import Queue, add_experiment
 from steadyfit_store.jobs import ACTIVE
 from steadyfit_store.tables import CurvePointRow, JobRow, PrivatizationRow, Status, SweepPointRow, SweepRow, new_id
 
@@ -35,13 +35,14 @@ def add_sweep(
     name: str | None,
     columns: Sequence[str],
     points: Sequence[tuple[Sequence[JsonValue], Spec]],
+    queue: Queue = "default",
 ) -> None:
     """Queue an experiment for each of one or more points: a value for each of `columns`, and a resolved spec."""
     session.add(SweepRow(id=sweep_id, name=name, columns=list(columns)))
     rows = []
     for position, (values, spec) in enumerate(points):
         row = SweepPointRow(sweep_id=sweep_id, position=position, experiment_id=new_id(), values=list(values))
-        add_experiment(session, row.experiment_id, spec)
+        add_experiment(session, row.experiment_id, spec, queue, sweep_id)
         rows.append(row)
     session.flush()
     session.add_all(rows)
@@ -117,6 +118,16 @@ def tallies(session: Session, sweep_ids: Sequence[str]) -> dict[str, Tally]:
         sweep_id: Tally(status, start, None if status in ACTIVE else end, dict(zip(_STATUSES, counts, strict=True)))
         for sweep_id, status, start, end, *counts in session.execute(query.group_by(each.sweep_id))
     }
+
+
+def leading_jobs(session: Session, sweep_ids: Sequence[str]) -> dict[str, list[JobRow]]:
+    """For each sweep, its oldest running job and its oldest queued one, where it has such."""
+    active = JobRow.submission_id.in_(sweep_ids), JobRow.status.in_(ACTIVE)
+    oldest = select(func.min(JobRow.id)).where(*active).group_by(JobRow.submission_id, JobRow.status)
+    jobs = defaultdict(list)
+    for job in session.scalars(select(JobRow).where(JobRow.id.in_(oldest))):
+        jobs[job.submission_id].append(job)
+    return jobs
 
 
 def _overall_status(status: SQLColumnExpression[Status]) -> ColumnElement[Status]:

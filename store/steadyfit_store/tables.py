@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Any, ClassVar, Literal
 from uuid import uuid4
 
-from sqlalchemy import JSON, BigInteger, Double, ForeignKey, Index, MetaData, Text
+from sqlalchemy import JSON, BigInteger, Double, ForeignKey, MetaData, Text
 from sqlalchemy.dialects.postgresql import JSONB
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
@@ -13,9 +13,8 @@ from steadyfit.spec.privacy import Protects
 from steadyfit_store.clock import UtcDateTime, utc_now
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
-JobKind = Literal["train", "privatize", "release", "audit", "dp_baseline"]
+JobKind = Literal["train", "shard", "privatize", "release", "audit", "dp_baseline"]
 Scope = Literal["lab", "release"]
-DEFAULT_QUEUE = "steadyfit"
 
 _Json = JSON(none_as_null=True).with_variant(JSONB(none_as_null=True), "postgresql")
 
@@ -49,11 +48,39 @@ class Base(DeclarativeBase):
     }
 
 
+class SubmissionRow(Base):
+    """What one request queued, such as a whole sweep, and the workers' time that it has had."""
+
+    __tablename__ = "submissions"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    seconds: Mapped[float] = mapped_column(default=0.0)
+
+
+class WorkerRow(Base):
+    """It is live until `lease_ends`, by the database's clock."""
+
+    __tablename__ = "workers"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    name: Mapped[str]
+    device: Mapped[str]
+    device_name: Mapped[str]
+    threads: Mapped[int]
+    # The embedded worker has no colleague to leave a job to, so it runs with as many as the job is pinned to.
+    any_threads: Mapped[bool]
+    memory: Mapped[int] = mapped_column(BigInteger)
+    versions: Mapped[dict[str, Any]]
+    lease_ends: Mapped[float]
+    started_at: Mapped[datetime] = mapped_column(default=utc_now)
+
+
 class JobRow(Base):
     """Anything that runs. The row is the job; the broker only carries wake-ups."""
 
     __tablename__ = "jobs"
-    __table_args__ = (Index("ix_jobs_status_queue", "status", "queue"),)
+    # SQLite would otherwise give a deleted job's id to a new one, and a stale claim with it.
+    __table_args__ = ({"sqlite_autoincrement": True},)
 
     id: Mapped[int] = mapped_column(primary_key=True)
     kind: Mapped[JobKind]
@@ -61,9 +88,18 @@ class JobRow(Base):
     owner_id: Mapped[str] = mapped_column(index=True)
     # The experiment that it works on. Cancelling that cancels this.
     experiment_id: Mapped[str | None] = mapped_column(index=True)
-    queue: Mapped[str] = mapped_column(default=DEFAULT_QUEUE)
+    submission_id: Mapped[str] = mapped_column(index=True)
+    # What a worker must have. Rounding depends on the first two, so an experiment's first claim pins them for all
+    # its jobs. `memory` is in bytes: 0 until it has been estimated, and more if the job has outgrown a worker.
+    device: Mapped[str | None]
+    threads: Mapped[int | None]
+    memory: Mapped[int] = mapped_column(BigInteger, default=0)
+    # Of a shard: a `Shard`.
+    part: Mapped[dict[str, Any] | None]
+    checkpoint_artifact: Mapped[str | None]
+    worker_id: Mapped[str | None]
     priority: Mapped[int] = mapped_column(default=0)
-    status: Mapped[Status] = mapped_column(default="queued")
+    status: Mapped[Status] = mapped_column(default="queued", index=True)
     # Rises with each claim and never falls, so it fences out every earlier holder.
     attempt: Mapped[int] = mapped_column(default=0)
     crashes: Mapped[int] = mapped_column(default=0)
@@ -85,6 +121,18 @@ class DependencyRow(Base):
 
     job_id: Mapped[int] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True)
     needs_id: Mapped[int] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True, index=True)
+
+
+class SnapshotRow(Base):
+    """A shard's replicas at a measured epoch, kept until all shards' have been reduced to a curve point."""
+
+    __tablename__ = "snapshots"
+
+    job_id: Mapped[int] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True)
+    epoch: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    artifact: Mapped[str]
+    # It was the last of its epoch to arrive, so its shard does the reducing.
+    completes: Mapped[bool]
 
 
 class DatasetRow(Base):
@@ -111,13 +159,38 @@ class ExperimentRow(Base):
     warnings: Mapped[list[str]] = mapped_column(default=list)
     round_deviations: Mapped[list[float]] = mapped_column(default=list)
     input_stability: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)
-    checkpoint_artifact: Mapped[str | None]
     replicas_artifact: Mapped[str | None]
     created_at: Mapped[datetime] = mapped_column(default=utc_now)
 
     jobs: Mapped[list[JobRow]] = relationship(
         primaryjoin="ExperimentRow.id == foreign(JobRow.owner_id)", order_by=JobRow.id, viewonly=True
     )
+
+
+class DatasetUseRow(Base):
+    """The experiment reads this upload, which therefore cannot be deleted."""
+
+    __tablename__ = "dataset_uses"
+
+    experiment_id: Mapped[str] = mapped_column(ForeignKey("experiments.id", ondelete="CASCADE"), primary_key=True)
+    name: Mapped[str] = mapped_column(ForeignKey("datasets.name"), primary_key=True, index=True)
+
+
+class DeletedFilesRow(Base):
+    """Artifacts at or under `key` whose rows were deleted, and that must go too."""
+
+    __tablename__ = "deleted_files"
+
+    key: Mapped[str] = mapped_column(primary_key=True)
+    is_removed: Mapped[bool] = mapped_column(default=False)
+
+
+class DeletedDatasetRow(Base):
+    """Every worker, whenever it next runs, removes what it has cached of this content."""
+
+    __tablename__ = "deleted_datasets"
+
+    sha256: Mapped[str] = mapped_column(primary_key=True)
 
 
 class CurvePointRow(Base):

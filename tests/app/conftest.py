@@ -1,16 +1,16 @@
 """The API in this process, on each database. Jobs run in real job processes when a test calls `work`."""
 
+import threading
+from functools import partial
+
 import pytest
 from fastapi.testclient import TestClient
 
 from steadyfit_app.context import Service
 from steadyfit_app.main import create_app
-from steadyfit_store import jobs
-from steadyfit_store.tables import DEFAULT_QUEUE
-from steadyfit_worker.attempt import Attempt
-from steadyfit_worker.handlers import handle
 from steadyfit_worker.supervisor import Supervisor
 from tests.support.deployment import Api
+from tests.support.workers import WORKER, drain_here
 
 
 @pytest.fixture
@@ -21,23 +21,13 @@ def api(store):
 
 @pytest.fixture
 def work(store):
-    return Supervisor(store).drain
-
-
-def claim(store):
-    with store.database.writing() as session:
-        return jobs.claim_next(session, DEFAULT_QUEUE, 60)
+    return Supervisor(store, WORKER, threading.Event()).drain
 
 
 @pytest.fixture
 def work_here(store):
     """Runs the jobs in this process, which is quicker where no job process is the subject."""
-
-    def drain():
-        while claimed := claim(store):
-            handle(Attempt(store, claimed))
-
-    return drain
+    return partial(drain_here, store)
 
 
 @pytest.fixture

@@ -12,9 +12,9 @@ from steadyfit_store.jobs import ClaimLost
 from steadyfit_store.tables import ExperimentRow
 from steadyfit_worker.attempt import Attempt
 from steadyfit_worker.handlers import handle
-from tests.app.conftest import claim
 from tests.support.data import blobs, digits, npz
 from tests.support.deployment import problem
+from tests.support.workers import attempt, claim
 
 LEDGER = "/v1/datasets/digits/ledger"
 
@@ -56,7 +56,7 @@ def test_a_release_is_made_once_and_comes_with_its_certificate(api, work, privat
 def test_a_release_that_crashes_and_is_run_again_has_only_ever_one_download(api, store, privatized, monkeypatch):
     [privatization] = privatized(digits())
     path = api.http.post(f"{privatization}/releases").headers["location"]
-    frozen, unfinished = Attempt(store, claim(store)), []
+    frozen, unfinished = attempt(store, claim(store)), []
     monkeypatch.setattr(frozen, "finish", unfinished.append)  # its file is written, and then its worker is lost
     handle(frozen)
     [lost] = [file.read_bytes() for file in store.artifacts.root.rglob("*model.safetensors")]
@@ -64,7 +64,7 @@ def test_a_release_that_crashes_and_is_run_again_has_only_ever_one_download(api,
 
     with store.database.writing() as session:
         jobs.crash(session, frozen.claim, "it was killed")
-    handle(Attempt(store, claim(store)))
+    handle(attempt(store, claim(store)))
     served = api.http.get(f"{path}/model").content
     with pytest.raises(ClaimLost):
         Attempt.finish(frozen, *unfinished)

@@ -21,6 +21,7 @@ from steadyfit.spec.data import Data
 from steadyfit.spec.resolve import resolve
 from steadyfit.subsets import Subsets
 from steadyfit.training.train import train
+from steadyfit.training.trainer import Trainer
 from tests.support.data import digits, npz
 from tests.support.reference import fit, plan
 from tests.support.runs import Run, ignore, prepared, tiny
@@ -96,7 +97,7 @@ def test_the_cache_is_keyed_by_pixels_size_and_weights(prepare, computed, monkey
 
 def test_a_damaged_cache_is_computed_again(prepare, computed, tmp_path):
     before = prepare(pool_size=9).pool.x
-    [block] = tmp_path.glob("features/*/*")
+    [block] = tmp_path.glob("cache/*/features/*/*")
     block.write_bytes(block.read_bytes()[:-9])
     np.testing.assert_array_equal(prepare(pool_size=9).pool.x, before)
 
@@ -104,7 +105,7 @@ def test_a_damaged_cache_is_computed_again(prepare, computed, tmp_path):
 def test_replicas_are_not_scored_on_another_backbones_features(prepare, computed, monkeypatch):
     data = prepare(pool_size=20, test_size=9)
     spec = resolve(steadyfit.Spec(**digits()), BUILTIN.get)
-    replicas = train(spec, data, ignore)
+    replicas = train(Trainer(spec, data), ignore)
     monkeypatch.setattr(timm, "create_model", untrained(1))
     with pytest.raises(steadyfit.DataError, match="weights here differ"):
         Trained(spec, prepare(pool_size=20, test_size=9), replicas)

@@ -67,10 +67,10 @@ def test_pretraining_runs_once_and_owes_nothing_to_the_pool(tmp_path, monkeypatc
         return Run(tiny("linear", data, pretrain=pretrain, **sections)).replicas.initial.tobytes()
 
     first = start()
-    assert start({"x_train": -arrays["x_train"]}) == start(training={"epochs": 1}) == first
-    assert len(engines) == 1
+    assert (start(training={"epochs": 1}), len(engines)) == (first, 1)
+    assert start({"x_train": -arrays["x_train"]}) == first  # another data set, with a cache of its own
     others = [start({"x_public": -arrays["x_public"]}), start(pretrain=PRETRAIN | {"epochs": 1}), start(seed=1)]
-    assert len({first, *others}) == len(engines) == 4
+    assert (len({first, *others}), len(engines)) == (4, 5)
 
 
 def test_public_rows_are_disjoint_from_the_pool_and_the_validation_rows():
@@ -133,7 +133,7 @@ def test_an_unknown_layer_is_refused_before_any_pretraining(tmp_path):
     words = r"trainable\.1: .* 'stage4'.* Did you mean 'stage\d'\? Name one of stem, stage1, stage2, stage3, head"
     with pytest.raises(steadyfit.SpecError, match=words):
         steadyfit.run(tiny("resnet8", training={"trainable": ["head", "stage4"]}, pretrain=PRETRAIN))
-    assert not list(tmp_path.glob("home/pretrained/*"))
+    assert not list(tmp_path.glob("home/cache/*/pretrained/*"))
 
 
 @pytest.mark.parametrize(

@@ -6,10 +6,11 @@ from contextlib import suppress
 import pytest
 from sqlalchemy.exc import OperationalError
 
-from steadyfit_store import jobs
+from steadyfit_store import jobs, turns
 from steadyfit_store.jobs import ClaimLost
-from steadyfit_store.tables import DEFAULT_QUEUE, JobRow
+from steadyfit_store.tables import JobRow
 from steadyfit_worker.reconciler import Reconciler
+from tests.support.workers import WORKER
 
 LONG, OVER = 600, -1
 
@@ -26,7 +27,7 @@ def do(store):
 
 
 def claim(do, lease=LONG):
-    return do(jobs.claim_next, DEFAULT_QUEUE, lease)
+    return do(turns.claim_next, WORKER, lease)
 
 
 def row(do, job):
@@ -40,7 +41,6 @@ def to_all(do, transition, owner):
 def test_jobs_are_claimed_by_priority_and_then_by_age(do):
     for kind, owner in [("train", "a"), ("train", "b"), ("privatize", "c")]:
         do(jobs.enqueue, kind, owner)
-    assert do(jobs.claim_next, "another queue", LONG) is None
     assert [claim(do).owner_id for _ in range(3)] == ["c", "a", "b"]
     assert claim(do) is None
 
@@ -59,7 +59,7 @@ def test_a_job_waits_for_what_it_needs(do):
     first = do(jobs.enqueue, "train", "a")
     second = do(jobs.enqueue, "privatize", "a", [first])
     running = claim(do)
-    assert (running.job_id, claim(do), do(jobs.count_ready, DEFAULT_QUEUE)) == (first.id, None, 0)
+    assert (running.job_id, claim(do), do(turns.any_ready, WORKER)) == (first.id, None, False)
     do(jobs.succeed, running)
     assert claim(do).job_id == second.id
 

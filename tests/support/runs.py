@@ -17,6 +17,7 @@ from steadyfit.spec.files import parse_spec
 from steadyfit.spec.resolve import resolve
 from steadyfit.subsets import draw_subsets
 from steadyfit.training.train import train
+from steadyfit.training.trainer import Trainer
 from tests.support.reference import fit, plan
 
 
@@ -48,7 +49,7 @@ class Run:
         self.spec, self.data = prepared(fields)
         self.curve, self.checkpoints = [], []
         self.replicas = train(
-            self.spec, self.data, lambda point, _: self.curve.append(point), self.checkpoints.append, resume
+            Trainer(self.spec, self.data, resume), lambda point, _: self.curve.append(point), self.checkpoints.append
         )
         self.theta = self.replicas.parameters
         self.subsets = draw_subsets(self.spec.replicas, len(self.data.pool), self.spec.seed)

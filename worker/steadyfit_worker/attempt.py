@@ -1,6 +1,7 @@
-"""A running job's only way to the database: fenced, and patient through an outage."""
+"""A running job's only way to the database and the artifacts: fenced, and patient through an outage."""
 
 import logging
+import threading
 import time
 from collections.abc import Callable
 from typing import TypeVar
@@ -11,19 +12,21 @@ from tenacity import Retrying, before_sleep_log, retry_if_exception_type, stop_a
 
 from steadyfit.results import Progress
 from steadyfit_store import jobs
+from steadyfit_store.artifacts import StorageUnavailableError
 from steadyfit_store.database import OUTAGE
 from steadyfit_store.jobs import Claim
+from steadyfit_store.scratch import scratch_key
 from steadyfit_store.store import Store
-from steadyfit_store.tables import ExperimentRow
+from steadyfit_store.tables import ExperimentRow, JobRow
 
 T = TypeVar("T")
 _SECONDS_BETWEEN_REPORTS = 0.2
 
 
 def through_outage(work: Callable[[], T]) -> T:
-    """Repeat `work` for up to ten minutes while the database is away."""
+    """Repeat `work` for up to ten minutes while the database or the artifacts' server is away."""
     retrying = Retrying(
-        retry=retry_if_exception_type(OUTAGE),
+        retry=retry_if_exception_type((*OUTAGE, StorageUnavailableError)),
         wait=wait_fixed(1),
         stop=stop_after_delay(600),
         before_sleep=before_sleep_log(logging.getLogger(__name__), logging.WARNING),
@@ -33,21 +36,35 @@ def through_outage(work: Callable[[], T]) -> T:
 
 
 class Attempt:
-    def __init__(self, store: Store, claim: Claim) -> None:
-        self.store = store
-        self.claim = claim
+    """`memory` is the bytes that it may use."""
+
+    def __init__(self, store: Store, claim: Claim, memory: int) -> None:
+        self.store, self.claim, self.memory = store, claim, memory
+        self.should_give_way = False
+        self.in_transaction = threading.Lock()
         self._stage: str | None = None
         self._reported_at = 0.0
 
     def transact(self, work: Callable[[Session], T], progress: Progress | None = None) -> T:
         """Do `work` while the claim holds, or raise `ClaimLost`. It may be repeated after it has committed."""
 
-        def fenced() -> T:
-            with self.store.database.writing() as session:
-                jobs.hold(session, self.claim, **(progress.model_dump() if progress else {}))
-                return work(session)
+        def fenced(session: Session) -> T:
+            jobs.hold(session, self.claim, **(progress.model_dump() if progress else {}))
+            return work(session)
 
-        return through_outage(fenced)
+        return self.end(fenced)
+
+    def end(self, transition: Callable[[Session], T]) -> T:
+        """For a transition that applies the fence itself."""
+
+        def once() -> T:
+            with self.in_transaction, self.store.database.writing() as session:
+                return transition(session)
+
+        return through_outage(once)
+
+    def job(self, session: Session) -> JobRow:
+        return session.get_one(JobRow, self.claim.job_id)
 
     def experiment(self, session: Session) -> ExperimentRow:
         """The experiment that this job works on."""
@@ -63,7 +80,7 @@ class Attempt:
         self.transact(both)
 
     def fail(self, code: str, detail: str) -> None:
-        self.transact(lambda session: jobs.fail(session, self.claim, code, detail))
+        self.end(lambda session: jobs.fail(session, self.claim, code, detail))
 
     def report(self, progress: Progress) -> None:
         """Store the progress, if it is a new stage or enough time has passed."""
@@ -72,16 +89,26 @@ class Attempt:
             self._stage, self._reported_at = progress.stage, now
             self.transact(lambda _: None, progress)
 
-    def put_artifact(self, name: str, content: bytes) -> str:
-        """Write a file under a key that no other attempt can have, and return the key."""
-        key = self._key(self.claim.attempt, name)
-        self.store.artifacts.put(key, content)
+    def put_result(self, name: str, content: bytes) -> str:
+        """Write a file for `finish` to publish, in place of any that an earlier attempt left. Returns its key."""
+        owner, job_id = self.claim.owner_id, self.claim.job_id
+        key = f"{owner}/job-{job_id}-attempt-{self.claim.attempt}-{name}"
+        listed = through_outage(lambda: self.store.artifacts.keys(owner))
+        self.transact(lambda _: None)  # so what was listed is no later attempt's
+        for earlier in listed:
+            self.discard(earlier)
+        return self._put(key, content)
+
+    def put_scratch(self, name: str, content: bytes) -> str:
+        """Write a checkpoint or a snapshot, and return its key."""
+        return self._put(scratch_key(self.claim, f"{name}.safetensors"), content)
+
+    def read(self, key: str) -> bytes:
+        return through_outage(lambda: self.store.artifacts.read(key))
+
+    def discard(self, key: str) -> None:
+        through_outage(lambda: self.store.artifacts.discard(key))
+
+    def _put(self, key: str, content: bytes) -> str:
+        through_outage(lambda: self.store.artifacts.put(key, content))
         return key
-
-    def discard_earlier(self, name: str) -> None:
-        """Remove what earlier attempts wrote under this name. For files that are published only by `finish`."""
-        for attempt in range(1, self.claim.attempt):
-            self.store.artifacts.discard(self._key(attempt, name))
-
-    def _key(self, attempt: int, name: str) -> str:
-        return f"{self.claim.owner_id}/job-{self.claim.job_id}-attempt-{attempt}-{name}"

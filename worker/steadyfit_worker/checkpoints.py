@@ -1,6 +1,5 @@
-"""An experiment's latest checkpoint, from which a job that was stopped goes on."""
+"""A job's latest checkpoint, from which it goes on after it was stopped."""
 
-import logging
 import time
 
 from safetensors import SafetensorError
@@ -8,46 +7,51 @@ from sqlalchemy.orm import Session
 
 from steadyfit.devices import choose_device
 from steadyfit.training.checkpoint import Checkpoint
+from steadyfit_store import jobs, shards
 from steadyfit_store.artifacts import MissingArtifactError
+from steadyfit_store.jobs import ClaimLost
 from steadyfit_worker.attempt import Attempt
 
-log = logging.getLogger(__name__)
+UNREADABLE = (MissingArtifactError, SafetensorError, KeyError)
 
 _LEAST_SECONDS_APART = 1.0
 # The most of a job's time that is spent on writing them.
 _SHARE_OF_TIME = 0.05
 
 
+def read_checkpoint(attempt: Attempt, key: str) -> Checkpoint:
+    """Raises one of `UNREADABLE`."""
+    return Checkpoint.from_bytes(attempt.read(key), choose_device())
+
+
 class Checkpoints:
     def __init__(self, attempt: Attempt) -> None:
-        self._attempt, self._artifacts = attempt, attempt.store.artifacts
-        self._key = attempt.transact(lambda session: attempt.experiment(session).checkpoint_artifact)
+        self._attempt = attempt
         self._due = time.monotonic() + _LEAST_SECONDS_APART
 
-    def latest(self) -> Checkpoint | None:
-        if self._key is None:
-            return None
-        try:
-            return Checkpoint.from_bytes(self._artifacts.path(self._key).read_bytes(), choose_device())
-        except (MissingArtifactError, SafetensorError) as error:
-            log.warning("Training starts over, since its checkpoint cannot be read: %s", error)
-            return None
+    @property
+    def is_due(self) -> bool:
+        return self._attempt.should_give_way or time.monotonic() >= self._due
 
     def offer(self, checkpoint: Checkpoint) -> None:
-        """Store it in place of the last one, if that is old enough."""
-        if (started := time.monotonic()) < self._due:
-            return
-        key = self._attempt.put_artifact(f"epoch-{checkpoint.state.epoch}.safetensors", checkpoint.to_bytes())
+        """Store it if it is due. If the job should give way, also hand it back, and raise `ClaimLost`."""
+        if self.is_due:
+            self.store(checkpoint)
+            if self._attempt.should_give_way:
+                self._attempt.end(lambda session: jobs.release(session, self._attempt.claim))
+                raise ClaimLost
 
-        def publish(session: Session) -> None:
-            self._attempt.experiment(session).checkpoint_artifact = key
+    def store(self, checkpoint: Checkpoint) -> None:
+        attempt, started = self._attempt, time.monotonic()
+        key = attempt.put_scratch(f"before-epoch-{checkpoint.next_epoch}", checkpoint.to_bytes())
 
-        self._attempt.transact(publish)
-        self.discard()
-        self._key = key
+        def publish(session: Session) -> str | None:
+            job = attempt.job(session)
+            earlier, job.checkpoint_artifact = job.checkpoint_artifact, key
+            if job.kind == "train":
+                shards.forget(session, job.owner_id)
+            return earlier
+
+        if (earlier := attempt.transact(publish)) and earlier != key:
+            attempt.discard(earlier)
         self._due = started + max((time.monotonic() - started) / _SHARE_OF_TIME, _LEAST_SECONDS_APART)
-
-    def discard(self) -> None:
-        """Remove the last one's file, once no row names it."""
-        if self._key is not None:
-            self._artifacts.discard(self._key)

@@ -1,29 +1,32 @@
 """The worker of the embedded deployment, which polls the table."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from steadyfit_store.settings import Settings
 from steadyfit_store.store import Store
-from steadyfit_worker.job_process import warm_up
+from steadyfit_worker.duties import describe_worker, on_duty
 from steadyfit_worker.loops import start_repeating
-from steadyfit_worker.reconciler import Reconciler
-from steadyfit_worker.supervisor import Supervisor
+from steadyfit_worker.processes import warm_up
 
 _POLL_SECONDS = 0.25
 
 
 @contextmanager
-def embedded_worker(store: Store) -> Iterator[None]:
+def embedded_worker(settings: Settings) -> Iterator[None]:
     """Run jobs for as long as the block lasts. A job that is running at its end is queued again."""
     warm_up()
-    supervisor, reconciler = Supervisor(store), Reconciler(store.database, store.settings.lease_seconds)
-    threads = [
-        start_repeating(supervisor.drain, _POLL_SECONDS, supervisor.stopping),
-        start_repeating(reconciler.expire_leases, reconciler.interval, supervisor.stopping),
-    ]
+    stopping = threading.Event()
+
+    def work() -> None:
+        if worker := describe_worker(settings, stopping):
+            with on_duty(Store(settings, is_worker=True), worker, stopping) as supervisor:
+                start_repeating(supervisor.drain, _POLL_SECONDS, stopping).join()
+
+    thread = start_repeating(work, 10, stopping)
     try:
         yield
     finally:
-        supervisor.stopping.set()
-        for thread in threads:
-            thread.join()
+        stopping.set()
+        thread.join()

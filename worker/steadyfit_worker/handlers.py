@@ -7,6 +7,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from steadyfit.audits.report import AuditSettings
+from steadyfit.devices import use_threads
 from steadyfit.dp.report import DpSettings
 from steadyfit.privacy.privatize import privatize
 from steadyfit.releases.certificate import Certificate
@@ -15,13 +16,17 @@ from steadyfit.spec.privacy import Privacy
 from steadyfit_store.tables import EvaluationRow, PrivatizationRow, ReleaseRow
 from steadyfit_worker.attempt import Attempt
 from steadyfit_worker.inputs import open_trained
+from steadyfit_worker.shard import train_shard
 from steadyfit_worker.training import train_experiment
 
 
 def handle(attempt: Attempt) -> None:
+    use_threads(attempt.claim.threads)
     match attempt.claim.kind:
         case "train":
             train_experiment(attempt)
+        case "shard":
+            train_shard(attempt)
         case "privatize":
             _privatize(attempt)
         case "release":
@@ -60,8 +65,7 @@ def _release(attempt: Attempt) -> None:
     row = attempt.transact(release)
     entry, certificate = _entry(attempt, row.privatization_id), Certificate.model_validate(row.certificate)
     content, accuracy = make_release(open_trained(attempt), entry, certificate)
-    attempt.discard_earlier("model.safetensors")
-    key = attempt.put_artifact("model.safetensors", content)
+    key = attempt.put_result("model.safetensors", content)
     attempt.finish(publish)
 
 

@@ -1,14 +1,11 @@
 """A job's data, and its experiment's stored replicas."""
 
-import torch
-
 from steadyfit.data.builtin import load_builtin
 from steadyfit.data.catalog import BUILTIN
 from steadyfit.data.dataset import Dataset
 from steadyfit.data.prepare import Prepared
 from steadyfit.privacy.trained import Trained
 from steadyfit.replicas import TrainedReplicas
-from steadyfit.results import Environment
 from steadyfit.spec.experiment import Spec
 from steadyfit_store.datasets import load_upload
 from steadyfit_worker.attempt import Attempt, through_outage
@@ -26,10 +23,12 @@ def prepare(attempt: Attempt, spec: Spec) -> Prepared:
 
 
 def open_trained(attempt: Attempt) -> Trained:
+    def load() -> TrainedReplicas:
+        assert experiment.replicas_artifact is not None
+        with attempt.store.artifacts.local(experiment.replicas_artifact) as path:
+            return TrainedReplicas.load(path)
+
     experiment = attempt.transact(attempt.experiment)
-    assert experiment.replicas_artifact is not None
-    # Threads change a network's rounding, and a fresh model must differ from the replicas in its subset alone.
-    torch.set_num_threads(Environment.model_validate(experiment.environment).threads)
-    replicas = TrainedReplicas.load(attempt.store.artifacts.path(experiment.replicas_artifact))
+    replicas = through_outage(load)
     spec = Spec.model_validate(experiment.spec)
     return Trained(spec, prepare(attempt, spec), replicas)

@@ -1,113 +1,99 @@
 """The process that one attempt at a job runs in. Killing it stops the job and returns its memory."""
 
+import _thread
+import errno
 import logging
-import multiprocessing
 import os
 import signal
-import sys
 import threading
 from contextlib import suppress
 from multiprocessing.connection import Connection
+from typing import Literal
 
 from steadyfit.errors import SteadyfitError
 from steadyfit_store.jobs import Claim, ClaimLost
 from steadyfit_store.settings import Settings
 from steadyfit_store.store import Store
 from steadyfit_worker.attempt import Attempt
+from steadyfit_worker.memory import EstimateTooLarge, be_killed_first, outgrow
 
 log = logging.getLogger(__name__)
 
-PRELOADED = [__name__, "steadyfit_worker.handlers", "sklearn.datasets", "timm"]
+Order = Literal["run", "pause", "give way"]
 
-# On Linux, jobs are forked from a server that has only imported the libraries, which spares each job the seconds
-# that takes. The server never computes or touches CUDA, neither of which survives a fork. Elsewhere forking is
-# unsafe or missing, so each job starts a new interpreter.
-if sys.platform == "linux":
-    from multiprocessing import forkserver, resource_tracker
-
-    _CONTEXT = multiprocessing.get_context("forkserver")
-else:
-    _CONTEXT = multiprocessing.get_context("spawn")
-
-# Ctrl-C and service managers signal the whole process group, but it is the supervisor that hands a job back.
-_LEFT_TO_THE_SUPERVISOR = (signal.SIGINT, signal.SIGTERM)
+# It is never sent: its handler is only a way into the main thread. Windows has no SIGUSR1.
+_PAUSE = getattr(signal, "SIGUSR1", signal.SIGABRT)
 
 
-def warm_up() -> None:
-    """Start importing the libraries before a job needs them. Returns at once."""
-    # Otherwise a `statistics.py` in the working directory would take the library's place in every job.
-    os.environ["PYTHONSAFEPATH"] = "1"
-    if sys.platform == "linux":
-        forkserver.set_forkserver_preload(PRELOADED)
-        resource_tracker.ensure_running()  # first, because it unblocks the signals
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, _LEFT_TO_THE_SUPERVISOR)  # the server inherits this
-        try:
-            forkserver.ensure_running()
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+def run_job(line: Connection, settings: Settings, claim: Claim, memory: int) -> None:
+    be_killed_first()
+    attempt = Attempt(Store(settings, is_worker=True), claim, memory)
+    _take_orders(line, attempt)
+    run_attempt(attempt)
+    attempt.store.database.close()
 
 
-class JobProcess:
-    """Starts in the background, since that waits for as long as the libraries are still being imported."""
+def run_attempt(attempt: Attempt) -> None:
+    """To its outcome, which is stored."""
+    from steadyfit_worker.handlers import handle  # the supervisor imports this module, and must not load torch
 
-    def __init__(self, settings: Settings, claim: Claim) -> None:
-        self._child_end, self._lifeline = _CONTEXT.Pipe(duplex=False)
-        self._process = _CONTEXT.Process(target=_main, args=(settings, claim, self._child_end))
-        self._ending: str | None = None
-        self._thread = threading.Thread(target=self._run, daemon=True)
-        self._thread.start()
-
-    def wait(self, seconds: float) -> str | None:
-        """How the process ended, in words, or None if it has not."""
-        self._thread.join(seconds)
-        return self._ending
-
-    def close(self) -> None:
-        """End the process. One that has yet to start finds its lifeline cut, and ends by itself."""
-        self._lifeline.close()
-        if self._process.pid is not None:
-            self._process.kill()
-            self._thread.join()
-
-    def _run(self) -> None:
-        try:
-            with self._child_end:
-                warm_up()
-                self._process.start()
-        except Exception as error:
-            self._ending = f"its process could not start ({error!r})"
-            return
-        self._process.join()
-        if self._process.exitcode == -9:
-            self._ending = "its process was killed, most likely for want of memory"
-        else:
-            self._ending = f"its process ended with status {self._process.exitcode}"
-
-
-def _main(settings: Settings, claim: Claim, lifeline: Connection) -> None:
-    for number in _LEFT_TO_THE_SUPERVISOR:
-        signal.signal(number, signal.SIG_IGN)
-    threading.Thread(target=_exit_with_supervisor, args=(lifeline,), daemon=True).start()
-    from steadyfit_worker.handlers import (
-        handle,
-    )  # the supervisor imports this module, and must not load torch
-
-    attempt = Attempt(Store(settings), claim)
     with suppress(ClaimLost):
         try:
             handle(attempt)
         except ClaimLost:
             raise
-        except SteadyfitError as error:
-            attempt.fail(error.code, str(error))
         except Exception as error:
-            log.exception("Job %d failed", claim.job_id)
-            detail = f"{type(error).__name__}: {str(error)[:1000]}\nThe worker's log has the traceback."
-            attempt.fail("internal_error", detail)
-    attempt.store.database.close()
+            _store_failure(attempt, error)
 
 
-def _exit_with_supervisor(lifeline: Connection) -> None:
-    with suppress(EOFError, OSError):
-        lifeline.recv()
-    os._exit(1)
+def _store_failure(attempt: Attempt, error: Exception) -> None:
+    if isinstance(error, EstimateTooLarge):
+        attempt.end(lambda session: outgrow(session, attempt.claim, error.needed, str(error)))
+    elif _is_out_of_memory(error):
+        cause = f"It ran out of memory ({str(error).partition(chr(10))[0][:300]})"
+        attempt.end(lambda session: outgrow(session, attempt.claim, attempt.memory + 1, cause))
+    elif isinstance(error, SteadyfitError):
+        attempt.fail(error.code, str(error))
+    elif isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        attempt.fail("disk_full", f"A disk is full ({error}). Make room, then run it again.")
+    else:
+        log.error("Job %d failed", attempt.claim.job_id, exc_info=error)
+        detail = f"{type(error).__name__}: {str(error)[:1000]}\nThe worker's log has the traceback."
+        attempt.fail("internal_error", detail)
+
+
+def _is_out_of_memory(error: BaseException | None) -> bool:
+    import torch
+
+    if error is None:
+        return False
+    on_the_cpu = isinstance(error, RuntimeError) and "DefaultCPUAllocator" in str(error)
+    return on_the_cpu or isinstance(error, MemoryError | torch.OutOfMemoryError) or _is_out_of_memory(error.__cause__)
+
+
+def _take_orders(line: Connection, attempt: Attempt) -> None:
+    """Follow the supervisor's orders, and exit when it is gone. SIGSTOP would pause this thread too."""
+    may_run = threading.Event()
+
+    def pause(*_: object) -> None:
+        if attempt.in_transaction.acquire(blocking=False):  # never with the database's locks in hand
+            import torch
+
+            torch.cuda.empty_cache()
+            may_run.wait()
+            attempt.in_transaction.release()
+
+    def listen() -> None:
+        with suppress(EOFError, OSError):
+            while True:
+                if line.poll(None if may_run.is_set() else 0.1):
+                    order: Order = line.recv()
+                    attempt.should_give_way = order == "give way"
+                    may_run.clear() if order == "pause" else may_run.set()
+                if not may_run.is_set():
+                    _thread.interrupt_main(_PAUSE)
+        os._exit(1)
+
+    may_run.set()
+    signal.signal(_PAUSE, pause)
+    threading.Thread(target=listen, daemon=True).start()

@@ -4,6 +4,7 @@ import logging
 import threading
 from collections.abc import Callable
 
+from steadyfit_store.artifacts import StorageUnavailableError
 from steadyfit_store.database import OUTAGE
 
 log = logging.getLogger(__name__)
@@ -18,6 +19,9 @@ def start_repeating(step: Callable[[], None], seconds: float, stopping: threadin
                 step()
             except OUTAGE as error:
                 log.warning("The database is not answering: %s", error.orig)
+                stopping.wait(1)
+            except StorageUnavailableError as error:
+                log.warning("%s", error)
                 stopping.wait(1)
             except Exception:
                 log.exception("Unexpected error; trying again")

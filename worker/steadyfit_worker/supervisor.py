@@ -1,76 +1,86 @@
-"""Claim a job, run it in a process, keep its lease, and stop it when the claim is gone."""
+"""Claim jobs and run them, one at a time, but never keep a short one waiting behind a long one."""
 
+import dataclasses
 import logging
 import threading
-from contextlib import closing
+from contextlib import closing, suppress
 
-from steadyfit_store import jobs
+from steadyfit_store import turns
 from steadyfit_store.database import OUTAGE
-from steadyfit_store.jobs import Claim, ClaimLost
 from steadyfit_store.store import Store
-from steadyfit_store.tables import DEFAULT_QUEUE, JobRow
-from steadyfit_worker.job_process import JobProcess
+from steadyfit_store.workers import Worker
+from steadyfit_worker.running import RunningJob
 
 log = logging.getLogger(__name__)
 
 # How often the lease is renewed, and so how soon a cancelled job is stopped.
 _BEAT_SECONDS = 0.5
+# For so long, a job that should go first is left to any worker that is idle.
+_PATIENT_BEATS = 4
 
 
 class Supervisor:
-    """Runs one job at a time. Both deployments use it; they differ only in what calls `drain`."""
+    """Both deployments use it; they differ only in what calls `drain`."""
 
-    def __init__(self, store: Store) -> None:
-        self._database, self._settings = store.database, store.settings
-        self.stopping = threading.Event()
+    def __init__(self, store: Store, worker: Worker, stopping: threading.Event) -> None:
+        self._store, self._worker, self._stopping = store, worker, stopping
+        self.is_idle = True
+        self.has_ended_a_job = threading.Event()
 
     def drain(self) -> None:
-        """Run ready jobs until there are none, or until `stopping` is set."""
-        while not self.stopping.is_set() and (claim := self._claim()):
-            log.info(
-                "Job %d started: %s for %s, attempt %d",
-                claim.job_id,
-                claim.kind,
-                claim.owner_id,
-                claim.attempt,
-            )
-            try:
-                self._supervise(claim)
-            except ClaimLost:
-                self._log_outcome(claim)
-            except OUTAGE as error:
-                log.warning("Job %d could not be handed back, so its lease will run out: %s", claim.job_id, error.orig)
-
-    def _claim(self) -> Claim | None:
-        with self._database.reading() as session:  # an idle poll takes no write lock
-            if not jobs.count_ready(session, DEFAULT_QUEUE):
-                return None
-        with self._database.writing() as session:
-            return jobs.claim_next(session, DEFAULT_QUEUE, self._settings.lease_seconds)
-
-    def _supervise(self, claim: Claim) -> None:
-        """A job stores its own outcome, which ends the claim. If the claim outlives it, it had none."""
-        with closing(JobProcess(self._settings, claim)) as process:
-            while (cause := process.wait(_BEAT_SECONDS)) is None and not self.stopping.is_set():
-                self._renew(claim)
-        with self._database.writing() as session:
-            if cause is None:
-                jobs.release(session, claim)
-                log.info("Job %d was queued again, as this worker is stopping", claim.job_id)
-            else:
-                jobs.crash(session, claim, cause)
-                log.warning("Job %d was lost: %s", claim.job_id, cause)
-
-    def _log_outcome(self, claim: Claim) -> None:
-        with self._database.reading() as session:
-            job = session.get_one(JobRow, claim.job_id)
-        outcome = job.status if job.attempt == claim.attempt else "was taken over"
-        log.info("Job %d: %s", job.id, f"failed ({job.error_code})" if outcome == "failed" else outcome)
-
-    def _renew(self, claim: Claim) -> None:
+        """Run ready jobs until there are none, or until the worker is stopping."""
         try:
-            with self._database.writing() as session:
-                jobs.renew(session, claim, self._settings.lease_seconds)
-        except OUTAGE as error:
-            # The job goes on: should another worker take it over, the fence keeps this one's writes out.
-            log.warning("The lease of job %d could not be renewed: %s", claim.job_id, error.orig)
+            while job := self._start_next(self._worker):
+                self.is_idle = False
+                with closing(job):
+                    self._supervise(job)
+                self.has_ended_a_job.set()
+        finally:
+            self.is_idle = True
+
+    def _start_next(self, worker: Worker, below: int = turns.LEVELS) -> RunningJob | None:
+        database = self._store.database
+        with database.reading() as session:  # an idle poll takes no write lock
+            if self._stopping.is_set() or not turns.any_ready(session, worker, below):
+                return None
+        with database.writing() as session:
+            claim = turns.claim_next(session, worker, self._store.settings.lease_seconds, below)
+        return RunningJob(self._store, claim, worker.memory) if claim else None
+
+    def _supervise(self, job: RunningJob) -> None:
+        outranked_beats = 0
+        while job.watch(_BEAT_SECONDS) and not self._stopping.is_set():
+            with suppress(*OUTAGE):
+                level = self._level(job)
+                with self._store.database.reading() as session:
+                    is_outranked = level and turns.any_ready(session, self._worker, level)
+                outranked_beats = outranked_beats + 1 if is_outranked else 0
+                if outranked_beats < _PATIENT_BEATS:
+                    job.order("run")
+                elif self._lend(job, min(level, turns.SHORT_LEVELS)):
+                    outranked_beats = 0
+                else:
+                    job.order("give way")
+
+    def _lend(self, host: RunningJob, below: int) -> bool:
+        """Pause the job wherever it is, and run short ones in the memory that it leaves. Whether there were any."""
+        rest, has_lent = dataclasses.replace(self._worker, memory=self._worker.memory - host.memory_used()), False
+        while host.watch(0) and (guest := self._start_next(rest, below)):
+            has_lent = True
+            host.order("pause")
+            log.info("Job %d pauses for job %d", host.claim.job_id, guest.claim.job_id)
+            with closing(guest):
+                while guest.watch(_BEAT_SECONDS) and not self._stopping.is_set() and self._is_short(guest):
+                    host.watch(0)
+            self.has_ended_a_job.set()
+        host.order("run")
+        return has_lent
+
+    def _is_short(self, job: RunningJob) -> bool:
+        with suppress(*OUTAGE):
+            return self._level(job) < turns.SHORT_LEVELS
+        return True
+
+    def _level(self, job: RunningJob) -> int:
+        with self._store.database.reading() as session:
+            return turns.level_of(session, job.claim)

@@ -1,56 +1,135 @@
-"""The job that trains an experiment's replicas."""
+"""The job that trains an experiment's replicas, itself or through shards."""
 
-from sqlalchemy import delete
+import logging
+from functools import cache
+
 from sqlalchemy.orm import Session
 
+from steadyfit.data.dataset import DatasetInfo
 from steadyfit.devices import describe_environment
 from steadyfit.input_stability import measure_input_stability
+from steadyfit.memory import estimate_memory
+from steadyfit.replicas import TrainedReplicas
 from steadyfit.results import CurvePoint, Progress, round_deviations
 from steadyfit.spec.experiment import Spec
-from steadyfit.training.diagnosis import warnings_about
+from steadyfit.training.checkpoint import Checkpoint
+from steadyfit.training.diagnosis import overflow, warnings_about
 from steadyfit.training.train import train
-from steadyfit_store.experiments import curve
-from steadyfit_store.tables import CurvePointRow
+from steadyfit.training.trainer import Trainer, origin_of
+from steadyfit_store import jobs, shards
+from steadyfit_store.datasets import look_up
+from steadyfit_store.experiments import curve, drop_points, last_points, store_point
+from steadyfit_store.jobs import ClaimLost
+from steadyfit_store.shards import Shard
+from steadyfit_store.workers import can_take, live_workers
 from steadyfit_worker.attempt import Attempt
-from steadyfit_worker.checkpoints import Checkpoints
+from steadyfit_worker.checkpoints import UNREADABLE, Checkpoints, read_checkpoint
 from steadyfit_worker.inputs import prepare
+from steadyfit_worker.legs import Leg, measure_pace, plan_leg
+from steadyfit_worker.memory import EstimateTooLarge
+
+log = logging.getLogger(__name__)
 
 
 def train_experiment(attempt: Attempt) -> None:
-    experiment_id = attempt.claim.owner_id
+    spec = Spec.model_validate(attempt.transact(attempt.experiment).spec)
+    _check_memory(attempt, spec)
+    trainer, checkpoints = _take_up(attempt, spec), Checkpoints(attempt)
+    pace = cache(lambda: measure_pace(trainer))
 
-    def begin(session: Session) -> Spec:
+    def count_workers(session: Session) -> int:
+        return max(sum(can_take(worker, attempt.job(session)) for worker in live_workers(session)), 1)
+
+    def split_if_it_helps() -> None:
+        first, (count, size) = trainer.at.next_epoch, trainer.at.state.weights.shape
+        if trainer.learner.is_stacked or first > spec.training.epochs:
+            return
+        if leg := plan_leg(spec.training, first, (count, size), pace(), attempt.transact(count_workers)):
+            _split(attempt, trainer.at, leg)
+
+    def on_measure(point: CurvePoint, eigenvalues: list[float]) -> None:
+        progress = Progress(stage="training", done=point.epoch, total=spec.training.epochs)
+        attempt.transact(lambda session: store_point(session, attempt.claim.owner_id, point, eigenvalues), progress)
+
+    def between_epochs(checkpoint: Checkpoint) -> None:
+        if checkpoints.is_due:
+            split_if_it_helps()
+            checkpoints.offer(checkpoint)
+
+    split_if_it_helps()
+    _publish(attempt, train(trainer, on_measure, between_epochs))
+
+
+def _check_memory(attempt: Attempt, spec: Spec) -> None:
+    """The estimate is made once, and then keeps all the experiment's jobs from workers that have less."""
+
+    def facts(session: Session) -> DatasetInfo | None:
+        return None if attempt.job(session).memory else look_up(session, spec.data.dataset)
+
+    def ask_for_it(session: Session) -> None:
+        for job in jobs.lock_owned(session, attempt.claim.owner_id):
+            job.memory = estimate
+
+    if dataset := attempt.transact(facts):
+        estimate = estimate_memory(spec, dataset)
+        attempt.transact(ask_for_it)
+        if estimate > attempt.memory:
+            raise EstimateTooLarge(estimate)
+
+
+def _take_up(attempt: Attempt, spec: Spec) -> Trainer:
+    """From where the shards or an earlier attempt left off, or else from the start."""
+    experiment_id, (resume, is_from_shards) = attempt.claim.owner_id, _latest(attempt, spec)
+
+    def begin(session: Session) -> None:
         row = attempt.experiment(session)
-        row.environment = environment
-        return Spec.model_validate(row.spec)
+        row.environment, row.input_stability = environment, input_stability
+        attempt.job(session).checkpoint_artifact = None
+        shards.forget(session, experiment_id)
+        drop_points(session, experiment_id, 0)
 
-    def store_input_stability(session: Session) -> None:
-        attempt.experiment(session).input_stability = input_stability
-
-    def store_point(point: CurvePoint, eigenvalues: list[float]) -> None:
-        def replace(session: Session) -> None:
-            # An earlier attempt may have come further than where this one started.
-            stale = CurvePointRow.experiment_id == experiment_id, CurvePointRow.epoch >= point.epoch
-            session.execute(delete(CurvePointRow).where(*stale))
-            if point.epoch == 0:  # its checkpoint was not used, and has now lost its curve
-                attempt.experiment(session).checkpoint_artifact = None
-            session.add(CurvePointRow(experiment_id=experiment_id, eigenvalues=eigenvalues, **point.model_dump()))
-
-        attempt.transact(replace, Progress(stage="training", done=point.epoch, total=spec.training.epochs))
-
-    def publish(session: Session) -> None:
-        row, points = attempt.experiment(session), curve(session, experiment_id)
-        row.replicas_artifact, row.checkpoint_artifact = key, None
-        row.warnings, row.round_deviations = warnings_about(points), round_deviations(points)
-
-    environment = describe_environment().model_dump()
-    spec = attempt.transact(begin)
     data = prepare(attempt, spec)
-    input_stability = measure_input_stability(spec, data).model_dump()
-    attempt.transact(store_input_stability)
-    checkpoints = Checkpoints(attempt)
-    replicas = train(spec, data, store_point, checkpoints.offer, checkpoints.latest())
-    attempt.discard_earlier("replicas.safetensors")
-    key = attempt.put_artifact("replicas.safetensors", replicas.to_bytes())
+    if resume is None or resume.origin != origin_of(spec, data):
+        environment = describe_environment().model_dump()
+        input_stability = measure_input_stability(spec, data).model_dump()
+        attempt.transact(begin)
+        return Trainer(spec, data)
+    trainer = Trainer(spec, data, resume)
+    if is_from_shards:
+        point = attempt.transact(lambda session: last_points(session, [experiment_id]))[experiment_id]
+        if point.epoch == resume.state.epoch:
+            trainer.restart_if_due(point)
+    return trainer
+
+
+def _latest(attempt: Attempt, spec: Spec) -> tuple[Checkpoint | None, bool]:
+    """And whether shards made it. Raises `Overflow` just as training them all together would have."""
+    parts = attempt.transact(lambda session: shards.shards_of(session, attempt.claim.owner_id))
+    if overflows := [found for part in parts if (found := Shard.model_validate(part.part).overflow)]:
+        attempt.transact(lambda session: shards.forget(session, attempt.claim.owner_id))
+        first = min(epoch for epoch, _ in overflows)
+        raise overflow(spec, first, [replica for epoch, some in overflows if epoch == first for replica in some])
+    keys = [job.checkpoint_artifact for job in parts or [attempt.transact(attempt.job)] if job.checkpoint_artifact]
+    try:
+        return Checkpoint.join([read_checkpoint(attempt, key) for key in keys]) if keys else None, bool(parts)
+    except UNREADABLE as error:
+        log.warning("Training starts over, since its checkpoint cannot be read: %s", error)
+        return None, False
+
+
+def _split(attempt: Attempt, at: Checkpoint, leg: Leg) -> None:
+    keys = [attempt.put_scratch(f"replicas-from-{own.start}", at.part(own).to_bytes()) for own in leg.shards]
+    attempt.end(lambda session: shards.split(session, attempt.claim, leg.epochs, keys))
+    log.info("Epochs %d to %d go to %d shards", leg.epochs[0], leg.epochs[-1], len(keys))
+    raise ClaimLost
+
+
+def _publish(attempt: Attempt, replicas: TrainedReplicas) -> None:
+    def publish(session: Session) -> None:
+        row, points = attempt.experiment(session), curve(session, attempt.claim.owner_id)
+        row.replicas_artifact = key
+        row.warnings, row.round_deviations = warnings_about(points), round_deviations(points)
+        shards.forget(session, row.id)
+
+    key = attempt.put_result("replicas.safetensors", replicas.to_bytes())
     attempt.finish(publish)
-    checkpoints.discard()

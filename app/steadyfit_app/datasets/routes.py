@@ -2,13 +2,13 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, File, Form, Path, Response, UploadFile
+from fastapi import APIRouter, File, Form, Response, UploadFile
 
 from steadyfit.data.npz import read_npz
 from steadyfit.errors import FieldError
 from steadyfit_app import limits
 from steadyfit_app.context import TheService
-from steadyfit_app.datasets.views import Dataset, show_dataset
+from steadyfit_app.datasets.views import Dataset, DatasetName, show_dataset
 from steadyfit_app.pages import DEFAULT_LIMIT, Limit, NameCursor, Page, cut_page
 from steadyfit_app.problems import Refusal, problem_responses
 from steadyfit_store.datasets import NAME, add_dataset, dataset_names
@@ -29,7 +29,7 @@ def upload_dataset(
     service: TheService,
     response: Response,
 ) -> Dataset:
-    """Check and store a data set. It never changes afterwards, so a name can be used only once."""
+    """Check and store a data set. It never changes afterwards, so a name is taken until it is deleted."""
     if not NAME.fullmatch(name):
         error = FieldError(("name",), f"Use {_NAME_RULE}.")
         raise Refusal(422, "invalid_request", str(error), [error])
@@ -48,7 +48,7 @@ def list_datasets(service: TheService, limit: Limit = DEFAULT_LIMIT, cursor: Nam
 
 
 @router.get("/{name}", responses=problem_responses(404))
-def get_dataset(name: Annotated[str, Path(description="The data set's name.")], service: TheService) -> Dataset:
+def get_dataset(name: DatasetName, service: TheService) -> Dataset:
     """One data set's size, shape and classes."""
     with service.store.database.reading() as session:
         return show_dataset(session, name)

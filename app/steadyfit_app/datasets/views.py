@@ -1,7 +1,8 @@
 """Data sets as the API shows them."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
+from fastapi import Path
 from sqlalchemy.orm import Session
 
 from steadyfit.data.catalog import BUILTIN
@@ -10,6 +11,8 @@ from steadyfit_app.problems import Refusal
 from steadyfit_app.work import Failure
 from steadyfit_store.datasets import dataset_info
 from steadyfit_store.tables import Status
+
+DatasetName = Annotated[str, Path(description="The data set's name.")]
 
 
 class Dataset(Record):

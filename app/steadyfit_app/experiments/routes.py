@@ -19,6 +19,7 @@ from steadyfit_app.idempotency import Idempotency
 from steadyfit_app.pages import DEFAULT_LIMIT, Limit, NumberCursor, Page, newest_first
 from steadyfit_app.problems import Refusal, problem_responses
 from steadyfit_app.work import Id
+from steadyfit_app.workers import QueueChoice
 from steadyfit_store import jobs
 from steadyfit_store.database import OUTAGE
 from steadyfit_store.datasets import resolve_spec
@@ -36,11 +37,12 @@ def submit_experiment(
     idempotency: Idempotency,
     service: TheService,
     response: Response,
+    queue: QueueChoice = "default",
 ) -> Experiment:
     """Check a spec and queue it. The *Schema* tab describes every field."""
     with service.store.database.writing() as session:
         experiment_id = idempotency.queue_once(
-            session, spec, lambda new: add_experiment(session, new, resolve_spec(session, spec))
+            session, spec, lambda new: add_experiment(session, new, resolve_spec(session, spec), queue)
         )
         experiment = show_experiment(session, experiment_id)
     service.wake()
@@ -73,7 +75,7 @@ async def follow_experiment(
     """Server-sent events: the experiment now, and again whenever it has changed, until its status is final.
 
     Changes that come faster than five a second are merged; the curves route has every point. The stream also
-    ends when the service shuts down.
+    ends when the experiment is deleted, or the service shuts down.
     """
     yield experiment
     while experiment.status in jobs.ACTIVE and not service.closing.is_set():
@@ -82,6 +84,8 @@ async def follow_experiment(
             latest = await run_in_threadpool(get_experiment, experiment.id, service)
         except OUTAGE:
             continue
+        except Refusal:  # it has been deleted
+            return
         if latest != experiment:
             experiment = latest
             yield experiment

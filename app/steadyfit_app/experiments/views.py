@@ -32,6 +32,8 @@ class Experiment(Work):
     """Reasons to doubt the recipe, such as unstable training. Filled in when training ends."""
     environment: Environment | None
     """Where the replicas were trained; null before training starts."""
+    memory: int | None
+    """The bytes of memory that a worker must have for it, as estimated before its data is loaded; null until then."""
 
 
 def find_experiment(session: Session, experiment_id: str) -> ExperimentRow:
@@ -65,21 +67,27 @@ def _show(row: ExperimentRow, summary: CurvePoint | None) -> Experiment:
         id=row.id,
         name=row.name,
         spec=spec,
-        progress=_progress(row.jobs, spec.training.epochs),
+        progress=_progress(row.jobs, summary.epoch if summary else 0, spec.training.epochs),
         summary=summary,
         round_deviations=row.round_deviations,
         warnings=row.warnings,
         environment=Environment.model_validate(row.environment) if row.environment else None,
+        memory=max(job.memory for job in row.jobs) or None,
         created_at=row.created_at,
         **standing(row.jobs),
     )
 
 
-def _progress(jobs: Sequence[JobRow], epochs: int) -> Progress:
-    training, *privatizing = jobs
+def _progress(jobs: Sequence[JobRow], measured: int, epochs: int) -> Progress:
+    training, privatizing = jobs[0], [job for job in jobs if job.kind == "privatize"]
+    shards = [job for job in jobs if job.kind == "shard" and job.status != "succeeded"]
+    if any(shard.status == "running" for shard in shards):
+        slowest = min(shard.done if shard.stage == "training" else 0 for shard in shards)
+        return Progress(stage="training", done=max(slowest, measured), total=epochs)
+    if training.stage == "waiting" and training.status != "succeeded":
+        return Progress(stage="waiting", done=measured, total=epochs)
     if training.status != "succeeded":
-        total = epochs if training.stage == "waiting" else training.total
-        return Progress(stage=training.stage, done=training.done, total=total)
+        return Progress(stage=training.stage, done=training.done, total=training.total)
     done = sum(job.status == "succeeded" for job in privatizing)
     if done < len(privatizing):
         return Progress(stage="privatizing", done=done, total=len(privatizing))

@@ -20,6 +20,7 @@ from steadyfit_app.presets.views import (
 )
 from steadyfit_app.problems import problem_responses
 from steadyfit_app.sweeps.views import Sweep, show_sweep
+from steadyfit_app.workers import QueueChoice
 from steadyfit_store.sweeps import add_sweep
 
 router = APIRouter(prefix="/v1/presets", tags=["presets"], route_class=JsonRoute)
@@ -49,6 +50,7 @@ def submit_preset(
     idempotency: Idempotency,
     service: TheService,
     response: Response,
+    queue: QueueChoice = "default",
 ) -> Sweep:
     """Queue all of a preset's experiments as one sweep, whose only varied column is `case`."""
     preset = find_preset(name)
@@ -56,7 +58,7 @@ def submit_preset(
 
         def add(new: str) -> None:
             points = [([case.label], case.spec) for case in cases_of(session, preset, choices)]
-            add_sweep(session, new, f"{preset.name} ({choices.scale})", ["case"], points)
+            add_sweep(session, new, f"{preset.name} ({choices.scale})", ["case"], points, queue)
 
         sweep_id = idempotency.queue_once(session, choices, add)
         sweep = show_sweep(session, sweep_id)

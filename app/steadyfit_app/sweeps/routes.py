@@ -15,6 +15,7 @@ from steadyfit_app.problems import Refusal, problem_responses
 from steadyfit_app.sweeps.examples import SWEEP_EXAMPLES
 from steadyfit_app.sweeps.views import DryRun, Sweep, SweepSummary, find_sweep, show_dry_run, show_summaries, show_sweep
 from steadyfit_app.work import Id
+from steadyfit_app.workers import QueueChoice
 from steadyfit_store import jobs
 from steadyfit_store.datasets import resolve_spec
 from steadyfit_store.sweeps import add_sweep, experiment_ids
@@ -30,6 +31,7 @@ def submit_sweep(
     service: TheService,
     response: Response,
     dry_run: Annotated[bool, Query(description="Check the sweep and show its specs, but store nothing.")] = False,
+    queue: QueueChoice = "default",
 ) -> Sweep | Response:
     """Check every combination of the grid's values, then queue an experiment for each. If one is at fault, none is."""
     with service.store.database.reading() as session:  # checking takes no write lock
@@ -38,10 +40,10 @@ def submit_sweep(
         return Response(show_dry_run(list(body.grid), points).model_dump_json(), media_type="application/json")
     with service.store.database.writing() as session:
         sweep_id = idempotency.queue_once(
-            session, body, lambda new: add_sweep(session, new, body.name, list(body.grid), points)
+            session, body, lambda new: add_sweep(session, new, body.name, list(body.grid), points, queue)
         )
         sweep = show_sweep(session, sweep_id)
-    service.wake()  # once is enough: while jobs are ready, the workers wake each other every second
+    service.wake()  # once is enough: while jobs are ready, idle workers wake themselves
     response.headers["Location"] = f"{router.prefix}/{sweep_id}"
     return sweep
 

@@ -9,8 +9,9 @@ from steadyfit.results import Record
 from steadyfit.spec.experiment import Spec
 from steadyfit.spec.sweep import Point
 from steadyfit_app.problems import Refusal
+from steadyfit_app.waiting import waiting_for
 from steadyfit_app.work import Failure, Work, could_be_id, standing
-from steadyfit_store.sweeps import Tally, get_sweep, points_with_jobs, tallies
+from steadyfit_store.sweeps import Tally, get_sweep, leading_jobs, points_with_jobs, tallies
 from steadyfit_store.tables import Status, SweepRow
 
 
@@ -89,8 +90,9 @@ def show_members(session: Session, sweep: SweepRow) -> list[SweepExperiment]:
 
 
 def show_summaries(session: Session, rows: Sequence[SweepRow]) -> list[SweepSummary]:
-    by_id = tallies(session, [row.id for row in rows])
-    return [_summary(row, by_id[row.id]) for row in rows]
+    ids = [row.id for row in rows]
+    by_id, leading = tallies(session, ids), leading_jobs(session, ids)
+    return [_summary(row, by_id[row.id], waiting_for(leading.get(row.id, []))) for row in rows]
 
 
 def show_dry_run(columns: Sequence[str], points: Sequence[Point]) -> DryRun:
@@ -98,7 +100,7 @@ def show_dry_run(columns: Sequence[str], points: Sequence[Point]) -> DryRun:
     return DryRun(count=len(planned), experiments=planned)
 
 
-def _summary(row: SweepRow, tally: Tally) -> SweepSummary:
+def _summary(row: SweepRow, tally: Tally, waits_for: str | None) -> SweepSummary:
     return SweepSummary(
         id=row.id,
         name=row.name,
@@ -107,6 +109,7 @@ def _summary(row: SweepRow, tally: Tally) -> SweepSummary:
         counts=tally.counts,
         status=tally.status,
         error=_failure(tally),
+        waiting_for=waits_for,
         created_at=row.created_at,
         started_at=tally.started_at,
         finished_at=tally.finished_at,

@@ -35,7 +35,9 @@ def load_backbone(backbone: Backbone, at: _Path, sources: Sources, folders: Fold
         rows = public.train.take(fixed_order(len(public.train))[: training.size])
         network = _build(backbone, at, classes=public.info.classes)
         feed = Feed(rows, public.info.pixels.white, training.augment, _SEED)
-        pretrain(network, backbone.model, feed, training, folders, report, (*at, "pretrain"))
+        pretrain(
+            network, backbone.model, feed, training, folders.cache_of(public.info.sha256), report, (*at, "pretrain")
+        )
         tensors = network.tensors()
         headless = headless_backbone(backbone, at, tensors)
         headless.load({name: tensors[name] for name in headless.module.state_dict()})

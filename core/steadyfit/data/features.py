@@ -1,5 +1,7 @@
 """Images through a frozen network, cached by content."""
 
+from pathlib import Path
+
 import numpy as np
 import torch
 
@@ -7,18 +9,17 @@ from steadyfit.arrays import Array, Floats
 from steadyfit.cache import cached
 from steadyfit.data.dataset import content_hash
 from steadyfit.devices import choose_device, exact_kernels
-from steadyfit.folders import Folders
 from steadyfit.models.network import Network
 
 
 class FeatureExtractor:
     """`network` has no head. `fingerprint` names its weights and everything done to its input."""
 
-    def __init__(self, network: Network, name: str, white: int, folders: Folders) -> None:
+    def __init__(self, network: Network, name: str, white: int, cache: Path) -> None:
         self._network, self._white, self._device = network, white, choose_device()
         recipe = np.array([name, repr(network.intake), str(white)])
         self.fingerprint = content_hash({**network.tensors(), "recipe": recipe})
-        self._cache = folders.under_home("features") / self.fingerprint
+        self._cache = cache / "features" / self.fingerprint
         network.module.to(self._device).eval()
 
     def __call__(self, images: Array) -> Floats:

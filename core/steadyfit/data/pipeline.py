@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -51,11 +52,11 @@ _Step = Callable[[Array, Block], Array]
 class Pipeline:
     """Grows a transform at a time. `pixels` describes its output, and is None once that is features."""
 
-    def __init__(self, pixels: Pixels | None, augmentations: Sequence[Augmentation], seed: int) -> None:
+    def __init__(self, pixels: Pixels | None, augmentations: Sequence[Augmentation], seed: int, cache: Path) -> None:
         self.pixels = pixels
         self.fingerprints: tuple[str, ...] = ()
         self.fitted: tuple[Fitted, ...] = ()
-        self._augmentations, self._seed = augmentations, seed
+        self._augmentations, self._seed, self._cache = augmentations, seed, cache
         self._steps: tuple[_Step, ...] = ()
 
     def __call__(self, x: Array, block: Block) -> Array:
@@ -77,12 +78,14 @@ class Pipeline:
         if isinstance(transform, Backbone):
             assert pixels is not None
             network = load_backbone(transform, at, sources, folders, report)
-            self.add_network(FeatureExtractor(network, transform.model.removeprefix("timm/"), pixels.white, folders))
+            self.add_network(
+                FeatureExtractor(network, transform.model.removeprefix("timm/"), pixels.white, self._cache)
+            )
             self.fitted += (Fitted(transform, network.tensors, network.intake),)
         elif isinstance(transform, GaussianNoise):
             self._add_noise(transform.std * (pixels.white if pixels else 1), f"input noise {at[-1]}")
         else:
-            tensors = fit(transform, pixels, public, at, folders.under_home("features"))
+            tensors = fit(transform, pixels, public, at, self._cache / "fitted")
             module = row_map(transform, pixels, tensors)
             self._add_map(lambda x: module(torch.from_numpy(x).float()).numpy(), pixels_after(transform, pixels))
             self.fitted += (Fitted(transform, lambda: tensors),)

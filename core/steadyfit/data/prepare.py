@@ -28,7 +28,7 @@ class Prepared:
 
     def __init__(self, data: Data, seed: int, sources: Sources, folders: Folders, on_progress: OnProgress) -> None:
         self.dataset = dataset = sources(data.dataset)
-        self.folders, self.on_progress = folders, on_progress
+        self.cache, self.on_progress = folders.cache_of(dataset.info.sha256), on_progress
         self._data, self._seed = data, seed
         splits = split(data, len(dataset.train), len(dataset.test))
         self._splits: dict[Split, tuple[Rows, range]] = {
@@ -40,7 +40,7 @@ class Prepared:
             "test": (dataset.test, splits.test),
         }
         self._rows: dict[Split, Rows] = {}
-        self._pipeline = Pipeline(dataset.info.pixels, data.augment, seed)
+        self._pipeline = Pipeline(dataset.info.pixels, data.augment, seed, self.cache)
         self._is_transformed = bool(data.transforms)
         for position, transform in enumerate(data.transforms):
             at = ("data", "transforms", position)

@@ -114,3 +114,7 @@ class Training(Sgd):
     def round_of(self, epoch: int) -> int:
         """How many restarts come before the end of `epoch`."""
         return max(epoch - 1, 0) // self.restarts.every if self.restarts else 0
+
+    def end_of_round(self, epoch: int) -> int:
+        """The last epoch of the round that `epoch` is in."""
+        return min((self.round_of(epoch) + 1) * self.restarts.every, self.epochs) if self.restarts else self.epochs

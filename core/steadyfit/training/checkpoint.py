@@ -1,5 +1,8 @@
 """Training's state between two epochs, as a file."""
 
+import dataclasses
+import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -7,36 +10,62 @@ import numpy as np
 import safetensors.numpy
 import torch
 
+from steadyfit.arrays import Array, Mask, under
 from steadyfit.training.engine import State
-
-_STATISTICS = "statistics."
 
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """Of all replicas, or of a run of them. With the spec and the data, it is all that training needs to go on."""
+
     state: State
+    replicas: range
+    next_epoch: int
+    """The first that has yet to be trained and measured. At the start that is 0, which is only measured."""
     earlier_deviation: float
     """The sum over the rounds that have ended."""
     origin: str
-    """Names the spec, the data, the start and the environment. Going on under any other would mix two runs."""
+    """Names the spec, the data and the environment. Going on under any other would mix two runs."""
+    start: dict[str, Array]
+    """The whole model at the start, frozen layers included."""
+    mask: Mask | None
+
+    def part(self, replicas: range) -> Self:
+        """Of a checkpoint of all replicas."""
+        state, rows = self.state, slice(replicas.start, replicas.stop)
+        statistics = {name: tensor[rows] for name, tensor in state.statistics.items()}
+        own = State(state.epoch, state.weights[rows], state.velocity[rows], statistics)
+        return dataclasses.replace(self, state=own, replicas=replicas)
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        """From all parts in order, at one epoch."""
+        first, states = parts[0], [part.state for part in parts]
+        state = State(
+            first.state.epoch,
+            torch.cat([each.weights for each in states]),
+            torch.cat([each.velocity for each in states]),
+            {name: torch.cat([each.statistics[name] for each in states]) for name in first.state.statistics},
+        )
+        return dataclasses.replace(first, state=state, replicas=range(parts[-1].replicas.stop))
 
     def to_bytes(self) -> bytes:
         state = self.state
         tensors = {"weights": state.weights, "velocity": state.velocity}
-        tensors |= {_STATISTICS + name: tensor for name, tensor in state.statistics.items()}
-        return safetensors.numpy.save(
-            {name: tensor.contiguous().cpu().numpy() for name, tensor in tensors.items()}
-            | {
-                "epoch": np.array(state.epoch),
-                "earlier_deviation": np.array(self.earlier_deviation, dtype=np.float64),
-                "origin": np.frombuffer(self.origin.encode(), dtype=np.uint8),
-            }
-        )
+        tensors |= {f"statistics.{name}": tensor for name, tensor in state.statistics.items()}
+        arrays = {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
+        arrays |= {f"start.{name}": array for name, array in self.start.items()}
+        if self.mask is not None:
+            arrays["mask"] = self.mask
+        facts = [state.epoch, self.replicas.start, self.next_epoch, self.earlier_deviation, self.origin]
+        arrays["facts"] = np.frombuffer(json.dumps(facts).encode(), dtype=np.uint8)
+        return safetensors.numpy.save({name: np.asarray(array, order="C") for name, array in arrays.items()})
 
     @classmethod
     def from_bytes(cls, content: bytes, device: torch.device) -> Self:
         arrays = safetensors.numpy.load(content)
-        epoch, earlier_deviation, origin = (arrays.pop(name) for name in ("epoch", "earlier_deviation", "origin"))
-        tensors = {name.removeprefix(_STATISTICS): torch.tensor(array, device=device) for name, array in arrays.items()}
-        state = State(int(epoch), tensors.pop("weights"), tensors.pop("velocity"), tensors)
-        return cls(state, float(earlier_deviation), origin.tobytes().decode())
+        epoch, first, next_epoch, earlier_deviation, origin = json.loads(arrays["facts"].tobytes())
+        weights, velocity = (torch.from_numpy(arrays[name]).to(device) for name in ("weights", "velocity"))
+        statistics = {name: torch.from_numpy(array).to(device) for name, array in under("statistics.", arrays).items()}
+        state, replicas = State(epoch, weights, velocity, statistics), range(first, first + len(weights))
+        return cls(state, replicas, next_epoch, earlier_deviation, origin, under("start.", arrays), arrays.get("mask"))

@@ -9,20 +9,29 @@ from steadyfit.results import CurvePoint
 from steadyfit.spec.experiment import Spec
 
 
-def check_finite(spec: Spec, epoch: int, *tensors: torch.Tensor) -> None:
+class Overflow(DivergedError):
+    epoch: int
+    replicas: list[int]
+
+
+def check_finite(spec: Spec, epoch: int, replicas: range, *tensors: torch.Tensor) -> None:
     """Each tensor has a row for each replica. One that overflows ends it all, as the rest would look too stable."""
     is_finite = torch.stack([tensor.isfinite().all(dim=1) for tensor in tensors]).all(dim=0)
     if failed := torch.nonzero(~is_finite)[:, 0].tolist():
-        training = spec.training
-        others = f" and {len(failed) - 1} more" if len(failed) > 1 else ""
-        decay = f" or training.weight_decay (now {training.weight_decay:g})" if training.weight_decay else ""
-        noise = (
-            ", or raise the budget of training.restarts.noise" if training.restarts and training.restarts.noise else ""
-        )
-        raise DivergedError(
-            f"Replica {failed[0]}{others} overflowed in epoch {epoch}. Lower training.learning_rate (now "
-            f"{training.learning_rate:g}){decay}, or scale the features down{noise}."
-        )
+        raise overflow(spec, epoch, [replicas[row] for row in failed])
+
+
+def overflow(spec: Spec, epoch: int, replicas: list[int]) -> Overflow:
+    training = spec.training
+    others = f" and {len(replicas) - 1} more" if len(replicas) > 1 else ""
+    decay = f" or training.weight_decay (now {training.weight_decay:g})" if training.weight_decay else ""
+    noise = ", or raise the budget of training.restarts.noise" if training.restarts and training.restarts.noise else ""
+    error = Overflow(
+        f"Replica {replicas[0]}{others} overflowed in epoch {epoch}. Lower training.learning_rate (now "
+        f"{training.learning_rate:g}){decay}, or scale the features down{noise}."
+    )
+    error.epoch, error.replicas = epoch, replicas
+    return error
 
 
 def warnings_about(curve: Sequence[CurvePoint]) -> list[str]:

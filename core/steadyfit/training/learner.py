@@ -66,7 +66,7 @@ class Learner:
             # `frozen` and `batch` differ only after the pretraining, so they share it.
             architecture = spec.model.model_dump_json(exclude={"norm"})
             at, norm_batch = ("pretrain",), learner._norm_batch
-            pretrain(network, architecture, feed, spec.pretrain, data.folders, data.on_progress, at, norm_batch)
+            pretrain(network, architecture, feed, spec.pretrain, data.cache, data.on_progress, at, norm_batch)
         if (pruning := spec.training.pruning) and pruning.when == "before":
             vector = learner.model.vector()
             learner.mask = pruning_mask(vector, learner.model.prunable(), pruning.amount)
@@ -90,9 +90,14 @@ class Learner:
         return StackedEngine(pool, classes, subsets, spec.training, spec.seed, self.device, self.mask)
 
     @property
+    def is_stacked(self) -> bool:
+        """Whether all replicas train in the same matrix products, and not one after another."""
+        return not self._spec.data.augment and self._linear_inputs is not None
+
+    @property
     def linear_pool(self) -> Rows | None:
         """The pool as a lone trained linear layer gets it, if that is the same in every epoch."""
-        data = None if self._spec.data.augment else self._linear_inputs
+        data = self._linear_inputs if self.is_stacked else None
         return data.flat(data.pool) if data else None
 
     def noise(self, theta: Floats, entry: Privacy) -> Noise:
@@ -114,7 +119,7 @@ class Learner:
             return Scores(test, rest[0] if rest else [])
         scores = Scores([], [])
         for number, vector in enumerate(vectors):
-            vector = vector.to(self.device, torch.float32)
+            vector = vector.to(self.device, torch.float32, copy=True)
             own = self._public_statistics(vector) if statistics is None else statistics[number]
             for accuracies, feed in zip((scores.test, scores.validation), self._scored_feeds, strict=False):
                 accuracies.append(network_accuracy(self.model, vector, own, feed))
@@ -151,7 +156,7 @@ class Learner:
         body = copy.deepcopy(network.module)
         body.set_submodule(head, nn.Identity())
         name = self._spec.model.model_dump_json()
-        return data.through(FeatureExtractor(dataclasses.replace(network, module=body), name, data.white, data.folders))
+        return data.through(FeatureExtractor(dataclasses.replace(network, module=body), name, data.white, data.cache))
 
     @cached_property
     def pool_feed(self) -> Feed:

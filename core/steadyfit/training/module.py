@@ -52,8 +52,8 @@ class ModuleEngine:
     def loss_sums(self, state: State) -> Floats:
         sums = torch.zeros(len(self._rows), dtype=torch.float64, device=self._feed.device)
         for replica, (rows, kept) in enumerate(zip(self._rows, self._subsets.kept, strict=True)):
-            weights, statistics = state.weights[replica], state.statistics_of(replica)
-            with _as_replica(replica, state.epoch):
+            weights, statistics = state.weights[replica].clone(), state.statistics_of(replica)
+            with _as_replica(self._subsets.first + replica, state.epoch):
                 for x, y in self._feed.plain(rows[kept], self._model.network.rows_a_pass):
                     sums[replica] += self._model.losses(weights, statistics, x, y, training=False).double().sum()
         return sums.cpu().numpy()
@@ -61,8 +61,10 @@ class ModuleEngine:
     def _train_epoch(
         self, state: State, replica: int, batches: list[Indices], epoch: int
     ) -> tuple[Tensor, Tensor, Statistics]:
-        weights, velocity, statistics = state.weights[replica], state.velocity[replica], state.statistics_of(replica)
-        with _as_replica(replica, epoch):
+        # Copied, since a kernel's rounding may depend on the address, and so on the replica's place in a shard.
+        weights, velocity = state.weights[replica].clone(), state.velocity[replica].clone()
+        statistics = state.statistics_of(replica)
+        with _as_replica(self._subsets.first + replica, epoch):
             for batch in batches:
                 if rows := len(self._own(replica, batch)):  # a replica with no row in the batch sits out
                     gradient = self._clipped_sum(weights, statistics, replica, batch, epoch) / rows

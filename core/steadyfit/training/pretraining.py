@@ -1,11 +1,12 @@
 """Train a whole network once on public rows, and keep the result."""
 
+from pathlib import Path
+
 import numpy as np
 
 from steadyfit.arrays import Array
 from steadyfit.cache import cached
 from steadyfit.errors import DivergedError
-from steadyfit.folders import Folders
 from steadyfit.models.network import Network
 from steadyfit.models.vectorized import Vectorized
 from steadyfit.results import OnProgress, Progress
@@ -21,7 +22,7 @@ def pretrain(
     architecture: str,
     feed: Feed,
     sgd: Sgd,
-    folders: Folders,
+    cache: Path,
     report: OnProgress,
     at: tuple[str | int, ...],
     norm_batch: int = 128,
@@ -45,4 +46,4 @@ def pretrain(
     settings = sgd.model_dump_json(include=set(Sgd.model_fields))
     recipe = np.array([architecture, repr(network.intake), settings, str(norm_batch)])
     start = {f"start.{name}": array for name, array in network.tensors().items()}
-    network.load(cached(folders.under_home("pretrained"), start | feed.identity() | {"recipe": recipe}, compute))
+    network.load(cached(cache / "pretrained", start | feed.identity() | {"recipe": recipe}, compute))

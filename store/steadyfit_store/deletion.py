@@ -1,0 +1,78 @@
+"""Delete experiments and data sets. Rows go first, and leave a note of the files, so that a crash strands none."""
+
+import shutil
+from collections.abc import Sequence
+
+from sqlalchemy import delete, exists, select, update
+from sqlalchemy.orm import Session
+
+from steadyfit.errors import SteadyfitError
+from steadyfit_store import jobs
+from steadyfit_store.scratch import sweep_scratch
+from steadyfit_store.store import Store
+from steadyfit_store.tables import (
+    DatasetRow,
+    DatasetUseRow,
+    DeletedDatasetRow,
+    DeletedFilesRow,
+    ExperimentRow,
+    JobRow,
+    SubmissionRow,
+    SweepPointRow,
+    SweepRow,
+)
+
+
+class InUseError(SteadyfitError):
+    code = "dataset_in_use"
+
+
+def delete_experiments(session: Session, ids: Sequence[str]) -> None:
+    """With all that was asked of them, but for releases, which the ledger needs. A sweep goes with its last one."""
+    locked = jobs.lock_working_on(session, *ids)
+    jobs.cancel([job for job in locked if job.kind == "release"])
+    # Locked, or two requests that each delete one of a sweep's last two would both leave it standing.
+    of_theirs = SweepRow.id.in_(select(SweepPointRow.sweep_id).where(SweepPointRow.experiment_id.in_(ids)))
+    sweeps = session.scalars(select(SweepRow.id).where(of_theirs).order_by(SweepRow.id).with_for_update()).all()
+    deleted = session.scalars(delete(ExperimentRow).where(ExperimentRow.id.in_(ids)).returning(ExperimentRow.id))
+    session.add_all(DeletedFilesRow(key=experiment_id) for experiment_id in deleted.all())
+    session.execute(delete(JobRow).where(JobRow.experiment_id.in_(ids), JobRow.kind != "release"))
+    has_points = exists().where(SweepPointRow.sweep_id == SweepRow.id)
+    session.execute(delete(SweepRow).where(SweepRow.id.in_(sweeps), ~has_points))
+    has_jobs = exists().where(JobRow.submission_id == SubmissionRow.id)
+    session.execute(delete(SubmissionRow).where(SubmissionRow.id.in_({job.submission_id for job in locked}), ~has_jobs))
+
+
+def delete_dataset(session: Session, name: str) -> None:
+    """Raises `InUseError`."""
+    row = session.get(DatasetRow, name, with_for_update=True)
+    if row is None:
+        return
+    if users := session.scalars(select(DatasetUseRow.experiment_id).filter_by(name=name)).all():
+        more = f" and {len(users) - 3} more" if len(users) > 3 else ""
+        raise InUseError(
+            f"Experiments still read the data set {name!r}: {', '.join(users[:3])}{more}. Delete them first."
+        )
+    session.add(DeletedFilesRow(key=row.artifact))
+    session.merge(DeletedDatasetRow(sha256=row.info["sha256"]))
+    session.delete(row)
+
+
+def note_files_again(session: Session, experiment_id: str | None) -> None:
+    """For a job that has ended: its experiment may have been deleted while it was writing."""
+    session.execute(update(DeletedFilesRow).filter_by(key=experiment_id).values(is_removed=False))
+
+
+def remove_rubbish(store: Store) -> None:
+    """The files of all that was deleted, with this machine's caches of it, and scratch files that are done with."""
+    with store.database.reading() as session:
+        keys = session.scalars(select(DeletedFilesRow.key).filter_by(is_removed=False)).all()
+        uploaded = select(DatasetRow.info["sha256"].as_string())
+        gone = session.scalars(select(DeletedDatasetRow.sha256).where(DeletedDatasetRow.sha256.not_in(uploaded))).all()
+    for sha256 in gone:
+        shutil.rmtree(store.settings.cache_of(sha256), ignore_errors=True)  # what is left is tried again next time
+    for key in keys:
+        store.artifacts.discard(key)
+        with store.database.writing() as session:
+            session.execute(update(DeletedFilesRow).filter_by(key=key).values(is_removed=True))
+    sweep_scratch(store)

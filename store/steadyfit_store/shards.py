@@ -1,0 +1,80 @@
+"""A network's training, split over jobs that each advance a run of its replicas for one leg.
+
+The `train` job queues the shards, and waits for them without holding a worker. When all have succeeded it runs again,
+from their checkpoints.
+"""
+
+from collections.abc import Sequence
+
+from sqlalchemy import delete, exists, func, select
+from sqlalchemy.orm import Session
+
+from steadyfit.results import CurvePoint, Record
+from steadyfit_store import jobs
+from steadyfit_store.experiments import drop_points, store_point
+from steadyfit_store.jobs import Claim
+from steadyfit_store.tables import CurvePointRow, DependencyRow, ExperimentRow, JobRow, SnapshotRow
+
+
+class Shard(Record):
+    last_epoch: int
+    overflow: tuple[int, list[int]] | None = None
+    """The epoch in which it stopped short, and the replicas that overflowed."""
+
+
+def split(session: Session, claim: Claim, epochs: range, checkpoints: Sequence[str]) -> None:
+    """Queue a shard for each checkpoint, in the order of their replicas. This ends the claim."""
+    training = jobs.hold(session, claim)
+    forget(session, claim.owner_id)
+    drop_points(session, claim.owner_id, epochs.start)
+    columns = {"submission_id": claim.submission_id, "part": Shard(last_epoch=epochs[-1]).model_dump()}
+    for key in checkpoints:
+        shard = jobs.enqueue(
+            session, "shard", claim.owner_id, (), checkpoint_artifact=key, **columns, **jobs.alike(training)
+        )
+        session.add(DependencyRow(job_id=training.id, needs_id=shard.id))
+    jobs.release(session, claim, checkpoint_artifact=None)
+
+
+def shards_of(session: Session, experiment_id: str) -> Sequence[JobRow]:
+    return session.scalars(select(JobRow).filter_by(owner_id=experiment_id, kind="shard").order_by(JobRow.id)).all()
+
+
+def forget(session: Session, experiment_id: str) -> None:
+    """Delete the shards' rows, and so make their files rubbish."""
+    session.execute(delete(JobRow).filter_by(owner_id=experiment_id, kind="shard"))
+
+
+def has_delivered(session: Session, claim: Claim, epoch: int) -> bool:
+    """As an earlier attempt may have, after its last checkpoint."""
+    waiting = exists().where(SnapshotRow.job_id == claim.job_id, SnapshotRow.epoch == epoch)
+    reduced = exists().where(CurvePointRow.experiment_id == claim.owner_id, CurvePointRow.epoch == epoch)
+    return bool(session.scalar(select(waiting | reduced)))
+
+
+def deliver(session: Session, claim: Claim, epoch: int, key: str) -> None:
+    """Shards take turns at this, so exactly one of them finds that it has completed the epoch."""
+    session.execute(select(ExperimentRow.id).filter_by(id=claim.owner_id).with_for_update(key_share=True))
+    if not has_delivered(session, claim, epoch):
+        shards = [shard.id for shard in shards_of(session, claim.owner_id)]
+        others = session.scalar(select(func.count()).where(SnapshotRow.job_id.in_(shards), SnapshotRow.epoch == epoch))
+        session.add(SnapshotRow(job_id=claim.job_id, epoch=epoch, artifact=key, completes=others == len(shards) - 1))
+
+
+def to_reduce(session: Session, claim: Claim, epoch: int) -> Sequence[str]:
+    """All snapshots of the epoch in order, if it falls to this shard to reduce them; otherwise none.
+
+    It does so before it trains on, so no later epoch can be completed first.
+    """
+    own = session.get(SnapshotRow, (claim.job_id, epoch))
+    if own is None or not own.completes:
+        return []
+    query = select(SnapshotRow.artifact).filter_by(epoch=epoch).join(JobRow).filter_by(owner_id=claim.owner_id)
+    return session.scalars(query.order_by(JobRow.id)).all()
+
+
+def reduced(session: Session, claim: Claim, point: CurvePoint, eigenvalues: list[float]) -> None:
+    """The point takes the place of its snapshots."""
+    shards = select(JobRow.id).filter_by(owner_id=claim.owner_id)
+    session.execute(delete(SnapshotRow).where(SnapshotRow.job_id.in_(shards), SnapshotRow.epoch == point.epoch))
+    store_point(session, claim.owner_id, point, eigenvalues)

@@ -1,0 +1,48 @@
+"""How much memory a job may use, and what becomes of one that needs more."""
+
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+from sqlalchemy.orm import Session
+
+from steadyfit.spelling import gigabytes
+from steadyfit_store import jobs
+from steadyfit_store.jobs import Claim
+from steadyfit_store.tables import JobRow
+from steadyfit_store.workers import live_workers, matches_pin
+
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+class EstimateTooLarge(Exception):
+    def __init__(self, needed: int) -> None:
+        super().__init__(f"It would need about {gigabytes(needed)} of memory")
+        self.needed = needed
+
+
+def machine_memory() -> int:
+    limits = [psutil.virtual_memory().total]
+    for path in _CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):  # no container, or no limit
+            limits.append(int(Path(path).read_text()))
+    return min(limits)
+
+
+def be_killed_first() -> None:
+    """Should the machine run out all the same, Linux then ends this process and not the API or the database."""
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
+
+
+def outgrow(session: Session, claim: Claim, needed: int, cause: str) -> None:
+    """Leave the job to a live worker that has `needed` bytes, or fail it if there is none."""
+    job = session.get_one(JobRow, claim.job_id)
+    most = max((worker.memory for worker in live_workers(session) if matches_pin(worker, job)), default=0)
+    if most >= needed:
+        jobs.release(session, claim, memory=needed)
+    else:
+        remedy = "Use fewer replicas or rows, or a smaller model; or retry with a worker that has more."
+        jobs.fail(
+            session, claim, "out_of_memory", f"{cause}, and a worker gives a job at most {gigabytes(most)}. {remedy}"
+        )

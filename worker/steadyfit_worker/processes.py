@@ -1,0 +1,93 @@
+"""Child processes that load torch, so that the supervisor never has to."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from typing import Any
+
+import psutil
+
+PRELOADED = ["steadyfit_worker.job_process", "steadyfit_worker.handlers", "sklearn.datasets", "timm"]
+
+# On Linux, they are forked from a server that has only imported the libraries, which spares each job the seconds
+# that takes. The server never computes or touches CUDA, neither of which survives a fork. Elsewhere forking is
+# unsafe or missing, so each starts a new interpreter.
+if sys.platform == "linux":
+    from multiprocessing import forkserver, resource_tracker
+
+    _CONTEXT = multiprocessing.get_context("forkserver")
+else:
+    _CONTEXT = multiprocessing.get_context("spawn")
+
+# Ctrl-C and service managers signal the whole process group, but it is the supervisor that hands a job back.
+_LEFT_TO_THE_SUPERVISOR = (signal.SIGINT, signal.SIGTERM)
+
+
+def warm_up() -> None:
+    """Start importing the libraries before a job needs them. Returns at once."""
+    # Otherwise a `statistics.py` in the working directory would take the library's place in every job.
+    os.environ["PYTHONSAFEPATH"] = "1"
+    if sys.platform == "linux":
+        forkserver.set_forkserver_preload(PRELOADED)
+        resource_tracker.ensure_running()  # first, because it unblocks the signals
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, _LEFT_TO_THE_SUPERVISOR)  # the server inherits this
+        try:
+            forkserver.ensure_running()
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+class Child:
+    """Runs `main(line, *arguments)`, where `line` is its end of a pipe to this object's `line`.
+
+    It starts in the background, since that waits for as long as the libraries are still being imported.
+    """
+
+    def __init__(self, main: Callable[..., None], *arguments: Any) -> None:
+        self.line, self._far_end = _CONTEXT.Pipe()
+        self._process = _CONTEXT.Process(target=_run_child, args=(main, self._far_end, *arguments))
+        self._ending: str | None = None
+        self._thread = threading.Thread(target=self._run, daemon=True)
+        self._thread.start()
+
+    def wait(self, seconds: float) -> str | None:
+        """How the process ended, in words, or None if it has not."""
+        self._thread.join(seconds)
+        return self._ending
+
+    def memory_used(self) -> int:
+        with suppress(psutil.Error):
+            return psutil.Process(self._process.pid).memory_info().rss if self._process.pid else 0
+        return 0
+
+    def close(self) -> None:
+        """End the process. One that has yet to start finds its line cut, and ends by itself."""
+        self.line.close()
+        if self._process.pid is not None:
+            self._process.kill()
+            self._thread.join()
+
+    def _run(self) -> None:
+        try:
+            with self._far_end:
+                warm_up()
+                self._process.start()
+        except Exception as error:
+            self._ending = f"its process could not start ({error!r})"
+            return
+        self._process.join()
+        if self._process.exitcode == -9:
+            self._ending = "its process was killed, most likely for want of memory"
+        else:
+            self._ending = f"its process ended with status {self._process.exitcode}"
+
+
+def _run_child(main: Callable[..., None], line: Connection, *arguments: Any) -> None:
+    for number in _LEFT_TO_THE_SUPERVISOR:
+        signal.signal(number, signal.SIG_IGN)
+    main(line, *arguments)

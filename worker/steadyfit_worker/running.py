@@ -1,0 +1,105 @@
+"""A claimed job as its supervisor sees it: a process to watch, and a lease to keep."""
+
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from sqlalchemy.orm import Session
+
+from steadyfit.spelling import gigabytes
+from steadyfit_store import jobs, turns
+from steadyfit_store.database import OUTAGE
+from steadyfit_store.deletion import note_files_again
+from steadyfit_store.jobs import Claim, ClaimLost
+from steadyfit_store.store import Store
+from steadyfit_store.tables import JobRow
+from steadyfit_worker.job_process import Order, run_job
+from steadyfit_worker.memory import outgrow
+from steadyfit_worker.processes import Child
+
+log = logging.getLogger(__name__)
+
+
+class RunningJob:
+    """`memory` is the bytes that it may use. A job stores its own outcome, which ends the claim."""
+
+    def __init__(self, store: Store, claim: Claim, memory: int) -> None:
+        self.claim, self.is_over = claim, False
+        self._store, self._memory = store, memory
+        self._order: Order = "run"
+        self._charged_until = time.monotonic()
+        self._process = Child(run_job, store.settings, claim, memory)
+        log.info("Job %d started: %s for %s, attempt %d", claim.job_id, claim.kind, claim.owner_id, claim.attempt)
+
+    def watch(self, seconds: float) -> bool:
+        """Wait that long, then renew the lease. Whether the job still runs."""
+        if self.is_over:
+            return False
+        if cause := self._process.wait(seconds):
+            self._end(lambda session: jobs.crash(session, self.claim, cause), f"was lost: {cause}")
+        elif (used := self.memory_used()) > self._memory:
+            grown = f"It was stopped when it had taken {gigabytes(used)} of memory"
+            self._end(lambda session: outgrow(session, self.claim, used, grown), "outgrew its memory")
+        else:
+            self._renew()
+        return not self.is_over
+
+    def order(self, order: Order) -> None:
+        if order != self._order and not self.is_over:
+            if self._order == "pause":
+                self._charged_until = time.monotonic()
+            self._order = order
+            with suppress(OSError):  # it has just ended
+                self._process.line.send(order)
+
+    def memory_used(self) -> int:
+        return self._process.memory_used()
+
+    def close(self) -> None:
+        """Stop the job if it still runs, and queue it again."""
+        if not self.is_over:
+            self._end(lambda session: jobs.release(session, self.claim), "was queued again")
+
+    def _renew(self) -> None:
+        try:
+            with self._store.database.writing() as session:
+                jobs.renew(session, self.claim, self._store.settings.lease_seconds)
+                self._charge(session)
+        except ClaimLost:
+            self.close()
+        except OUTAGE as error:
+            # The job goes on: should another worker take it over, the fence keeps this one's writes out.
+            log.warning("The lease of job %d could not be renewed: %s", self.claim.job_id, error.orig)
+
+    def _charge(self, session: Session) -> None:
+        now = time.monotonic()
+        if self._order == "pause" or turns.charge(session, self.claim, now - self._charged_until):
+            self._charged_until = now
+
+    def _end(self, transition: Callable[[Session], None], outcome: str) -> None:
+        """`transition` applies only if the claim has outlived the process."""
+        self.is_over = True
+        self._process.close()
+        try:
+            with self._store.database.writing() as session:
+                try:
+                    transition(session)
+                except ClaimLost:
+                    outcome = self._outcome(session)
+                    note_files_again(session, self.claim.experiment_id)
+                self._charge(session)
+        except OUTAGE as error:
+            outcome = f"could not be handed back, so its lease will run out: {error.orig}"
+        log.info("Job %d %s", self.claim.job_id, outcome)
+
+    def _outcome(self, session: Session) -> str:
+        job = session.get(JobRow, self.claim.job_id)
+        if job is None or job.attempt != self.claim.attempt:
+            return "is over here"
+        words = {
+            "queued": "waits for its next turn",
+            "failed": f"failed ({job.error_code})",
+            "cancelled": "was cancelled",
+        }
+        return words.get(job.status, job.status)

@@ -1,0 +1,87 @@
+"""The job that advances a run of a network's replicas for one leg."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sqlalchemy.orm import Session
+
+from steadyfit.results import Progress
+from steadyfit.spec.experiment import Spec
+from steadyfit.training.diagnosis import Overflow
+from steadyfit.training.measure import Snapshot, measure
+from steadyfit.training.trainer import Trainer, origin_of
+from steadyfit_store import jobs, shards
+from steadyfit_store.shards import Shard
+from steadyfit_worker.attempt import Attempt
+from steadyfit_worker.checkpoints import UNREADABLE, Checkpoints, read_checkpoint
+from steadyfit_worker.inputs import prepare
+
+
+class _Unusable(Exception):
+    """A checkpoint or a snapshot is of no use to this worker."""
+
+
+def train_shard(attempt: Attempt) -> None:
+    job, spec = attempt.transact(attempt.job), Spec.model_validate(attempt.transact(attempt.experiment).spec)
+    shard, data = Shard.model_validate(job.part), prepare(attempt, spec)
+    assert job.checkpoint_artifact is not None
+    try:
+        with _reading():
+            checkpoint = read_checkpoint(attempt, job.checkpoint_artifact)
+        if checkpoint.origin != origin_of(spec, data):
+            raise _Unusable("It was made with other library versions or another backbone. Make all workers alike.")
+        _train(attempt, Trainer(spec, data, checkpoint), shard.last_epoch)
+    except Overflow as error:  # the others go on, since one of them may overflow in an earlier epoch
+        shard = shard.model_copy(update={"overflow": (error.epoch, error.replicas)})
+    except _Unusable as error:
+        return _give_up(attempt, f"A checkpoint cannot be used. {error} Then retry, which starts the training over.")
+
+    def publish(session: Session) -> None:
+        attempt.job(session).part = shard.model_dump(mode="json")
+
+    return attempt.finish(publish)
+
+
+def _train(attempt: Attempt, trainer: Trainer, last_epoch: int) -> None:
+    checkpoints = Checkpoints(attempt)
+    for epoch in range(trainer.at.next_epoch, last_epoch + 1):
+        attempt.report(Progress(stage="training", done=max(epoch - 1, 0), total=trainer.spec.training.epochs))
+        if snapshot := trainer.step():
+            _deliver(attempt, epoch, snapshot)
+            _reduce(attempt, trainer, epoch)
+        if epoch < last_epoch:
+            checkpoints.offer(trainer.at)
+    checkpoints.store(trainer.at)
+
+
+def _deliver(attempt: Attempt, epoch: int, snapshot: Snapshot) -> None:
+    if not attempt.transact(lambda session: shards.has_delivered(session, attempt.claim, epoch)):
+        key = attempt.put_scratch(f"snapshot-{epoch}", snapshot.to_bytes())
+        attempt.transact(lambda session: shards.deliver(session, attempt.claim, epoch, key))
+
+
+def _reduce(attempt: Attempt, trainer: Trainer, epoch: int) -> None:
+    if keys := attempt.transact(lambda session: shards.to_reduce(session, attempt.claim, epoch)):
+        with _reading():
+            of_all = Snapshot.join([Snapshot.from_bytes(attempt.read(key)) for key in keys])
+        point, eigenvalues = measure(trainer.spec.training, epoch, of_all, trainer.at.earlier_deviation)
+        attempt.transact(lambda session: shards.reduced(session, attempt.claim, point, eigenvalues))
+        for key in keys:
+            attempt.discard(key)
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
+    except UNREADABLE as error:
+        raise _Unusable(f"{str(error).rstrip('.')}.") from error
+
+
+def _give_up(attempt: Attempt, detail: str) -> None:
+    def fail(session: Session) -> None:
+        jobs.fail(session, attempt.claim, "checkpoint_unusable", detail)
+        session.flush()
+        shards.forget(session, attempt.claim.owner_id)
+
+    attempt.end(fail)
