@@ -1,4 +1,4 @@
-"""Both deployments as real processes: `steadyfit serve` alone, and with Postgres, Redis and a Celery worker."""
+"""Both deployments as real processes, through faults: `steadyfit serve` alone, and a lab with two Celery workers."""
 
 import json
 import os
@@ -9,42 +9,66 @@ from contextlib import closing, contextmanager
 from functools import cache
 
 import psutil
+import psycopg
 import pytest
+import redis
 import safetensors.numpy
+from threadpoolctl import threadpool_limits
 
 import steadyfit
-from tests.deployment.conftest import SHORT_LEASE, Running
+from steadyfit_worker.broker import WAKE_TASK, Broker
+from tests.deployment.conftest import SHORT_LEASE
 from tests.support.data import digits
 from tests.support.deployment import Deployment, assert_same_results, has_ended, job_processes, problem
 from tests.support.runs import tiny
 from tests.support.servers import eventually
 
-pytestmark = pytest.mark.servers
+pytestmark = [pytest.mark.servers, pytest.mark.xdist_group("services")]
 
 ENDLESS = digits(training={"epochs": 1_000_000})
-LONG = digits(training={"epochs": 400, "batch_size": 100, "measure_every": 4})
+# A lab splits it in two, and again after the restart.
+NETWORK = tiny(
+    data={"pool_size": 200},
+    training={"epochs": 24, "batch_size": 10, "restarts": {"every": 20}},
+    replicas={"count": 4},
+)
 
 
 @cache
 def undisturbed():
-    return steadyfit.run(LONG)
+    with threadpool_limits(1):
+        return steadyfit.run(NETWORK)
 
 
-def running_job(service, path):
-    """The job's process, once the experiment has stored some of its curve."""
+def running_jobs(service, path):
+    """Each worker's job process, once the experiment has stored some of its curve."""
     eventually(lambda: service.api.epoch(path) > 0)
-    [job] = job_processes(service.worker)
-    return job
+    return [job for worker in service.workers for job in job_processes(worker)]
+
+
+def scratch(service):
+    return list((service.deployment.home / "artifacts/scratch").glob("*"))
 
 
 @contextmanager
-def held_midway(service):
-    """Gives the path and the job of a long experiment; afterwards it must end as if nothing had happened."""
-    path = service.api.submit(LONG)
-    job = running_job(service, path)
-    assert service.api.get(path)["status"] == "running"
-    yield path, job
-    assert_same_results(service.api.results(path), undisturbed())
+def midway(service):
+    """Gives the job processes of an experiment under way. Afterwards it must end as if nothing had happened."""
+    path = service.api.submit(NETWORK)
+    jobs = running_jobs(service, path)
+    assert (service.api.get(path)["status"], len(jobs)) == ("running", len(service.workers))
+    yield jobs
+    results, expected = service.api.results(path), undisturbed()
+    assert [point["epoch"] for point in results["curves"]] == list(range(25))
+    assert results["curves"] == [point.model_dump() for point in expected.curves]
+    assert results["eigenvalues"] == expected.eigenvalues
+    eventually(lambda: not scratch(service) and not any(worker["jobs"] for worker in service.listed().values()))
+
+
+@contextmanager
+def holding_the_write_lock(embedded):
+    with closing(sqlite3.connect(embedded.deployment.home / "steadyfit.db", timeout=60)) as database, database:
+        database.execute("BEGIN IMMEDIATE")
+        yield database
 
 
 def test_the_service_gives_the_librarys_results(service):
@@ -64,9 +88,11 @@ def test_the_service_gives_the_librarys_results(service):
 
 
 @pytest.mark.real_data
-def test_a_celery_worker_trains_a_network_on_real_images(tmp_path, postgres, redis, real_data, monkeypatch):
-    data_dir = real_data("cifar-10-batches-py").parent
-    monkeypatch.setenv("STEADYFIT_DATA_DIR", str(data_dir))
+def test_two_workers_share_a_network_on_real_images(lab, real_data, monkeypatch):
+    images = real_data("cifar-10-batches-py")
+    monkeypatch.setenv("STEADYFIT_DATA_DIR", str(images.parent))
+    (lab.deployment.home / "data").mkdir(exist_ok=True)
+    (lab.deployment.home / "data" / images.name).symlink_to(images)
     spec = tiny(
         {"kind": "resnet8", "norm": "batch"},
         {"dataset": "cifar10", "public_size": 96, "pool_size": 128, "test_size": 50, "augment": ["crop", "flip"]},
@@ -74,23 +100,22 @@ def test_a_celery_worker_trains_a_network_on_real_images(tmp_path, postgres, red
         pretrain={"epochs": 2, "batch_size": 32},
         privacy=[{"protects": "replica", "budget": 0.5, "draws": 2}],
     )
-    with closing(Deployment(tmp_path, database_url=postgres.new_database(), broker_url=redis.url)) as deployment:
-        api = Running(deployment, lab=True).api
-        path = api.submit(spec)
-        assert_same_results(api.results(path), steadyfit.run(spec))
-        replicas = safetensors.numpy.load(api.http.get(f"{path}/replicas").content)
+    path = lab.api.submit(spec)
+    with threadpool_limits(1):
+        assert_same_results(lab.api.results(path), steadyfit.run(spec))
+    replicas = safetensors.numpy.load(lab.api.http.get(f"{path}/replicas").content)
+    assert lab.log.count("started: shard") == 2
     assert replicas["parameters"].shape == (2, 75_290)
     assert (replicas["parameters"] == 0).mean() == pytest.approx(0.3, abs=0.01)
 
 
-def test_retry_goes_on_from_the_checkpoint_and_success_leaves_no_file_of_it(embedded):
-    api, artifacts = embedded.api, embedded.deployment.home / "artifacts"
-    path = api.submit(ENDLESS)
-    first = eventually(lambda: next(artifacts.glob("*/*epoch-*"), None))
+def test_retry_goes_on_from_the_checkpoint(embedded):
+    api, path = embedded.api, embedded.api.submit(ENDLESS)
+    first = eventually(lambda: next((file for file in scratch(embedded) if file.suffix == ".safetensors"), None))
     eventually(lambda: not first.exists())  # so a later one has taken its place
     api.post(f"{path}/cancel", status=200)
     before = api.get(f"{path}/curves")["items"]
-    with closing(sqlite3.connect(embedded.deployment.home / "steadyfit.db", timeout=60)) as database, database:
+    with holding_the_write_lock(embedded) as database:
         database.execute("UPDATE curve_points SET accuracy = -1 WHERE epoch = 1")  # gone if it starts over
     api.post(f"{path}/retry")
     eventually(lambda: api.epoch(path) > before[-1]["epoch"])
@@ -98,92 +123,191 @@ def test_retry_goes_on_from_the_checkpoint_and_success_leaves_no_file_of_it(embe
     after = api.get(f"{path}/curves")["items"]
     assert after[: len(before)] == [before[0], before[1] | {"accuracy": -1}, *before[2:]]
 
-    finished = api.finished(api.submit(LONG))
-    assert [file.name.rpartition("-")[2] for file in (artifacts / finished["id"]).iterdir()] == ["replicas.safetensors"]
 
-
-def test_cancel_ends_the_process_and_the_stream_and_frees_the_worker(service):
-    api = service.api
-    path, next_in_line = api.submit(ENDLESS), api.submit(digits())
-    job = running_job(service, path)
-    seen = []
+def test_cancel_ends_every_process_and_the_stream_and_frees_the_workers(service):
+    api, path = service.api, service.api.submit(NETWORK | {"training": {"epochs": 1_000_000, "learning_rate": 0.01}})
+    jobs, seen = running_jobs(service, path), []
     with api.http.stream("GET", f"{path}/events") as events:
         for line in events.iter_lines():
             if line.startswith("data:"):
                 seen.append(json.loads(line.removeprefix("data:")))
-                if len(seen) == 3:
+                if seen[-1]["status"] == "running" and seen[-1]["summary"]["epoch"] > seen[0]["summary"]["epoch"]:
                     at_cancel = api.post(f"{path}/cancel", status=200)
-    assert seen[0]["summary"]["epoch"] < seen[2]["summary"]["epoch"]
-    assert seen[-1]["status"] == "cancelled"
+    assert (seen[-1]["status"], len(jobs)) == ("cancelled", len(service.workers))
 
-    eventually(lambda: has_ended(job))
-    assert api.finished(next_in_line)["status"] == "succeeded"
+    eventually(lambda: all(map(has_ended, jobs)))
+    assert api.finished(api.submit(digits()))["status"] == "succeeded"
     assert api.get(path) == at_cancel
     assert api.get(f"{path}/curves")["items"][-1] == at_cancel["summary"]
 
 
-def test_cancel_stops_a_job_that_is_busy_between_writes(embedded):
+def test_deleting_stops_a_job_that_is_busy_between_writes_and_ends_its_stream(embedded):
     path = embedded.api.submit(ENDLESS)
-    job = running_job(embedded, path)
-    database = sqlite3.connect(embedded.deployment.home / "steadyfit.db", timeout=60)
-    with closing(database):
-        database.execute("BEGIN IMMEDIATE")  # so that the job is not frozen with the write lock in hand
+    [job] = running_jobs(embedded, path)
+    eventually(lambda: scratch(embedded))
+    with holding_the_write_lock(embedded):  # so that the job is not frozen with that in hand
         job.suspend()  # as deaf to the fence as a job inside a long matrix product
         eventually(lambda: job.status() == psutil.STATUS_STOPPED)
-    embedded.api.post(f"{path}/cancel", status=200)
-    eventually(lambda: has_ended(job))
+    with embedded.api.http.stream("GET", f"{path}/events") as events:
+        assert embedded.api.http.delete(path).status_code == 204
+        assert b"data:" in events.read()
+    eventually(lambda: has_ended(job) and not scratch(embedded))
+    assert "Traceback" not in embedded.log
+
+
+def test_a_long_job_pauses_for_a_short_one_and_gives_way_to_a_middling_one(embedded):
+    def has_had(path, seconds):
+        with holding_the_write_lock(embedded) as database:
+            database.execute("UPDATE submissions SET seconds = ? WHERE id = ?", (seconds, path.rpartition("/")[2]))
+
+    api, long = embedded.api, embedded.api.submit(ENDLESS)
+    [host] = running_jobs(embedded, long)
+    has_had(long, 10_000)
+    assert api.finished(api.submit(digits()))["status"] == "succeeded"
+
+    other = api.submit(ENDLESS)
+    eventually(lambda: api.epoch(other) > 0)
+    paused_at, from_epoch = api.epoch(long), api.epoch(other)
+    eventually(lambda: api.epoch(other) > from_epoch + 50)
+    assert (api.epoch(long), api.get(long)["status"], has_ended(host)) == (paused_at, "running", False)
+
+    has_had(other, 200)
+    eventually(lambda: has_ended(host) and api.get(other)["status"] == "running")
+    assert api.get(long)["waiting_for"] == "Its turn on the one worker that can take it."
+    given_way_at = api.epoch(long)
+    api.post(f"{other}/cancel", status=200)
+    eventually(lambda: api.epoch(long) > given_way_at > paused_at)
+    assert "was lost" not in embedded.log
+
+
+def test_a_job_that_outgrows_its_memory_fails_with_the_cause_and_harms_no_other(embedded):
+    with holding_the_write_lock(embedded) as database:  # as if the estimate had been far too low
+        database.execute(
+            "CREATE TRIGGER low AFTER INSERT ON jobs BEGIN UPDATE jobs SET memory = 1 WHERE id = new.id; END"
+        )
+    path = embedded.api.submit(tiny("vgg19", replicas={"count": 24}))
+    with holding_the_write_lock(embedded) as database:
+        database.execute("DROP TRIGGER low")
+    other = embedded.api.submit(digits())
+    error = embedded.api.finished(path)["error"]
+    assert (error["code"], "It was stopped" in error["detail"], "2.00 GB" in error["detail"]) == (
+        "out_of_memory",
+        True,
+        True,
+    )
+    assert embedded.api.finished(other)["status"] == "succeeded"
 
 
 def test_a_killed_job_runs_again(service):
-    with held_midway(service) as (_, job):
-        job.kill()
+    with midway(service) as jobs:
+        jobs[0].kill()
+    assert "was lost" in service.log
 
 
-@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL], ids=lambda how: how.name)
-def test_a_job_ends_with_its_worker_and_the_next_worker_takes_it_up(service, how):
-    with held_midway(service) as (_, job):
-        # A service manager signals the whole group; the kernel kills one process.
-        (os.killpg if how == signal.SIGTERM else os.kill)(service.worker.pid, how)
-        service.worker.wait(120)
-        eventually(lambda: has_ended(job))
-        assert ("queued again" in service.deployment.log) == (how == signal.SIGTERM)
-        assert "was lost" not in service.deployment.log
-        service.start_worker()
+def test_a_killed_api_loses_nothing(lab):
+    with midway(lab):
+        lab.server.kill()
+        lab.server.wait()
+        lab.revive()
+    assert lab.log.count("started: shard") == 4
 
 
-def test_a_job_outlasts_a_pause_of_the_whole_service(embedded):
-    with held_midway(embedded):
-        os.killpg(embedded.worker.pid, signal.SIGSTOP)
-        time.sleep(SHORT_LEASE + 1)
-        os.killpg(embedded.worker.pid, signal.SIGCONT)
-    assert "attempt 2" not in embedded.deployment.log
+def test_duplicate_wake_ups_run_nothing_twice(lab, lab_redis):
+    with closing(Broker(lab_redis.url).celery) as celery:
+        for _ in range(20):
+            celery.send_task(WAKE_TASK)
+        with midway(lab):
+            for _ in range(20):
+                celery.send_task(WAKE_TASK)
+    assert lab.log.count("started: shard") == 4
 
 
-def test_ctrl_c_right_after_the_start_ends_open_streams_and_prints_no_traceback(embedded):
-    path = embedded.api.submit(ENDLESS)
-    family = psutil.Process(embedded.worker.pid).children(recursive=True)
-    with embedded.api.http.stream("GET", f"{path}/events") as events:
-        os.killpg(embedded.worker.pid, signal.SIGINT)
-        assert b"data:" in events.read()
-    embedded.worker.wait(120)
-    eventually(lambda: all(map(has_ended, family)))
-    assert "Traceback" not in embedded.deployment.log
+def test_an_emptied_redis_loses_nothing(lab, lab_redis):
+    with redis.Redis.from_url(lab_redis.url) as client, midway(lab):
+        waiting = lab.api.submit(digits())
+        assert client.llen("steadyfit")
+        client.flushall()
+    assert lab.api.finished(waiting)["status"] == "succeeded"
+    assert lab.api.finished(lab.api.submit(digits()))["status"] == "succeeded"
 
 
-def test_a_job_outlasts_a_restart_of_postgres(lab, postgres):
-    with held_midway(lab):
+def test_what_is_submitted_while_redis_is_down_runs_when_it_is_back(lab, lab_redis):
+    lab_redis.close()
+    try:
+        path = lab.api.submit(digits())
+    finally:
+        lab_redis.start()
+    assert lab.api.finished(path)["status"] == "succeeded"
+
+
+def test_jobs_outlast_a_restart_of_postgres(lab, postgres):
+    with midway(lab):
         postgres.stop()
         try:
-            assert problem(lab.api.http.get("/health"), 503)["code"] == "database_unavailable"
+            assert problem(lab.api.http.post("/v1/experiments", json=digits()), 503)["code"] == "database_unavailable"
             time.sleep(SHORT_LEASE + 1)
         finally:
             postgres.start()
-    assert "attempt 2" not in lab.deployment.log
+    assert lab.log.count("started: shard") == 4
 
 
-def test_what_is_submitted_while_redis_is_down_runs_when_it_is_back(lab, redis):
-    lab.api.finished(lab.api.submit(digits()))
-    redis.close()
-    path = lab.api.submit(digits())
-    redis.start()
-    assert lab.api.finished(path)["status"] == "succeeded"
+def test_a_frozen_worker_that_wakes_after_the_takeover_changes_nothing(lab):
+    frozen, taken_over = lab.workers[0], "SELECT 1 FROM jobs WHERE kind = 'shard' AND attempt = 2"
+    with midway(lab) as jobs, psycopg.connect(lab.deployment.environment["STEADYFIT_DATABASE_URL"]) as database:
+        os.killpg(frozen.pid, signal.SIGSTOP)
+        eventually(lambda: database.execute(taken_over).fetchone())
+        assert frozen.pid not in lab.listed()
+        jobs[0].resume()  # before its supervisor, which would kill it, so that only the fence can stop it
+        eventually(lambda: has_ended(jobs[0]))
+        os.killpg(frozen.pid, signal.SIGCONT)
+    eventually(lambda: frozen.pid in lab.listed())
+
+
+def test_a_job_outlasts_a_pause_of_the_whole_service(embedded):
+    with midway(embedded):
+        os.killpg(embedded.server.pid, signal.SIGSTOP)
+        time.sleep(SHORT_LEASE + 1)
+        os.killpg(embedded.server.pid, signal.SIGCONT)
+    assert "attempt 2" not in embedded.log
+
+
+def test_a_job_ends_with_its_killed_worker_and_another_takes_it_up(service):
+    with midway(service) as jobs:
+        victim = service.workers[0]
+        victim.kill()
+        victim.wait()
+        eventually(lambda: has_ended(jobs[0]))
+        service.revive()
+
+
+def test_sigterm_hands_jobs_back_and_a_worker_with_more_threads_holds_them_back(service):
+    with midway(service) as jobs:
+        stopped = service.workers
+        for worker in stopped:
+            os.killpg(worker.pid, signal.SIGTERM)  # a service manager signals the whole group
+        assert [worker.wait(120) for worker in stopped] == [0] * len(stopped)
+        eventually(lambda: all(map(has_ended, jobs)))
+        assert (service.log.count("queued again"), "was lost" in service.log) == (len(jobs), False)
+        if service.is_lab:
+            [experiment] = service.api.get("/v1/experiments")["items"]
+            assert (experiment["status"], service.listed()) == ("queued", {})
+        service.deployment.environment["OMP_NUM_THREADS"] = "2"
+        service.start_worker() if service.is_lab else service.revive()
+        service.deployment.environment["OMP_NUM_THREADS"] = "1"
+    [worker] = service.workers
+    assert service.listed()[worker.pid]["threads"] == 2
+    worker.terminate()
+    worker.wait(120)
+
+
+def test_ctrl_c_right_after_the_start_ends_open_streams_and_prints_no_traceback(tmp_path):
+    with closing(Deployment(tmp_path)) as deployment:
+        server = deployment.serve()
+        path = deployment.api.submit(ENDLESS)
+        family = psutil.Process(server.pid).children(recursive=True)
+        with deployment.api.http.stream("GET", f"{path}/events") as events:
+            os.killpg(server.pid, signal.SIGINT)
+            assert b"data:" in events.read()
+        server.wait(120)
+        eventually(lambda: all(map(has_ended, family)))
+    assert "Traceback" not in deployment.log

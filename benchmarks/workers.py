@@ -1,0 +1,107 @@
+"""Time a ResNet20 experiment on one and on two one-thread Celery workers, and time a cancel.
+
+Set STEADYFIT_DATABASE_URL and STEADYFIT_BROKER_URL to an empty database and an unused Redis. This starts the rest.
+"""
+
+import os
+import socket
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import httpx
+import psutil
+
+TURNS = 3
+SPEC: dict[str, Any] = {
+    "data": {"dataset": "cifar10", "pool_size": 1000, "test_size": 500, "augment": ["crop", "flip"]},
+    "model": {"kind": "resnet20"},
+    "replicas": {"count": 8},
+    "training": {"epochs": 5, "batch_size": 128},
+    "privacy": [],
+}
+STEADYFIT = [sys.executable, "-m", "steadyfit_cli"]
+
+
+@contextmanager
+def started(*arguments: str) -> Iterator[psutil.Process]:
+    environment = os.environ | {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""}
+    with subprocess.Popen(
+        [*STEADYFIT, *arguments], env=environment, stderr=subprocess.DEVNULL, stdout=subprocess.DEVNULL
+    ) as process:
+        try:
+            yield psutil.Process(process.pid)
+        finally:
+            process.terminate()
+
+
+def until(condition: Callable[[], object], pause: float = 0.5) -> None:
+    while not condition():
+        time.sleep(pause)
+
+
+def has_workers(http: httpx.Client, count: int) -> bool:
+    try:
+        return len(http.get("/v1/workers").raise_for_status().json()["items"]) == count
+    except httpx.TransportError:
+        return False
+
+
+def submit(http: httpx.Client) -> str:
+    return http.post("/v1/experiments", json=SPEC).raise_for_status().headers["location"]
+
+
+def time_experiment(http: httpx.Client) -> tuple[float, str]:
+    """Seconds from submission to result, and the curve."""
+    start, path = time.perf_counter(), submit(http)
+    until(lambda: http.get(path).json()["finished_at"])
+    seconds = time.perf_counter() - start
+    if error := http.get(path).json()["error"]:
+        sys.exit(error["detail"])
+    return seconds, http.get(f"{path}/curves").text
+
+
+def time_cancel(http: httpx.Client, workers: list[psutil.Process]) -> float:
+    """Seconds from the request until no job's process is left. Jobs are the children of a worker's fork server."""
+    path = submit(http)
+    until(lambda: http.get(path).json()["summary"])
+    jobs = [job for worker in workers for child in worker.children() for job in child.children()]
+    assert len(jobs) == len(workers)
+    start = time.perf_counter()
+    http.post(f"{path}/cancel").raise_for_status()
+    until(lambda: not any(job.is_running() for job in jobs), 0.01)
+    return time.perf_counter() - start
+
+
+def main() -> None:
+    subprocess.run([*STEADYFIT, "migrate"], check=True)
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    times: dict[int, list[float]] = {1: [], 2: []}
+    curves, cancels = set(), []
+    with (
+        started("serve", "--port", str(port)),
+        httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False) as http,
+    ):
+        for count in [1, 2] * TURNS:
+            with ExitStack() as stack:
+                workers = [stack.enter_context(started("worker")) for _ in range(count)]
+                until(lambda: has_workers(http, count))  # noqa: B023
+                seconds, curve = time_experiment(http)
+                times[count].append(seconds)
+                curves.add(curve)
+                if count == 2:
+                    cancels.append(time_cancel(http, workers))
+            print(f"{count} worker(s): {seconds:.1f} s", flush=True)
+    one, two = (statistics.median(times[count]) for count in (1, 2))
+    print(f"Medians: {one:.1f} s and {two:.1f} s, so {one / two:.2f} times as fast.")
+    print(f"All curves are the same to the last digit: {len(curves) == 1}.")
+    print(f"A cancel freed both workers' CPUs in at most {max(cancels):.2f} s.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,29 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from steadyfit.spec.training import Training
+from steadyfit_worker.legs import Leg, plan_leg
+
+
+@given(st.data(), st.integers(2, 200), st.integers(1, 9), st.floats(1e-5, 1e4), st.sampled_from([650, 10**6, 10**9]))
+def test_a_leg_covers_every_replica_once_and_stays_in_its_round(data, count, workers, pace, size):
+    every = data.draw(st.none() | st.integers(1, 30))
+    training = Training(epochs=50, restarts=every and {"every": every}, measure_every=data.draw(st.integers(1, 9)))
+    first = data.draw(st.integers(0, 50))
+    leg = plan_leg(training, first, (count, size), pace, workers)
+    if leg is None:
+        assert workers == 1
+        return
+    assert [replica for shard in leg.shards for replica in shard] == list(range(count))
+    assert len(leg.shards) >= min(workers, count)
+    assert max(map(len, leg.shards)) - min(map(len, leg.shards)) <= 1 <= min(map(len, leg.shards))
+    assert leg.epochs[0] == first
+    assert 1 <= leg.epochs[-1] <= 50
+    assert training.round_of(leg.epochs[-1]) == training.round_of(first)
+
+
+def test_a_leg_is_bounded_by_time_and_by_the_snapshots_that_may_pile_up():
+    training, halves = Training(epochs=1000), [range(4), range(4, 8)]
+    assert plan_leg(training, 11, (8, 1000), 7.5, 2) == Leg(range(11, 21), halves)  # 4 × 7.5 s × 10 is five minutes
+    assert plan_leg(training, 11, (8, 2**25), 0.1, 2) == Leg(range(11, 15), halves)  # 1 GiB an epoch
+    assert plan_leg(training, 11, (8, 1000), 25, 2) == Leg(range(11, 12), [range(n, n + 2) for n in (0, 2, 4, 6)])
