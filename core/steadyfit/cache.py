@@ -18,17 +18,17 @@ Arrays = dict[str, Array]
 def cached(folder: Path, inputs: Arrays, compute: Callable[[], Arrays]) -> Arrays:
     """What `compute` gives for these `inputs`. A missing or damaged file is computed again."""
     path = folder / f"{content_hash(inputs)}.safetensors"
-    if (found := _read(path)) is not None:
+    if (found := read_arrays(path)) is not None:
         return found
     computed = {name: np.asarray(array, order="C") for name, array in compute().items()}
     # Another worker may have finished meanwhile, with other rounding. Its result may be in use, so it stays.
-    if (found := _read(path)) is not None:
+    if (found := read_arrays(path)) is not None:
         return found
     write_atomically(path, safetensors.numpy.save(computed))
     return computed
 
 
-def _read(path: Path) -> Arrays | None:
+def read_arrays(path: Path) -> Arrays | None:
     with suppress(FileNotFoundError, SafetensorError):
         return safetensors.numpy.load(path.read_bytes())
     return None

@@ -73,6 +73,25 @@ def test_pretraining_runs_once_and_owes_nothing_to_the_pool(tmp_path, monkeypatc
     assert (len({first, *others}), len(engines)) == (4, 5)
 
 
+def test_pretraining_that_was_stopped_goes_on_to_the_same_start(tmp_path, monkeypatch):
+    monkeypatch.setattr(pretraining, "_SECONDS_BETWEEN_SAVES", 0)
+    fields, seen = tiny(BATCH_NORM, pretrain=PRETRAIN | {"epochs": 4}), []
+
+    def stop_once_after_epoch_2(progress):
+        seen.append(progress.done)
+        if seen == [0, 1, 2]:
+            raise KeyboardInterrupt
+
+    spec, data = prepared(fields)
+    data.on_progress = stop_once_after_epoch_2
+    with pytest.raises(KeyboardInterrupt):
+        Learner.start(spec, data)
+    resumed = Learner.start(spec, data).model.network.tensors()
+    assert (seen, len(list(tmp_path.glob("home/cache/*/pretrained/*")))) == ([0, 1, 2, 2, 3, 4], 1)
+    monkeypatch.setenv("STEADYFIT_HOME", str(tmp_path / "another"))
+    np.testing.assert_equal(resumed, Learner.start(*prepared(fields)).model.network.tensors())
+
+
 def test_public_rows_are_disjoint_from_the_pool_and_the_validation_rows():
     _, data = prepared(tiny(data={"public_size": 700, "validation_size": 38, "pool_size": None}))
     rows = [row.tobytes() for part in (data.public, data.pool, data.validation) for row in part.x]

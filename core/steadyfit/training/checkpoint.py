@@ -50,22 +50,17 @@ class Checkpoint:
         return dataclasses.replace(first, state=state, replicas=range(parts[-1].replicas.stop))
 
     def to_bytes(self) -> bytes:
-        state = self.state
-        tensors = {"weights": state.weights, "velocity": state.velocity}
-        tensors |= {f"statistics.{name}": tensor for name, tensor in state.statistics.items()}
-        arrays = {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
-        arrays |= {f"start.{name}": array for name, array in self.start.items()}
+        arrays = self.state.arrays() | {f"start.{name}": array for name, array in self.start.items()}
         if self.mask is not None:
             arrays["mask"] = self.mask
-        facts = [state.epoch, self.replicas.start, self.next_epoch, self.earlier_deviation, self.origin]
+        facts = [self.replicas.start, self.next_epoch, self.earlier_deviation, self.origin]
         arrays["facts"] = np.frombuffer(json.dumps(facts).encode(), dtype=np.uint8)
         return safetensors.numpy.save({name: np.asarray(array, order="C") for name, array in arrays.items()})
 
     @classmethod
     def from_bytes(cls, content: bytes, device: torch.device) -> Self:
         arrays = safetensors.numpy.load(content)
-        epoch, first, next_epoch, earlier_deviation, origin = json.loads(arrays["facts"].tobytes())
-        weights, velocity = (torch.from_numpy(arrays[name]).to(device) for name in ("weights", "velocity"))
-        statistics = {name: torch.from_numpy(array).to(device) for name, array in under("statistics.", arrays).items()}
-        state, replicas = State(epoch, weights, velocity, statistics), range(first, first + len(weights))
+        first, next_epoch, earlier_deviation, origin = json.loads(arrays["facts"].tobytes())
+        state = State.from_arrays(arrays, device)
+        replicas = range(first, first + len(state.weights))
         return cls(state, replicas, next_epoch, earlier_deviation, origin, under("start.", arrays), arrays.get("mask"))

@@ -3,9 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Protocol, Self
 
+import numpy as np
+import torch
 from torch import Tensor
 
-from steadyfit.arrays import Floats
+from steadyfit.arrays import Array, Floats, under
 from steadyfit.spec.training import Sgd
 
 
@@ -26,6 +28,20 @@ class State:
         """`count` replicas of one model, at rest."""
         spread = {name: tensor.expand(count, -1) for name, tensor in statistics.items()}
         return cls(epoch, vector.expand(count, -1), vector.new_zeros(len(vector)).expand(count, -1), spread)
+
+    def arrays(self) -> dict[str, Array]:
+        """For a file."""
+        tensors = {"weights": self.weights, "velocity": self.velocity}
+        tensors |= {f"statistics.{name}": tensor for name, tensor in self.statistics.items()}
+        return {name: tensor.contiguous().cpu().numpy() for name, tensor in tensors.items()} | {
+            "epoch": np.array(self.epoch)
+        }
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, Array], device: torch.device) -> Self:
+        weights, velocity = (torch.from_numpy(arrays[name]).to(device) for name in ("weights", "velocity"))
+        statistics = {name: torch.from_numpy(array).to(device) for name, array in under("statistics.", arrays).items()}
+        return cls(int(arrays["epoch"]), weights, velocity, statistics)
 
     def statistics_of(self, replica: int) -> dict[str, Tensor]:
         return {name: tensor[replica].clone() for name, tensor in self.statistics.items()}

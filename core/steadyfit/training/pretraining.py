@@ -1,11 +1,17 @@
 """Train a whole network once on public rows, and keep the result."""
 
+import time
 from pathlib import Path
 
 import numpy as np
+import safetensors.numpy
+import torch
 
 from steadyfit.arrays import Array
-from steadyfit.cache import cached
+from steadyfit.atomic import write_atomically
+from steadyfit.cache import Arrays, cached, read_arrays
+from steadyfit.data.dataset import content_hash
+from steadyfit.devices import describe_environment
 from steadyfit.errors import DivergedError
 from steadyfit.models.network import Network
 from steadyfit.models.vectorized import Vectorized
@@ -15,6 +21,8 @@ from steadyfit.subsets import Subsets
 from steadyfit.training.engine import State
 from steadyfit.training.feed import Feed
 from steadyfit.training.module import ModuleEngine
+
+_SECONDS_BETWEEN_SAVES = 30
 
 
 def pretrain(
@@ -33,17 +41,42 @@ def pretrain(
         model = Vectorized(network, [name for name, _ in network.module.named_parameters()], True, feed.device)
         everything = Subsets(np.arange(len(feed.rows))[None], np.ones((1, len(feed.rows)), dtype=bool))
         engine = ModuleEngine(model, feed, everything, sgd, norm_batch)
-        state = State.shared(0, 1, model.vector(), model.statistics())
-        for epoch in range(sgd.epochs + 1):
+        unfinished = _Unfinished(cache / "pretrained", inputs)
+        state = unfinished.load(feed.device) or State.shared(0, 1, model.vector(), model.statistics())
+        for epoch in range(state.epoch, sgd.epochs + 1):
             state = engine.advance(state, epoch)
             if not all(tensor.isfinite().all() for tensor in (state.weights, *state.statistics.values())):
                 rate = f"{'.'.join(map(str, at))}.learning_rate (now {sgd.learning_rate:g})"
                 raise DivergedError(f"Pretraining overflowed in epoch {epoch}. Lower {rate}, or scale the inputs down.")
+            unfinished.offer(state)
             report(Progress(stage="pretraining", done=epoch, total=sgd.epochs))
         model.store(state.weights[0], state.statistics_of(0))
+        unfinished.discard()
         return network.tensors()
 
     settings = sgd.model_dump_json(include=set(Sgd.model_fields))
     recipe = np.array([architecture, repr(network.intake), settings, str(norm_batch)])
     start = {f"start.{name}": array for name, array in network.tensors().items()}
-    network.load(cached(cache / "pretrained", start | feed.identity() | {"recipe": recipe}, compute))
+    inputs = start | feed.identity() | {"recipe": recipe}
+    network.load(cached(cache / "pretrained", inputs, compute))
+
+
+class _Unfinished:
+    """The state of a pretraining under way, from which one that was stopped goes on."""
+
+    def __init__(self, folder: Path, inputs: Arrays) -> None:
+        environment = np.array([describe_environment().model_dump_json()])
+        self._path = folder / f"{content_hash(inputs | {'environment': environment})}.unfinished.safetensors"
+        self._saved_at = time.monotonic()
+
+    def load(self, device: torch.device) -> State | None:
+        arrays = read_arrays(self._path)
+        return None if arrays is None else State.from_arrays(arrays, device)
+
+    def offer(self, state: State) -> None:
+        if time.monotonic() - self._saved_at >= _SECONDS_BETWEEN_SAVES:
+            write_atomically(self._path, safetensors.numpy.save(state.arrays()))
+            self._saved_at = time.monotonic()
+
+    def discard(self) -> None:
+        self._path.unlink(missing_ok=True)
