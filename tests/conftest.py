@@ -8,6 +8,7 @@ from hypothesis import settings
 from steadyfit_store.schema import migrate
 from steadyfit_store.settings import Settings
 from steadyfit_store.store import Store
+from tests.support.s3 import S3, aim_at
 from tests.support.servers import Postgres, Redis
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -57,6 +58,18 @@ def postgres():
 def redis():
     with closing(Redis()) as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def _s3_server():
+    with closing(S3()) as server:
+        yield server
+
+
+@pytest.fixture
+def s3(_s3_server, monkeypatch):
+    aim_at(_s3_server.endpoint, monkeypatch)
+    return _s3_server
 
 
 @pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.servers)])

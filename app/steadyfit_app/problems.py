@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 from steadyfit.errors import DataError, FieldError, SpecError
 from steadyfit.results import Record
 from steadyfit.spelling import printable
-from steadyfit_store.artifacts import MissingArtifactError
+from steadyfit_store.artifacts import MissingArtifactError, StorageRefusedError, StorageUnavailableError, is_disk_full
 from steadyfit_store.database import OUTAGE
 from steadyfit_store.deletion import InUseError
 from steadyfit_store.jobs import ExperimentGone
@@ -29,7 +29,8 @@ _MEANINGS = {
     413: "The body is too large.",
     422: "The request is not valid.",
     429: "Too much work is waiting.",
-    503: "The database is not answering.",
+    503: "The database, or the storage of the files, cannot be used just now.",
+    507: "There is no room to store it.",
 }
 
 
@@ -82,8 +83,9 @@ def problem_responses(*statuses: int) -> dict[int | str, dict[str, Any]]:
 
 def answer_errors_with_problems(app: FastAPI) -> None:
     known = (HTTPException, RequestValidationError, SpecError, DataError, MissingArtifactError, LedgerError)
-    for kind in (*known, InUseError, ExperimentGone, *OUTAGE, Exception):
+    for kind in (*known, InUseError, ExperimentGone, *OUTAGE, StorageUnavailableError, StorageRefusedError, Exception):
         app.add_exception_handler(kind, answer_with_problem)
+    app.add_exception_handler(OSError, _answer_a_full_disk)
     describe = app.openapi
 
     def describe_with_problems() -> dict[str, Any]:
@@ -111,10 +113,19 @@ async def answer_with_problem(request: Request, error: Exception) -> Response:
     return Response(problem.model_dump_json(), problem.status, headers, MEDIA_TYPE)
 
 
+async def _answer_a_full_disk(request: Request, error: Exception) -> Response:
+    if not is_disk_full(error):
+        raise error  # to be logged, and answered as any other surprise
+    return await answer_with_problem(request, error)
+
+
 def _as_refusal(request: Request, error: Exception) -> Refusal:
     match error:
         case Refusal():
             return error
+        case HTTPException(__cause__=cause) if is_disk_full(cause):  # FastAPI takes it for a body that is malformed
+            detail = "The service's temporary folder has no room for the upload. Make room, or set TMPDIR to another."
+            return Refusal(507, "disk_full", detail)
         case HTTPException(status_code=status):
             detail = f"{str(error.detail).rstrip('.')}. /docs describes every route."
             return Refusal(status, HTTPStatus(status).name.lower(), detail)
@@ -130,6 +141,15 @@ def _as_refusal(request: Request, error: Exception) -> Refusal:
             return Refusal(409, error.code, str(error))
         case MissingArtifactError():
             return Refusal(404, error.code, str(error))
+        case StorageUnavailableError():
+            log.warning("%s", error)
+            return Refusal(503, error.code, "The storage of the files is not answering. Try again shortly.")
+        case StorageRefusedError():
+            log.error("%s", error)
+            return Refusal(503, error.code, "The storage of the files refuses the service. Run `steadyfit doctor`.")
+        case OSError() if is_disk_full(error):
+            log.warning("%s", error)
+            return Refusal(507, "disk_full", "The storage of the files is full. Make room, then send it again.")
         case _ if isinstance(error, OUTAGE):
             log.warning("The database is not answering: %s", error.orig)
             return Refusal(503, "database_unavailable", "The database is not answering. Try again shortly.")

@@ -1,13 +1,22 @@
 """Files too large for the database. A key is written once, and published by the row that names it."""
 
-import shutil
+import errno
+import logging
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
+from uuid import uuid4
+
+from fsspec import AbstractFileSystem
+from fsspec.implementations.local import LocalFileSystem
 
 from steadyfit.atomic import write_atomically
 from steadyfit.errors import SteadyfitError
+
+log = logging.getLogger(__name__)
+
+_CHUNK_BYTES = 2**23
 
 
 class MissingArtifactError(SteadyfitError):
@@ -22,37 +31,125 @@ class StorageUnavailableError(SteadyfitError):
     code = "storage_unavailable"
 
 
-@dataclass(frozen=True)
-class Artifacts:
-    root: Path
+class StorageRefusedError(SteadyfitError, OSError):
+    """The artifacts' storage is not set up as it must be, so waiting will not help."""
 
+    code = "storage_refused"
+
+
+def is_disk_full(error: BaseException | None) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+
+class Artifacts(ABC):
+    """Under the path `base` of an fsspec file system. `place` is what messages call that."""
+
+    def __init__(self, files: AbstractFileSystem, base: str, place: str) -> None:
+        self._files, self._base, self.place = files, base.rstrip("/"), place
+
+    @abstractmethod
     def put(self, key: str, content: bytes) -> None:
-        write_atomically(self.root / key, content)
+        """No reader ever finds a part of it. Raises an `OSError` with ENOSPC or EDQUOT if there is no room."""
+
+    @abstractmethod
+    def local(self, key: str) -> AbstractContextManager[Path]:
+        """The content as a file on this machine, for as long as the block lasts."""
+
+    @abstractmethod
+    def discard(self, key: str) -> None:
+        """Remove a file that no row names, or a folder of such. One that is not there is no error."""
 
     def read(self, key: str) -> bytes:
-        return self.path(key).read_bytes()
+        with self._finding(key):
+            content: bytes = self._files.cat_file(self._path(key))
+        return content
 
-    @contextmanager
-    def local(self, key: str) -> Iterator[Path]:
-        """The content as a file on this machine, for as long as the block lasts."""
-        yield self.path(key)
+    def size(self, key: str) -> int:
+        with self._finding(key):
+            facts = self._files.info(self._path(key))
+            if facts["type"] != "file":
+                raise FileNotFoundError
+        return int(facts["size"])
 
-    def path(self, key: str) -> Path:
-        path = self.root / key
-        if not path.is_file():
-            raise MissingArtifactError(
-                f"The stored file {key} is missing. Check that the API and all workers share one "
-                "STEADYFIT_HOME, or restore its artifacts folder from a backup."
-            )
-        return path
+    def chunks(self, key: str, span: range) -> Iterator[bytes]:
+        """These bytes of the file. Nothing is open between chunks, so a reader may be slow, or go away."""
+        for start in span[::_CHUNK_BYTES]:
+            with self._finding(key):
+                chunk = self._files.cat_file(self._path(key), start=start, end=min(start + _CHUNK_BYTES, span.stop))
+            yield chunk
 
     def keys(self, folder: str) -> list[str]:
         """Of all files under `folder`, at any depth."""
-        return [path.relative_to(self.root).as_posix() for path in (self.root / folder).rglob("*") if path.is_file()]
+        with self._explaining():
+            paths: list[str] = self._files.find(self._path(folder))
+        return [path.removeprefix(self._path("")) for path in paths if path != self._path(folder)]
+
+    def probe(self) -> None:
+        """List, write, read and remove a file, or raise what stands in the way."""
+        key, content = f"probe-{uuid4().hex}", uuid4().bytes
+        self.keys(key)  # first, since some servers answer a write by making the bucket that is missing
+        self.put(key, content)
+        try:
+            if self.read(key) != content:
+                raise StorageRefusedError(f"A file in {self.place} was not read back as written. Use other storage.")
+        finally:
+            self.discard(key)
+
+    def require_access(self) -> None:
+        """For a service that starts. An outage passes, and it takes the service to make room, so neither stops it."""
+        try:
+            self.probe()
+        except (StorageUnavailableError, OSError) as error:
+            if isinstance(error, OSError) and not is_disk_full(error):
+                raise
+            log.warning("%s", error)
+
+    @abstractmethod
+    def _explaining(self) -> AbstractContextManager[None]:
+        """Turn the file system's errors into this module's, but for `FileNotFoundError`."""
+
+    @contextmanager
+    def _finding(self, key: str) -> Iterator[None]:
+        try:
+            with self._explaining():
+                yield
+        except FileNotFoundError:
+            raise MissingArtifactError(
+                f"The stored file {key} is missing. Check that the API and all workers share one STEADYFIT_HOME or "
+                "one STEADYFIT_ARTIFACTS_URL, or restore the artifacts from a backup."
+            ) from None
+
+    def _path(self, key: str) -> str:
+        return f"{self._base}/{key}"
+
+
+class Folder(Artifacts):
+    def __init__(self, root: Path) -> None:
+        super().__init__(LocalFileSystem(), root.as_posix(), str(root))
+        self.root = root
+
+    def put(self, key: str, content: bytes) -> None:
+        with self._explaining():
+            self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+            write_atomically(self.root / key, content)
+
+    @contextmanager
+    def local(self, key: str) -> Iterator[Path]:
+        self.size(key)
+        yield self.root / key
 
     def discard(self, key: str) -> None:
-        """Remove a file that no row names, or a folder of such. One that is not there is no error."""
-        if (path := self.root / key).is_dir():
-            shutil.rmtree(path)
-        else:
-            path.unlink(missing_ok=True)
+        with self._explaining(), suppress(FileNotFoundError):
+            self._files.rm(self._path(key), recursive=True)
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR, errno.EEXIST):
+                raise
+            raise StorageRefusedError(
+                f"The artifacts in {self.place} cannot be used: {error.strerror}. Make that a folder which this user "
+                "may write to, or change STEADYFIT_ARTIFACTS_URL."
+            ) from None

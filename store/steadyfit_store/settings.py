@@ -1,8 +1,12 @@
 """The service's settings, each read from an environment variable that starts with STEADYFIT_."""
 
+import os
 import re
+from pathlib import Path
+from urllib.parse import unquote
 
 from pydantic import ByteSize, Field, field_validator
+from pydantic_settings import SettingsConfigDict
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
@@ -10,9 +14,12 @@ from steadyfit.folders import Folders
 
 
 class Settings(Folders):
-    # Neither URL is shown in a repr, since both may hold a password.
+    model_config = SettingsConfigDict(hide_input_in_errors=True)
+
+    # No URL is shown in a repr, since it may hold a password.
     database_url: str | None = Field(default=None, repr=False)
     broker_url: str | None = Field(default=None, repr=False)
+    artifacts_url: str | None = Field(default=None, repr=False)
     lease_seconds: float = Field(default=15.0, ge=2, allow_inf_nan=False)
     job_memory: ByteSize | None = Field(default=None, ge=10**8, lt=2**63)
 
@@ -29,6 +36,27 @@ class Settings(Folders):
         if text is not None and not re.fullmatch(r"rediss?://([^/]*@)?([\w.-]+|\[.+\])(:\d+)?(/\d*)?(\?.*)?", text):
             raise ValueError("use the form redis://HOST:PORT/0")
         return text
+
+    @field_validator("artifacts_url")
+    @classmethod
+    def _is_a_bucket_or_a_folder(cls, text: str | None) -> str | None:
+        """A folder comes out as its absolute path."""
+        if text is None or re.fullmatch(r"s3://[\w.-]+(/[\w.=+-]+)*/?", text):
+            return text
+        if url := re.fullmatch(r"file://(localhost)?(?P<path>/.*)", text):
+            return os.path.normpath(unquote(url["path"]))
+        if re.match(r"[\w+.-]{2,}:", text):
+            raise ValueError(
+                "use the form s3://BUCKET/PREFIX, file:///PATH or a folder's path; the AWS_* variables give a "
+                "bucket's server and credentials"
+            )
+        return os.path.normpath(Path(text).expanduser().absolute())
+
+    def artifacts(self) -> Path | str:
+        """A folder, which may not exist yet, or an s3:// URL."""
+        if self.artifacts_url is None:
+            return self.home / "artifacts"
+        return self.artifacts_url if self.artifacts_url.startswith("s3://") else Path(self.artifacts_url)
 
     def database(self) -> URL:
         if self.database_url is None:

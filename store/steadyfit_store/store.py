@@ -1,6 +1,8 @@
 """One deployment's database and artifacts."""
 
-from steadyfit_store.artifacts import Artifacts
+from pathlib import Path
+
+from steadyfit_store.artifacts import Artifacts, Folder
 from steadyfit_store.database import Database
 from steadyfit_store.settings import Settings
 
@@ -10,4 +12,15 @@ class Store:
         self.settings = settings
         # A worker that freezes inside a transaction must lose its locks no later than its lease.
         self.database = Database(settings.database(), idle_seconds=settings.lease_seconds if is_worker else 60)
-        self.artifacts = Artifacts(settings.under_home("artifacts"))
+        settings.under_home("" if settings.artifacts_url else "artifacts")
+        self.artifacts = open_artifacts(settings)
+
+
+def open_artifacts(settings: Settings) -> Artifacts:
+    """This makes no folder and no connection."""
+    place = settings.artifacts()
+    if isinstance(place, Path):
+        return Folder(place)
+    from steadyfit_store.bucket import Bucket  # s3fs takes a while to import
+
+    return Bucket(place, settings.home)

@@ -11,6 +11,7 @@ from steadyfit_app.context import TheService
 from steadyfit_app.evaluations import common_fields, find_evaluation, page_of
 from steadyfit_app.idempotency import Idempotency
 from steadyfit_app.pages import DEFAULT_LIMIT, Limit, NumberCursor, Page
+from steadyfit_app.privatizations.replicas import check_replicas_behind
 from steadyfit_app.privatizations.views import find_privatization, find_releasable
 from steadyfit_app.problems import Refusal, problem_responses
 from steadyfit_app.work import Id, Work, until_done
@@ -44,8 +45,9 @@ def audit_privatization(
     settings: Annotated[AuditSettings, Body(examples=[{"targets": 16}])] = AuditSettings(),  # noqa: B008
 ) -> Audit:
     """Train fresh models, noise them as a release would be, and guess their records. The body may be left out."""
+    check_replicas_behind(service.store, id)
     with service.store.database.writing() as session:
-        privatization = find_releasable(session, service.store.artifacts, id)
+        privatization = find_releasable(session, id)
         if (count := Spec.model_validate(privatization.experiment.spec).replicas.count) < MIN_REPLICAS:
             detail = f"An audit learns from the replicas, and {count} are too few. Train at least {MIN_REPLICAS}."
             raise Refusal(409, "too_few_replicas", detail)

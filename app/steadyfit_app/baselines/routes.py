@@ -13,9 +13,10 @@ from steadyfit.spec.experiment import Spec
 from steadyfit_app.bodies import JsonRoute
 from steadyfit_app.context import TheService
 from steadyfit_app.evaluations import common_fields, find_evaluation, page_of
-from steadyfit_app.experiments.views import find_experiment, replicas_file
+from steadyfit_app.experiments.views import find_experiment, replicas_key
 from steadyfit_app.idempotency import Idempotency
 from steadyfit_app.pages import DEFAULT_LIMIT, Limit, NumberCursor, Page
+from steadyfit_app.privatizations.replicas import check_replicas_of
 from steadyfit_app.privatizations.views import Privatization, privatizations_where, show
 from steadyfit_app.problems import problem_responses
 from steadyfit_app.work import Id, Work
@@ -68,11 +69,12 @@ def submit_dp_baseline(
     settings: Annotated[DpSettings, Body(examples=[{"budget": 0.0625, "epochs": 20}])] = DpSettings(),  # noqa: B008
 ) -> DpBaseline:
     """Queue DP-SGD at two levels of noise that each match one of our budgets. The body may be left out."""
+    check_replicas_of(service.store, id)
     with service.store.database.writing() as session:
         experiment = find_experiment(session, id)
         spec = Spec.model_validate(experiment.spec)
         settings = resolve_dp(settings, spec, pool_size(spec.data, look_up(session, spec.data.dataset)))
-        replicas_file(experiment, service.store.artifacts)
+        replicas_key(experiment)
         baseline_id = idempotency.queue_once(
             session, settings, lambda new: add_evaluation(session, new, "dp_baseline", experiment, settings)
         )

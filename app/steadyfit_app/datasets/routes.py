@@ -22,7 +22,7 @@ _FILE = (
 )
 
 
-@router.post("", status_code=201, responses=problem_responses(409))
+@router.post("", status_code=201, responses=problem_responses(409, 507))
 def upload_dataset(
     name: Annotated[str, Form(description=f"What specs will call it: {_NAME_RULE}.", examples=["my-data"])],
     file: Annotated[UploadFile, File(description=_FILE)],

@@ -3,13 +3,14 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
-from fastapi.responses import FileResponse
+from fastapi.responses import StreamingResponse
 from sqlalchemy import select
 
 from steadyfit.results import CurvePoint, Record, Stability
 from steadyfit_app.context import TheService
 from steadyfit_app.csv_files import CSV_RESPONSES, Format, csv_file
-from steadyfit_app.experiments.views import find_experiment, replicas_file
+from steadyfit_app.downloads import Download
+from steadyfit_app.experiments.views import find_experiment, replicas_key
 from steadyfit_app.pages import Page
 from steadyfit_app.problems import Refusal, problem_responses
 from steadyfit_app.work import Id
@@ -72,14 +73,14 @@ def get_input_stability(id: Id, service: TheService) -> Stability:
 
 @router.get(
     "/replicas",
-    response_class=FileResponse,
+    response_class=StreamingResponse,
     responses={200: {"content": {"application/octet-stream": {}}}, **problem_responses(409)},
 )
-def download_replicas(id: Id, service: TheService) -> FileResponse:
+def download_replicas(id: Id, service: TheService, download: Download) -> StreamingResponse:
     """A safetensors file: `parameters` [replicas, m], `initial` [m] and `membership` [replicas, training rows].
 
     These are trained on private rows and carry no noise. They must not leave the lab.
     """
     with service.store.database.reading() as session:
-        path = replicas_file(find_experiment(session, id), service.store.artifacts)
-    return FileResponse(path, media_type="application/octet-stream", filename=f"replicas-{id}.safetensors")
+        key = replicas_key(find_experiment(session, id))
+    return download(key, f"replicas-{id}.safetensors")

@@ -1,7 +1,6 @@
 """Experiments as the API shows them."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from sqlalchemy.orm import Session
 
@@ -9,7 +8,6 @@ from steadyfit.results import CurvePoint, Environment, Progress
 from steadyfit.spec.experiment import Spec
 from steadyfit_app.problems import Refusal
 from steadyfit_app.work import Work, could_be_id, standing
-from steadyfit_store.artifacts import Artifacts
 from steadyfit_store.experiments import get_experiment, last_points
 from steadyfit_store.jobs import overall_status
 from steadyfit_store.tables import ExperimentRow, JobRow
@@ -43,13 +41,13 @@ def find_experiment(session: Session, experiment_id: str) -> ExperimentRow:
     return row
 
 
-def replicas_file(row: ExperimentRow, artifacts: Artifacts) -> Path:
+def replicas_key(row: ExperimentRow) -> str:
     """Or a refusal that says why there is none."""
     if row.replicas_artifact is None:
         status = overall_status(row.jobs)
         remedy = "Wait until it has trained" if status in ("queued", "running") else "See its `error`"
         raise Refusal(409, "not_trained", f"The experiment has no trained replicas: it is {status}. {remedy}.")
-    return artifacts.path(row.replicas_artifact)
+    return row.replicas_artifact
 
 
 def show_experiment(session: Session, experiment_id: str) -> Experiment:

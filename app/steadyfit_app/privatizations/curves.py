@@ -13,6 +13,7 @@ from steadyfit_app.evaluations import common_fields, find_evaluation, page_of
 from steadyfit_app.experiments.views import find_experiment
 from steadyfit_app.idempotency import Idempotency
 from steadyfit_app.pages import DEFAULT_LIMIT, Limit, NumberCursor, Page
+from steadyfit_app.privatizations.replicas import check_replicas_of
 from steadyfit_app.privatizations.views import Privatization, find_privatizable, privatizations_where, show
 from steadyfit_app.problems import problem_responses
 from steadyfit_app.work import Id, Work
@@ -46,8 +47,9 @@ def submit_privacy_curve(
     budgets: Annotated[PrivacyRange, Body(examples=[{"budgets": [0.001, 0.01, 0.1]}])] = PrivacyRange(),  # noqa: B008
 ) -> PrivacyCurve:
     """Try many budgets on the stored replicas, without training again. The body may be left out."""
+    check_replicas_of(service.store, id)
     with service.store.database.writing() as session:
-        experiment = find_privatizable(session, service.store.artifacts, id, budgets.entries()[0])
+        experiment = find_privatizable(session, id, budgets.entries()[0])
         curve_id = idempotency.queue_once(
             session, budgets, lambda new: add_privacy_curve(session, new, experiment, budgets)
         )

@@ -12,6 +12,7 @@ from steadyfit_app.context import TheService
 from steadyfit_app.experiments.views import find_experiment
 from steadyfit_app.idempotency import Idempotency
 from steadyfit_app.pages import DEFAULT_LIMIT, Limit, NumberCursor, Page, cut_page
+from steadyfit_app.privatizations.replicas import check_replicas_of
 from steadyfit_app.privatizations.views import Privatization, find_privatizable, find_privatization, show
 from steadyfit_app.problems import problem_responses
 from steadyfit_app.work import Id
@@ -32,8 +33,9 @@ def privatize_experiment(
     response: Response,
 ) -> Privatization:
     """Try another budget or shape on the stored replicas, without training again."""
+    check_replicas_of(service.store, id)
     with service.store.database.writing() as session:
-        experiment = find_privatizable(session, service.store.artifacts, id, entry)
+        experiment = find_privatizable(session, id, entry)
         privatization_id = idempotency.queue_once(
             session, entry, lambda new: add_later_privatization(session, new, experiment, entry)
         )

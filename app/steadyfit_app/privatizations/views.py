@@ -10,10 +10,9 @@ from steadyfit.releases.certificate import measurement_only
 from steadyfit.spec.experiment import Spec
 from steadyfit.spec.privacy import Privacy, Protects, Shape
 from steadyfit.spec.resolve import privacy_errors
-from steadyfit_app.experiments.views import find_experiment, replicas_file
+from steadyfit_app.experiments.views import find_experiment, replicas_key
 from steadyfit_app.problems import Refusal
 from steadyfit_app.work import Work, could_be_id, standing
-from steadyfit_store.artifacts import Artifacts
 from steadyfit_store.datasets import look_up
 from steadyfit_store.tables import ExperimentRow, PrivatizationRow
 
@@ -71,17 +70,17 @@ def privatizations_where(session: Session, **columns: str | int) -> Sequence[Pri
     return session.scalars(query.order_by(PrivatizationRow.number)).all()
 
 
-def find_privatizable(session: Session, artifacts: Artifacts, experiment_id: str, entry: Privacy) -> ExperimentRow:
+def find_privatizable(session: Session, experiment_id: str, entry: Privacy) -> ExperimentRow:
     """The experiment, if its stored replicas can support `entry`."""
     experiment = find_experiment(session, experiment_id)
     spec = Spec.model_validate(experiment.spec)
     if errors := privacy_errors(entry, spec, look_up(session, spec.data.dataset)):
         raise SpecError(errors)
-    replicas_file(experiment, artifacts)
+    replicas_key(experiment)
     return experiment
 
 
-def find_releasable(session: Session, artifacts: Artifacts, privatization_id: str) -> PrivatizationRow:
+def find_releasable(session: Session, privatization_id: str) -> PrivatizationRow:
     """The privatization, if fresh models can be given its noise."""
     row = find_privatization(session, privatization_id)
     if reason := measurement_only(Spec.model_validate(row.experiment.spec)):
@@ -92,5 +91,5 @@ def find_releasable(session: Session, artifacts: Artifacts, privatization_id: st
     if not row.result["noise_norm"]:
         detail = "The replicas are all the same, so there is no noise and nothing is hidden. Use smaller subsets."
         raise Refusal(409, "no_noise", detail)
-    replicas_file(row.experiment, artifacts)
+    replicas_key(row.experiment)
     return row

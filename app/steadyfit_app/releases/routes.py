@@ -1,14 +1,16 @@
 """Make releases, and hand them out."""
 
 from fastapi import APIRouter, Response
-from fastapi.responses import FileResponse
+from fastapi.responses import StreamingResponse
 from sqlalchemy import ColumnElement, select
 from sqlalchemy.orm import Session, joinedload
 
 from steadyfit_app.access import IsOfTheLab
 from steadyfit_app.context import TheService
+from steadyfit_app.downloads import Download
 from steadyfit_app.idempotency import Idempotency
 from steadyfit_app.pages import DEFAULT_LIMIT, Limit, NumberCursor, Page, newest_first
+from steadyfit_app.privatizations.replicas import check_replicas_behind
 from steadyfit_app.privatizations.views import find_privatization, find_releasable
 from steadyfit_app.problems import Refusal, problem_responses
 from steadyfit_app.releases.views import Release, find_release, show_release
@@ -25,8 +27,9 @@ def release_privatization(id: Id, idempotency: Idempotency, service: TheService,
 
     Each call spends the budget again, so send an Idempotency-Key if you may repeat it.
     """
+    check_replicas_behind(service.store, id)
     with service.store.database.writing() as session:
-        privatization = find_releasable(session, service.store.artifacts, id)
+        privatization = find_releasable(session, id)
         release_id = idempotency.queue_once(session, None, lambda new: add_release(session, new, privatization))
         release = show_release(find_release(session, release_id, unfinished_too=True))
     service.wake()
@@ -61,18 +64,17 @@ def get_release(id: Id, service: TheService, is_of_the_lab: IsOfTheLab) -> Relea
 
 @router.get(
     "/releases/{id}/model",
-    response_class=FileResponse,
+    response_class=StreamingResponse,
     responses={200: {"content": {"application/octet-stream": {}}}, **problem_responses(404, 409)},
 )
-def download_release(id: Id, service: TheService, is_of_the_lab: IsOfTheLab) -> FileResponse:
+def download_release(id: Id, service: TheService, is_of_the_lab: IsOfTheLab, download: Download) -> StreamingResponse:
     """The model, its transforms and its certificate, as safetensors for `steadyfit.load_release`. It never changes."""
     with service.store.database.reading() as session:
         row = find_release(session, id, unfinished_too=is_of_the_lab)
         if row.artifact is None:
             remedy = "Wait until it has succeeded" if row.job.finished_at is None else "Make a new release"
             raise Refusal(409, "not_released", f"The release has no model: it is {row.job.status}. {remedy}.")
-    path = service.store.artifacts.path(row.artifact)
-    return FileResponse(path, media_type="application/octet-stream", filename=f"release-{id}.safetensors")
+    return download(row.artifact, f"release-{id}.safetensors")
 
 
 def _page(session: Session, limit: int, cursor: int | None, which: ColumnElement[bool]) -> Page[Release]:

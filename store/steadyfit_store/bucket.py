@@ -1,0 +1,105 @@
+"""Artifacts on an S3-compatible server. The standard AWS_* variables give its address and the credentials."""
+
+import errno
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import aiohttp
+from botocore import exceptions as boto
+from s3fs import S3FileSystem
+
+from steadyfit_store.artifacts import Artifacts, StorageRefusedError, StorageUnavailableError
+
+_CONNECT_SECONDS = 3
+_SILENT_SECONDS = 10
+_SLOWEST_BYTES_A_SECOND = 2**19
+_PART_BYTES = 2**24
+_CREDENTIALS = "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
+_NO_ANSWER = (boto.ConnectionError, boto.HTTPClientError, boto.IncompleteReadError, aiohttp.ClientError, OSError)
+
+
+class _Files(S3FileSystem):  # type: ignore[misc]
+    retries = 1  # it is for the caller to wait: a job does, and a request does not
+
+
+class Bucket(Artifacts):
+    """At `s3://bucket/prefix`. Its connections do not survive a fork. `local` fetches to the disk of `spool`."""
+
+    def __init__(self, url: str, spool: Path) -> None:
+        patience = {"connect_timeout": _CONNECT_SECONDS, "read_timeout": _SILENT_SECONDS}
+        files = _Files(
+            skip_instance_cache=True,
+            use_listings_cache=False,  # other processes write too
+            max_concurrency=4,
+            config_kwargs={**patience, "retries": {"total_max_attempts": 1}},
+        )
+        super().__init__(files, url.removeprefix("s3://"), url)
+        self._spool = spool
+
+    def put(self, key: str, content: bytes) -> None:
+        # The read timeout starts only when all is sent, which it never is to a server that has frozen.
+        seconds = _SILENT_SECONDS + len(content) / _SLOWEST_BYTES_A_SECOND
+        with self._explaining():
+            self._files.pipe_file(self._path(key), content, chunksize=_PART_BYTES, timeout=seconds)
+
+    @contextmanager
+    def local(self, key: str) -> Iterator[Path]:
+        # A file with no name, so that a job that is killed leaves no private data behind.
+        with tempfile.TemporaryFile(dir=self._spool) as file:
+            file.writelines(self.chunks(key, range(self.size(key))))
+            file.seek(0)
+            yield Path(f"/dev/fd/{file.name}" if isinstance(file.name, int) else file.name)
+
+    def discard(self, key: str) -> None:
+        # One by one, since s3fs does not report the files that a bulk deletion leaves.
+        with self._explaining():
+            for path in self._files.find(self._path(key)):
+                self._files.rm_file(path)
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        """The libraries' own words are left out: they may quote a key, or an address with a password."""
+        try:
+            yield
+        except (boto.BotoCoreError, boto.ClientError, aiohttp.ClientError, OSError, ValueError) as error:
+            answer = error if isinstance(error, boto.ClientError) else error.__cause__
+            if isinstance(answer, boto.ClientError):
+                status = answer.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
+                raise self._answered(status, answer.response["Error"].get("Code") or str(status)) from None
+            if isinstance(error, FileNotFoundError):
+                raise
+            raise self._unanswered(error) from None
+
+    def _answered(self, status: int, code: str) -> Exception:
+        if status == 507 or "Quota" in code or "StorageFull" in code:
+            return OSError(errno.ENOSPC, f"No room on the server ({code})", self.place)
+        if status >= 500 or status in (408, 429) or code == "RequestTimeout":
+            return StorageUnavailableError(
+                f"The server of {self.place} is failing ({code}). See its log, and whether it has room."
+            )
+        if code == "NoSuchBucket":
+            return self._refused("there is no such bucket", "Create it, or correct STEADYFIT_ARTIFACTS_URL")
+        if status == 404:
+            return FileNotFoundError(errno.ENOENT, "Not found. Check AWS_ENDPOINT_URL", self.place)
+        if status in (401, 403):
+            remedy = f"Check {_CREDENTIALS}, and that they may list, read, write and delete there"
+            return self._refused(f"the server refused the credentials ({code})", remedy)
+        return self._refused(f"the server answered {code}", "Check AWS_ENDPOINT_URL and AWS_DEFAULT_REGION")
+
+    def _unanswered(self, error: Exception) -> Exception:
+        if isinstance(error, boto.NoCredentialsError | boto.PartialCredentialsError):
+            return self._refused("there are no credentials", f"Set {_CREDENTIALS}")
+        if isinstance(error, boto.SSLError):
+            return self._refused("TLS failed", "Check the scheme of AWS_ENDPOINT_URL, and AWS_CA_BUNDLE")
+        if isinstance(error, _NO_ANSWER):
+            return StorageUnavailableError(
+                f"The server of {self.place} is not answering ({type(error).__name__}). Start it, or check "
+                "AWS_ENDPOINT_URL."
+            )
+        remedy = "Check the AWS_* variables, and that AWS_ENDPOINT_URL has the form https://HOST:PORT"
+        return self._refused(f"no request could be made ({type(error).__name__})", remedy)
+
+    def _refused(self, cause: str, remedy: str) -> StorageRefusedError:
+        return StorageRefusedError(f"The artifacts in {self.place} cannot be used: {cause}. {remedy}.")
