@@ -106,3 +106,12 @@ def migrate() -> None:
     with explained():
         services.upgrade()
     print("The database is up to date.")
+
+
+@app.command()
+def doctor() -> None:
+    """Check the deployment that the environment's settings describe, and change nothing. Status 1 on any fault."""
+    from steadyfit_cli.doctor.examination import examine
+
+    if not examine():
+        raise typer.Exit(1)

@@ -1,0 +1,70 @@
+"""This machine's settings, home and torch."""
+
+import os
+import shutil
+import stat
+import tempfile
+from difflib import get_close_matches
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from steadyfit.spelling import gigabytes
+from steadyfit_cli.doctor.report import Doubt, Fault, quoted
+from steadyfit_store.settings import Settings
+
+_PREFIX = "STEADYFIT_"
+_LEAST_FREE_BYTES = 10**9
+
+
+def check_settings() -> str:
+    try:
+        settings = Settings()
+    except ValidationError as failure:
+        faults = (f"{_PREFIX}{str(error['loc'][0]).upper()}: {error['msg']}." for error in failure.errors())
+        raise Fault(" ".join(faults)) from None
+    doubts = []
+    for name in sorted(name.removeprefix(_PREFIX).lower() for name in os.environ if name.startswith(_PREFIX)):
+        if name not in Settings.model_fields and (near := get_close_matches(name, list(Settings.model_fields), 1, 0.8)):
+            doubts.append(f"{_PREFIX}{name.upper()} is ignored. Did you mean {_PREFIX}{near[0].upper()}?")
+    if settings.data_dir and not settings.data_dir.is_dir():
+        doubts.append(f"{settings.data_dir} is no folder, so nothing is found there. Correct STEADYFIT_DATA_DIR.")
+    if doubts:
+        raise Doubt(" ".join(doubts))
+    return "A lab, since there is a broker." if settings.broker_url else "The embedded service."
+
+
+def check_home(settings: Settings) -> str:
+    return check_folder(settings.home, "STEADYFIT_HOME", must_be_private=True)
+
+
+def check_folder(folder: Path, variable: str, *, must_be_private: bool) -> str:
+    """One that is yet to be made is judged by the folder that it will be made in."""
+    try:
+        there = next(each for each in (folder, *folder.parents) if each.exists())
+        tempfile.TemporaryFile(dir=there).close()
+    except OSError as error:
+        remedy = f"Make it a folder of this user's, or change {variable}"
+        raise Fault(f"{folder} cannot be written to: {error.strerror}. {remedy}.") from None
+    faults, free, mode = [], shutil.disk_usage(there).free, stat.S_IMODE(there.stat().st_mode)
+    if free < _LEAST_FREE_BYTES:
+        faults.append(f"The disk of {folder} has only {gigabytes(free)} free. Make room, or change {variable}.")
+    if must_be_private and there == folder and os.name == "posix" and mode & stat.S_IRWXO:
+        faults.append(f"{folder} holds private data, and is open to all users (mode {mode:o}). Run `chmod 700` on it.")
+    if faults:
+        raise Fault(" ".join(faults))
+    return f"{folder} {'is writable' if there == folder else 'will be made on first use'}, with {gigabytes(free)} free."
+
+
+def check_torch() -> str:
+    try:
+        import torch
+
+        from steadyfit.devices import describe_environment, device_name
+
+        found = describe_environment()
+        torch.ones(2, device=found.device).sum().item()  # a build that lacks this GPU's kernels fails only now
+    except Exception as error:
+        remedy = "Reinstall steadyfit, with a torch that suits this machine"
+        raise Fault(f"torch does not work here, so no job can run. {remedy}. It said: {quoted(error)}") from None
+    return f"{found.versions['torch']} computes on {found.device} ({device_name()}) with {found.threads} thread(s)."

@@ -1,0 +1,74 @@
+"""One line for each check, whatever becomes of it."""
+
+import os
+import re
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from urllib.parse import unquote
+
+from steadyfit.errors import SteadyfitError
+
+_PATIENCE_SECONDS = 30
+
+
+class Fault(SteadyfitError):
+    """Something is wrong."""
+
+
+class Doubt(SteadyfitError):
+    """It works, but may not be what was meant."""
+
+
+class Report:
+    def __init__(self) -> None:
+        self.is_healthy = True
+
+    def check(self, name: str, check: Callable[[], str], *, may_be_slow: bool = False) -> bool:
+        """Whether it found no fault."""
+        outcome = _in_the_background(check)
+        try:
+            if not wait([outcome], None if may_be_slow else _PATIENCE_SECONDS).done:
+                raise Fault(f"No answer in {_PATIENCE_SECONDS} s. See whether its server or disk is frozen or locked.")
+            verdict, words = "ok", outcome.result()
+        except Doubt as doubt:
+            verdict, words = "warning", str(doubt)
+        except SteadyfitError as error:
+            verdict, words = "FAULT", str(error)
+        except Exception as error:
+            verdict, words = "FAULT", f"The check failed with {type(error).__name__}: {quoted(error)}"
+        _print(verdict, name, words)
+        self.is_healthy &= verdict != "FAULT"
+        return verdict != "FAULT"
+
+    def skip(self, reason: str, *names: str) -> None:
+        for name in names:
+            _print("skipped", name, reason)
+
+
+def quoted(error: BaseException | None) -> str:
+    """A library's first line, without passwords. One that has an @ in it is taken in part for the host, and named."""
+    words = str(error).strip().partition("\n")[0]
+    for name in ("STEADYFIT_DATABASE_URL", "STEADYFIT_BROKER_URL"):
+        if url := re.match(r"[^:]*://[^:]*:(?P<password>.*)@", os.environ.get(name, "")):
+            for piece in filter(None, re.split(r"[@:/?#]", url["password"])):
+                words = re.sub(rf"(?<!\w)({re.escape(piece)}|{re.escape(unquote(piece))})(?!\w)", "***", words)
+    return words
+
+
+def _in_the_background(check: Callable[[], str]) -> Future[str]:
+    """Not through an executor, whose threads would keep the process from ending."""
+    outcome: Future[str] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(check())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return outcome
+
+
+def _print(verdict: str, name: str, words: str) -> None:
+    print(f"{verdict:8} {name:10} {' '.join(words.split())}", flush=True)

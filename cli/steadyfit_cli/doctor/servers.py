@@ -1,0 +1,78 @@
+"""Whether the database, the broker and the artifacts' storage can be used."""
+
+import os
+from contextlib import closing
+from pathlib import Path
+
+from sqlalchemy import URL, text
+from sqlalchemy.exc import DBAPIError
+
+from steadyfit_cli.doctor.machine import check_folder
+from steadyfit_cli.doctor.report import Fault, quoted
+from steadyfit_store.artifacts import is_disk_full
+from steadyfit_store.database import Database
+from steadyfit_store.schema import require_current
+from steadyfit_store.settings import Settings
+from steadyfit_store.store import open_artifacts
+from steadyfit_worker.broker import Broker
+
+
+def existing_database(settings: Settings) -> URL | None:
+    """None if opening it would create it."""
+    if settings.database_url is None and not settings.home.is_dir():
+        return None
+    url = settings.database()
+    if url.get_backend_name() != "sqlite":
+        return url
+    file = Path(url.database or "")
+    return url if file.exists() and file.stat().st_size else None
+
+
+def check_database(settings: Settings) -> str:
+    url = existing_database(settings)
+    if url is None:
+        if settings.database_url and not os.access(Path(settings.database().database or "").parent, os.W_OK):
+            raise Fault("Its folder is missing or read-only. Make that folder, or correct STEADYFIT_DATABASE_URL.")
+        if settings.broker_url:
+            raise Fault("There is none. Set STEADYFIT_DATABASE_URL to the lab's, or run `steadyfit migrate`.")
+        return "There is none yet. `steadyfit serve` creates it."
+    is_sqlite = url.get_backend_name() == "sqlite"
+    try:
+        with closing(Database(url)) as database:
+            require_current(database)
+            with database.reading() as session:
+                if is_sqlite and session.scalar(text("PRAGMA quick_check(1)")) != "ok":
+                    raise Fault(f"{url.database} is damaged. Restore a backup.")
+    except DBAPIError as error:
+        remedy = "Check its permissions, or restore a backup" if is_sqlite else "Start its server, or check the URL"
+        where = url.database if is_sqlite else "STEADYFIT_DATABASE_URL"
+        raise Fault(f"The database at {where} cannot be used. {remedy}. It said: {quoted(error.orig)}") from None
+    return f"{url.database if is_sqlite else 'Postgres'} has this version's tables."
+
+
+def check_broker(settings: Settings) -> str:
+    if not settings.broker_url:
+        return "None is needed: `steadyfit serve` runs the jobs."
+    try:
+        with Broker(settings.broker_url).celery.connection_for_write() as connection:
+            connection.ensure_connection(max_retries=0)
+    except Exception as error:  # kombu and redis-py each have their own
+        remedy = "Start it, or check STEADYFIT_BROKER_URL"
+        raise Fault(f"Redis cannot be used, so no queued job starts. {remedy}. It said: {quoted(error)}") from None
+    return "Redis answers."
+
+
+def check_artifacts(settings: Settings) -> str:
+    place = settings.artifacts()
+    if isinstance(place, Path):
+        variable = "STEADYFIT_ARTIFACTS_URL" if settings.artifacts_url else "STEADYFIT_HOME"
+        found = check_folder(place, variable, must_be_private=not place.is_relative_to(settings.home))
+        if not place.exists():
+            return found
+    try:
+        open_artifacts(settings).probe()
+    except OSError as error:
+        if is_disk_full(error):
+            raise Fault(f"{place} is full. Delete experiments or data sets, or give it more room.") from None
+        raise
+    return f"A file was written to {place}, read and removed."
