@@ -1,10 +1,12 @@
 """Artifacts on an S3-compatible server. The standard AWS_* variables give its address and the credentials."""
 
+import asyncio
 import errno
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import aiohttp
 from botocore import exceptions as boto
@@ -22,6 +24,12 @@ _NO_ANSWER = (boto.ConnectionError, boto.HTTPClientError, boto.IncompleteReadErr
 
 class _Files(S3FileSystem):  # type: ignore[misc]
     retries = 1  # it is for the caller to wait: a job does, and a request does not
+
+    @staticmethod
+    def close_session(loop: asyncio.AbstractEventLoop, client: Any) -> None:
+        """On its own loop. s3fs takes whichever is running when it is collected, which may be the API's."""
+        with suppress(TimeoutError):
+            asyncio.run_coroutine_threadsafe(client.__aexit__(None, None, None), loop).result(0.1)
 
 
 class Bucket(Artifacts):

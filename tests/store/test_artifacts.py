@@ -1,6 +1,8 @@
 """What a folder and a bucket both promise, and how each fails."""
 
+import asyncio
 import errno
+import gc
 import os
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -100,6 +102,21 @@ def test_a_frozen_server_is_an_outage_and_no_missing_file(s3, monkeypatch):
             with pytest.raises(StorageUnavailableError):
                 use("a")
     assert open_artifacts(settings).read("a") == b"b"
+
+
+@pytest.mark.servers
+@pytest.mark.xdist_group("s3")
+def test_a_bucket_that_is_collected_inside_the_apis_event_loop_closes_quietly(s3, caplog):
+    held = [open_artifacts(Settings(artifacts_url=s3.new_url()))]
+    held[0].probe()
+
+    async def collect():
+        held.clear()
+        gc.collect()
+        await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()})
+
+    asyncio.run(collect())
+    assert caplog.text == ""
 
 
 def test_a_server_that_is_away_does_not_stop_the_start(monkeypatch, caplog):
