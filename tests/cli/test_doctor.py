@@ -1,8 +1,10 @@
 import shutil
 import sqlite3
 import sys
+import tempfile
 import threading
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -84,7 +86,6 @@ def test_a_database_that_is_old_or_damaged_is_left_as_it_is(tmp_path):
 def test_it_goes_on_past_every_fault_of_the_machine_and_its_servers(tmp_path, monkeypatch):
     nowhere = f"127.0.0.1:{free_port()}"
     aim_at(f"http://{nowhere}", monkeypatch)
-    tmp_path.chmod(0o755)
     usage = shutil.disk_usage(tmp_path)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=10**8))
     monkeypatch.setitem(sys.modules, "torch", None)
@@ -95,8 +96,17 @@ def test_it_goes_on_past_every_fault_of_the_machine_and_its_servers(tmp_path, mo
         broker_url=f"redis://:secret@{nowhere}/0",
         artifacts_url="s3://bucket",
     )
-    assert all(words in lines["home"] for words in ("chmod 700", "0.10 GB"))
+    assert "only 0.10 GB free" in lines["home"]
     assert "STEADYFIT_ARTIFACTS_URL" in doctor(["settings", "torch"], artifacts_url="s3://me:secret@bucket")["settings"]
+
+
+def test_a_home_that_other_users_can_enter_is_a_fault_once_it_holds_anything():
+    with tempfile.TemporaryDirectory(dir="/tmp") as name:  # pytest's own folders are closed to them
+        home = Path(name)
+        home.chmod(0o755)
+        assert doctor([], home=home)["home"].startswith("warning")
+        (home / "artifacts").mkdir()
+        assert "chmod 700" in doctor(["home"], home=home)["home"]
 
 
 def test_a_password_that_is_taken_for_the_host_is_not_quoted(monkeypatch):
@@ -104,7 +114,7 @@ def test_a_password_that_is_taken_for_the_host_is_not_quoted(monkeypatch):
     assert report.quoted(OSError("no host 'secret@127.0.0.1'")) == "no host '***@127.0.0.1'"
 
 
-def test_a_check_that_hangs_is_a_fault_and_the_rest_go_on(tmp_path, monkeypatch, capsys):
+def test_a_check_that_hangs_is_a_fault_and_the_rest_go_on(monkeypatch, capsys):
     never = threading.Event()
     monkeypatch.setattr(report, "_PATIENCE_SECONDS", 0.01)
     found = report.Report()

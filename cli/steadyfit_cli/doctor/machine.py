@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from steadyfit.spelling import gigabytes
 from steadyfit_cli.doctor.report import Doubt, Fault, quoted
+from steadyfit_store.artifacts import is_disk_full
 from steadyfit_store.settings import Settings
 
 _PREFIX = "STEADYFIT_"
@@ -35,25 +36,33 @@ def check_settings() -> str:
 
 
 def check_home(settings: Settings) -> str:
-    return check_folder(settings.home, "STEADYFIT_HOME", must_be_private=True)
+    return check_folder(settings.home, "STEADYFIT_HOME")
 
 
-def check_folder(folder: Path, variable: str, *, must_be_private: bool) -> str:
+def check_folder(folder: Path, variable: str) -> str:
     """One that is yet to be made is judged by the folder that it will be made in."""
     try:
         there = next(each for each in (folder, *folder.parents) if each.exists())
         tempfile.TemporaryFile(dir=there).close()
     except OSError as error:
-        remedy = f"Make it a folder of this user's, or change {variable}"
-        raise Fault(f"{folder} cannot be written to: {error.strerror}. {remedy}.") from None
-    faults, free, mode = [], shutil.disk_usage(there).free, stat.S_IMODE(there.stat().st_mode)
+        remedy = "Make room" if is_disk_full(error) else "Make it a folder of this user's"
+        raise Fault(f"{folder} cannot be written to: {error.strerror}. {remedy}, or change {variable}.") from None
+    faults, free = [], shutil.disk_usage(there).free
     if free < _LEAST_FREE_BYTES:
         faults.append(f"The disk of {folder} has only {gigabytes(free)} free. Make room, or change {variable}.")
-    if must_be_private and there == folder and os.name == "posix" and mode & stat.S_IRWXO:
-        faults.append(f"{folder} holds private data, and is open to all users (mode {mode:o}). Run `chmod 700` on it.")
+    if there == folder and _is_open_to_all(folder):
+        exposed = f"{folder} is for private data, and every user of this machine can enter it. Run `chmod 700` on it."
+        if not faults and not any(folder.iterdir()):
+            raise Doubt(exposed)
+        faults.append(exposed)
     if faults:
         raise Fault(" ".join(faults))
     return f"{folder} {'is writable' if there == folder else 'will be made on first use'}, with {gigabytes(free)} free."
+
+
+def _is_open_to_all(folder: Path) -> bool:
+    real = folder.resolve()
+    return os.name == "posix" and all(each.stat().st_mode & stat.S_IXOTH for each in (real, *real.parents))
 
 
 def check_torch() -> str:

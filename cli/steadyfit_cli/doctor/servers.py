@@ -65,10 +65,10 @@ def check_broker(settings: Settings) -> str:
 def check_artifacts(settings: Settings) -> str:
     place = settings.artifacts()
     if isinstance(place, Path):
-        variable = "STEADYFIT_ARTIFACTS_URL" if settings.artifacts_url else "STEADYFIT_HOME"
-        found = check_folder(place, variable, must_be_private=not place.is_relative_to(settings.home))
+        if settings.artifacts_url:  # otherwise it has been judged with the home
+            check_folder(place, "STEADYFIT_ARTIFACTS_URL")
         if not place.exists():
-            return found
+            return f"{place} will be made on first use."
     try:
         open_artifacts(settings).probe()
     except OSError as error:
