@@ -68,7 +68,6 @@ class S3:
             "s3.port.iceberg": 0,
         }
         command = ["weed", "server", "-s3", *(f"-{name}={value}" for name, value in flags.items())]
-        # A bucket's second volume would be made only 15 s after the start, and writes would wait for it.
         environment = {"PATH": os.environ["PATH"], "HOME": str(self._folder), "WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
         with (self._folder / "log").open("w") as log:
             self._process = subprocess.Popen(command, cwd=self._folder, env=environment, stdout=log, stderr=log)
@@ -78,7 +77,8 @@ class S3:
                 once = Config(retries={"total_max_attempts": 1})
                 self._client = botocore.session.Session().create_client("s3", config=once)
             self._wait_for(lambda: self._client.create_bucket(Bucket=BUCKET))
-            self._wait_for(lambda: self._client.put_object(Bucket=BUCKET, Key="ready", Body=b"ready"))
+            for _ in range(2):  # it takes one write at once, and holds the next until it is 15 s old
+                self._wait_for(lambda: self._client.put_object(Bucket=BUCKET, Key="ready", Body=b"ready"))
         except BaseException:
             self.close()
             raise
