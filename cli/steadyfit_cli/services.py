@@ -1,6 +1,5 @@
 """Start the API, a worker or a migration from the environment's settings."""
 
-import logging
 import signal
 import socket
 import sys
@@ -16,6 +15,7 @@ from steadyfit.errors import SteadyfitError
 from steadyfit_app.access import is_loopback
 from steadyfit_app.context import Service
 from steadyfit_app.main import create_app
+from steadyfit_store.logs import configure_logs
 from steadyfit_store.schema import migrate, require_current
 from steadyfit_store.settings import Settings
 from steadyfit_store.store import Store
@@ -45,8 +45,7 @@ def serve(host: str, port: int) -> None:
         if not (is_local or settings.broker_url):  # a lab's API may start first, and then refuses all until it has one
             _require_a_token(host)
         listener = stack.enter_context(_listen(host, port))
-        logging.basicConfig(format="%(levelname)s: %(name)s: %(message)s")
-        logging.getLogger("steadyfit_worker").setLevel(logging.INFO)
+        configure_logs()
         # uvicorn raises the signal again once it has stopped. As an exception, it lets the worker stop too.
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
         if settings.broker_url:
@@ -70,6 +69,7 @@ def work() -> None:
             "A worker needs STEADYFIT_BROKER_URL, such as redis://127.0.0.1:6379/0. Without a broker, "
             "`steadyfit serve` runs its own worker."
         )
+    configure_logs()
     run_lab_worker(_open_store(settings, is_worker=True), Broker(settings.broker_url))
 
 

@@ -31,6 +31,10 @@ class Claim:
     submission_id: str
     threads: int
 
+    @property
+    def log_fields(self) -> dict[str, object]:
+        return {"experiment_id": self.experiment_id, "job_id": self.job_id, "kind": self.kind, "attempt": self.attempt}
+
 
 class ClaimLost(Exception):
     """The job was cancelled, taken over or already ended. Whoever held the claim must stop."""
@@ -114,18 +118,18 @@ def database_time(session: Session) -> float:
     return session.scalars(select(DatabaseSeconds())).one()
 
 
-def expire_leases(session: Session, now: float) -> int:
-    """Treat each job whose lease ended before `now`, a `database_time`, as crashed. Returns their number."""
+def expire_leases(session: Session, now: float) -> list[JobRow]:
+    """Treat each job whose lease ended before `now`, a `database_time`, as crashed. Returns them."""
     silent = select(JobRow).where(JobRow.status == "running", JobRow.lease_ends < now)
-    silent, count = silent.execution_options(populate_existing=True), 0
+    silent, expired = silent.execution_options(populate_existing=True), []
     for job in session.scalars(silent.order_by(JobRow.id)).all():
         # A frozen worker may hold a lock, so a job that cannot be locked at once is left for the next time.
         if job.kind == "shard" and not _lock_training(session, job.owner_id, skip_locked=True):
             continue
         if session.scalar(silent.filter_by(id=job.id).with_for_update(skip_locked=True)):
             _crash(session, job, "its worker stopped answering")
-            count += 1
-    return count
+            expired.append(job)
+    return expired
 
 
 def lock_owned(session: Session, *owner_ids: str) -> Sequence[JobRow]:

@@ -87,7 +87,7 @@ def test_only_a_lease_that_has_run_out_expires(do):
     renewed, silent = do(jobs.enqueue, "train", "a"), do(jobs.enqueue, "train", "b")
     do(jobs.renew, claim(do, OVER), LONG)
     claim(do, OVER)
-    assert do(jobs.expire_leases, do(jobs.database_time)) == 1
+    assert [job.owner_id for job in do(jobs.expire_leases, do(jobs.database_time))] == ["b"]
     assert (row(do, renewed).status, row(do, silent).status) == ("running", "queued")
 
 

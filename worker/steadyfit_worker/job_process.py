@@ -5,6 +5,7 @@ import errno
 import logging
 import os
 import signal
+import sys
 import threading
 from contextlib import suppress
 from multiprocessing.connection import Connection
@@ -12,6 +13,7 @@ from typing import Literal
 
 from steadyfit.errors import SteadyfitError
 from steadyfit_store.jobs import Claim, ClaimLost
+from steadyfit_store.logs import configure_logs
 from steadyfit_store.settings import Settings
 from steadyfit_store.store import Store
 from steadyfit_worker.attempt import Attempt
@@ -26,10 +28,15 @@ _PAUSE = getattr(signal, "SIGUSR1", signal.SIGABRT)
 
 
 def run_job(line: Connection, settings: Settings, claim: Claim, memory: int) -> None:
+    configure_logs(**claim.log_fields)
     be_killed_first()
-    attempt = Attempt(Store(settings, is_worker=True), claim, memory)
-    _take_orders(line, attempt)
-    run_attempt(attempt)
+    try:
+        attempt = Attempt(Store(settings, is_worker=True), claim, memory)
+        _take_orders(line, attempt)
+        run_attempt(attempt)
+    except Exception:  # multiprocessing would print it as plain text
+        log.exception("Job %d ended without an outcome", claim.job_id)
+        sys.exit(1)
     attempt.store.database.close()
 
 

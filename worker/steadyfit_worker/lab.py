@@ -37,7 +37,8 @@ def run_lab_worker(store: Store, broker: Broker) -> None:
             if is_wanted:
                 broker.top_up(own_queue)
 
+        signals.setup_logging.connect(lambda **_: None, weak=False)  # any receiver keeps Celery from setting up its own
         signals.worker_shutting_down.connect(lambda **_: stopping.set(), weak=False)
         start_repeating(top_up, _SECONDS_BETWEEN_LOOKS, stopping)
         names = [f"--hostname=steadyfit-{os.getpid()}@{socket.gethostname()}", f"--queues={SHARED_QUEUE},{own_queue}"]
-        broker.celery.worker_main(["--quiet", "worker", "--loglevel=INFO", *names, *_OPTIONS])
+        broker.celery.worker_main(["--quiet", "worker", *names, *_OPTIONS])

@@ -5,6 +5,7 @@ import math
 
 from steadyfit_store import jobs
 from steadyfit_store.database import OUTAGE, Database
+from steadyfit_store.logs import about
 
 log = logging.getLogger(__name__)
 
@@ -29,8 +30,10 @@ class Reconciler:
                 if now - self._last_seen > self._lease_seconds / 2:
                     self._watching_since = now
                 self._last_seen = now
-                if now - self._watching_since >= self._lease_seconds and (count := jobs.expire_leases(session, now)):
-                    log.warning("%d job(s) lost their worker", count)
+                lost = jobs.expire_leases(session, now) if now - self._watching_since >= self._lease_seconds else []
         except OUTAGE:
             self._last_seen = -math.inf
             raise
+        for job in lost:
+            with about(experiment_id=job.experiment_id, job_id=job.id, kind=job.kind, attempt=job.attempt):
+                log.warning("Job %d lost its worker", job.id)

@@ -12,6 +12,7 @@ from steadyfit_store import jobs, turns
 from steadyfit_store.database import OUTAGE
 from steadyfit_store.deletion import note_files_again
 from steadyfit_store.jobs import Claim, ClaimLost
+from steadyfit_store.logs import about
 from steadyfit_store.store import Store
 from steadyfit_store.tables import JobRow
 from steadyfit_worker.job_process import Order, run_job
@@ -30,7 +31,8 @@ class RunningJob:
         self._order: Order = "run"
         self._charged_until = time.monotonic()
         self._process = Child(run_job, store.settings, claim, memory)
-        log.info("Job %d started: %s for %s, attempt %d", claim.job_id, claim.kind, claim.owner_id, claim.attempt)
+        with about(**claim.log_fields):
+            log.info("Job %d started: %s for %s, attempt %d", claim.job_id, claim.kind, claim.owner_id, claim.attempt)
 
     def watch(self, seconds: float) -> bool:
         """Wait that long, then renew the lease. Whether the job still runs."""
@@ -70,7 +72,8 @@ class RunningJob:
             self.close()
         except OUTAGE as error:
             # The job goes on: should another worker take it over, the fence keeps this one's writes out.
-            log.warning("The lease of job %d could not be renewed: %s", self.claim.job_id, error.orig)
+            with about(**self.claim.log_fields):
+                log.warning("The lease of job %d could not be renewed: %s", self.claim.job_id, error.orig)
 
     def _charge(self, session: Session) -> None:
         now = time.monotonic()
@@ -91,7 +94,8 @@ class RunningJob:
                 self._charge(session)
         except OUTAGE as error:
             outcome = f"could not be handed back, so its lease will run out: {error.orig}"
-        log.info("Job %d %s", self.claim.job_id, outcome)
+        with about(**self.claim.log_fields):
+            log.info("Job %d %s", self.claim.job_id, outcome)
 
     def _outcome(self, session: Session) -> str:
         job = session.get(JobRow, self.claim.job_id)

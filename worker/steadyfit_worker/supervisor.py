@@ -7,6 +7,7 @@ from contextlib import closing, suppress
 
 from steadyfit_store import turns
 from steadyfit_store.database import OUTAGE
+from steadyfit_store.logs import about
 from steadyfit_store.store import Store
 from steadyfit_store.workers import Worker
 from steadyfit_worker.running import RunningJob
@@ -68,7 +69,8 @@ class Supervisor:
         while host.watch(0) and (guest := self._start_next(rest, below)):
             has_lent = True
             host.order("pause")
-            log.info("Job %d pauses for job %d", host.claim.job_id, guest.claim.job_id)
+            with about(**host.claim.log_fields):
+                log.info("Job %d pauses for job %d", host.claim.job_id, guest.claim.job_id)
             with closing(guest):
                 while guest.watch(_BEAT_SECONDS) and not self._stopping.is_set() and self._is_short(guest):
                     host.watch(0)
