@@ -42,7 +42,7 @@ class Attempt:
         self.store, self.claim, self.memory = store, claim, memory
         self.should_give_way = False
         self.in_transaction = threading.Lock()
-        self._stage: str | None = None
+        self.stage: str | None = None
         self._reported_at = 0.0
 
     def transact(self, work: Callable[[Session], T], progress: Progress | None = None) -> T:
@@ -85,8 +85,8 @@ class Attempt:
     def report(self, progress: Progress) -> None:
         """Store the progress, if it is a new stage or enough time has passed."""
         now = time.monotonic()
-        if progress.stage != self._stage or now - self._reported_at >= _SECONDS_BETWEEN_REPORTS:
-            self._stage, self._reported_at = progress.stage, now
+        if progress.stage != self.stage or now - self._reported_at >= _SECONDS_BETWEEN_REPORTS:
+            self.stage, self._reported_at = progress.stage, now
             self.transact(lambda _: None, progress)
 
     def put_result(self, name: str, content: bytes) -> str:

@@ -1,7 +1,6 @@
 """The process that one attempt at a job runs in. Killing it stops the job and returns its memory."""
 
 import _thread
-import errno
 import logging
 import os
 import signal
@@ -12,6 +11,7 @@ from multiprocessing.connection import Connection
 from typing import Literal
 
 from steadyfit.errors import SteadyfitError
+from steadyfit_store.artifacts import is_disk_full
 from steadyfit_store.jobs import Claim, ClaimLost
 from steadyfit_store.logs import configure_logs
 from steadyfit_store.settings import Settings
@@ -61,7 +61,7 @@ def _store_failure(attempt: Attempt, error: Exception) -> None:
         attempt.end(lambda session: outgrow(session, attempt.claim, attempt.memory + 1, cause))
     elif isinstance(error, SteadyfitError):
         attempt.fail(error.code, str(error))
-    elif isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+    elif is_disk_full(error):
         attempt.fail("disk_full", f"A disk is full ({error}). Make room, then run it again.")
     else:
         log.error("Job %d failed", attempt.claim.job_id, exc_info=error)
@@ -83,9 +83,8 @@ def _take_orders(line: Connection, attempt: Attempt) -> None:
     may_run = threading.Event()
 
     def pause(*_: object) -> None:
-        if attempt.in_transaction.acquire(blocking=False):  # never with the database's locks in hand
-            import torch
-
+        # Never with the database's locks in hand, nor in a download, whose server would hang up.
+        if attempt.stage != "downloading" and attempt.in_transaction.acquire(blocking=False):
             torch.cuda.empty_cache()
             may_run.wait()
             attempt.in_transaction.release()
@@ -102,5 +101,7 @@ def _take_orders(line: Connection, attempt: Attempt) -> None:
         os._exit(1)
 
     may_run.set()
-    signal.signal(_PAUSE, pause)
     threading.Thread(target=listen, daemon=True).start()
+    import torch  # only now, since it takes seconds where it is not preloaded
+
+    signal.signal(_PAUSE, pause)

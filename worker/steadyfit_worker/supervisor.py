@@ -75,7 +75,8 @@ class Supervisor:
                 while guest.watch(_BEAT_SECONDS) and not self._stopping.is_set() and self._is_short(guest):
                     host.watch(0)
             self.has_ended_a_job.set()
-        host.order("run")
+        if has_lent:
+            host.order("run")
         return has_lent
 
     def _is_short(self, job: RunningJob) -> bool:

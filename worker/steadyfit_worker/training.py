@@ -61,14 +61,15 @@ def train_experiment(attempt: Attempt) -> None:
 
 
 def _check_memory(attempt: Attempt, spec: Spec) -> None:
-    """The estimate is made once, and then keeps all the experiment's jobs from workers that have less."""
+    """The estimate is made before training begins, and then keeps all the experiment's jobs from workers that have less."""
 
     def facts(session: Session) -> DatasetInfo | None:
-        return None if attempt.job(session).memory else look_up(session, spec.data.dataset)
+        is_known = attempt.job(session).memory and attempt.experiment(session).environment is not None
+        return None if is_known else look_up(session, spec.data.dataset)
 
     def ask_for_it(session: Session) -> None:
         for job in jobs.lock_owned(session, attempt.claim.owner_id):
-            job.memory = estimate
+            job.memory = max(job.memory, estimate)
 
     if dataset := attempt.transact(facts):
         estimate = estimate_memory(spec, dataset)
