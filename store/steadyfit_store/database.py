@@ -8,36 +8,51 @@ from typing import Any
 from sqlalchemy import URL, Connection, Engine, create_engine, event
 from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.exc import InterfaceError, OperationalError
+from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 from sqlalchemy.orm import Session
+
+from steadyfit_store.freezes import give_up_when_frozen
 
 # The database cannot be reached or used just now, through no fault of the statement.
 OUTAGE = (OperationalError, InterfaceError)
 
 
 class Database:
-    def __init__(self, url: URL, *, foreign_keys: bool = True, idle_seconds: float = 60) -> None:
+    """A `patient` one waits for a frozen Postgres to wake. To any other, that is an outage."""
+
+    def __init__(self, url: URL, *, foreign_keys: bool = True, idle_seconds: float = 60, patient: bool = True) -> None:
         if url.get_backend_name() == "sqlite":
             self.engine = _sqlite(url, foreign_keys)
             self._reader = self.engine
         else:
             self.engine = _postgres(url, idle_seconds)
+            if not patient:
+                give_up_when_frozen(self.engine)
             self._reader = self.engine.execution_options(isolation_level="REPEATABLE READ")
         self._writer = self.engine.execution_options(writes=True)
 
     @contextmanager
     def reading(self) -> Iterator[Session]:
         """A session that sees one snapshot throughout."""
-        with Session(self._reader) as session:
+        with _full_pool_as_outage(), Session(self._reader) as session:
             yield session
 
     @contextmanager
     def writing(self) -> Iterator[Session]:
         """A transaction that commits when the block ends without an exception."""
-        with Session(self._writer, expire_on_commit=False) as session, session.begin():
+        with _full_pool_as_outage(), Session(self._writer, expire_on_commit=False) as session, session.begin():
             yield session
 
     def close(self) -> None:
         self.engine.dispose()
+
+
+@contextmanager
+def _full_pool_as_outage() -> Iterator[None]:
+    try:
+        yield
+    except PoolTimeoutError as error:
+        raise OperationalError(None, None, error) from error
 
 
 def _postgres(url: URL, idle_seconds: float) -> Engine:

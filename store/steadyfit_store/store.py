@@ -11,7 +11,8 @@ class Store:
     def __init__(self, settings: Settings, *, is_worker: bool = False) -> None:
         self.settings = settings
         # A worker that freezes inside a transaction must lose its locks no later than its lease.
-        self.database = Database(settings.database(), idle_seconds=settings.lease_seconds if is_worker else 60)
+        idle_seconds = settings.lease_seconds if is_worker else 60
+        self.database = Database(settings.database(), idle_seconds=idle_seconds, patient=is_worker)
         settings.under_home("" if settings.artifacts_url else "artifacts")
         self.artifacts = open_artifacts(settings)
 

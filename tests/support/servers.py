@@ -9,8 +9,10 @@ import subprocess
 import tempfile
 import time
 import uuid
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
 import psycopg
 import pytest
 import redis
@@ -35,24 +37,29 @@ def eventually(condition, seconds=120, ignoring=(), pause=0.05):
 
 
 class Postgres:
-    def __init__(self):
+    """Without a password, it trusts every client."""
+
+    def __init__(self, user="test", password=None):
         found = [*sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb")), shutil.which("initdb")]
         if not found[0]:
             pytest.skip("needs PostgreSQL's server programs (initdb)")
-        self._bin = Path(found[0]).resolve().parent
+        self._login, self.bin = f"{user}:{password}" if password else user, Path(found[0]).resolve().parent
         self._folder = tempfile.mkdtemp(prefix="steadyfit-postgres-")
         self._options = {"cwd": self._folder, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         if os.geteuid() == 0:  # Postgres refuses to run as root
             nobody = pwd.getpwnam("nobody")
             os.chown(self._folder, nobody.pw_uid, nobody.pw_gid)
             self._options |= {"user": nobody.pw_uid, "group": nobody.pw_gid}
-        self._port = free_port()
-        init = [self._bin / "initdb", "-D", "data", "-U", "test", "-A", "trust", "-E", "UTF8", "--no-locale", "-N"]
-        subprocess.run(init, check=True, **self._options)
+        self.port = free_port()
+        init = [self.bin / "initdb", "-D", "data", "-U", user, "-E", "UTF8", "--no-locale", "-N"]
+        if password:
+            Path(self._folder, "password").write_text(password)
+        access = ["-A", "scram-sha-256", "--pwfile", "password"] if password else ["-A", "trust"]
+        subprocess.run([*init, *access], check=True, **self._options)
         self.start()
 
     def _url(self, name):
-        return f"postgresql://test@127.0.0.1:{self._port}/{name}"
+        return f"postgresql://{self._login}@127.0.0.1:{self.port}/{name}"
 
     def _execute(self, statement):
         with psycopg.connect(self._url("postgres"), autocommit=True) as connection:
@@ -60,16 +67,31 @@ class Postgres:
 
     def start(self):
         # A zone other than UTC, so that a time read in the session's zone shows.
-        flags = ["-h", "127.0.0.1", "-p", str(self._port), "-k", "", "-F", "-c", "timezone=Asia/Tokyo"]
-        self._process = subprocess.Popen([self._bin / "postgres", "-D", "data", *flags], **self._options)
+        flags = ["-h", "127.0.0.1", "-p", str(self.port), "-k", "", "-F", "-c", "timezone=Asia/Tokyo"]
+        self._process = subprocess.Popen([self.bin / "postgres", "-D", "data", *flags], **self._options)
         eventually(lambda: self._execute("SELECT 1"), ignoring=psycopg.OperationalError)
 
     def stop(self):
         self._process.send_signal(signal.SIGINT)
         self._process.wait()
 
-    def new_database(self):
-        name = f"test_{uuid.uuid4().hex}"
+    @contextmanager
+    def frozen(self):
+        server = psutil.Process(self._process.pid)
+        server.suspend()  # first, so that it starts no more
+        family = server.children()
+        try:
+            for process in family:
+                with suppress(psutil.NoSuchProcess):
+                    process.suspend()
+            yield
+        finally:
+            for process in (*family, server):
+                with suppress(psutil.NoSuchProcess):
+                    process.resume()
+
+    def new_database(self, name=None):
+        name = name or f"test_{uuid.uuid4().hex}"
         self._execute(f"CREATE DATABASE {name}")
         return self._url(name)
 
