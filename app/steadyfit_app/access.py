@@ -32,7 +32,9 @@ class Gate:
             try:
                 request.state.token_scope = await run_in_threadpool(self._admit, request)
             except (Refusal, *OUTAGE) as error:
-                return await (await answer_with_problem(request, error))(scope, receive, send)
+                if isinstance(error, Refusal) or (request.method, scope["path"]) != ("GET", "/metrics"):
+                    return await (await answer_with_problem(request, error))(scope, receive, send)
+                request.state.token_scope = None  # it learns that the database is down, as anyone may from /health
         return await self._app(scope, receive, send)
 
     def _admit(self, request: Request) -> tables.Scope:

@@ -2,9 +2,10 @@
 
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
+from prometheus_client import CollectorRegistry
 
 import steadyfit
-from steadyfit_app import deletion, health, workers
+from steadyfit_app import deletion, health, metrics, workers
 from steadyfit_app.access import BEARER, Gate
 from steadyfit_app.audits import routes as audits
 from steadyfit_app.baselines import routes as baselines
@@ -22,6 +23,7 @@ from steadyfit_app.releases import routes as releases
 from steadyfit_app.sweeps import ranking
 from steadyfit_app.sweeps import results as sweep_results
 from steadyfit_app.sweeps import routes as sweeps
+from steadyfit_app.traffic import Traffic
 
 _INTRODUCTION = """
 Train replicas of one model on different subsets of private data, measure how far they drift apart, and see
@@ -47,13 +49,14 @@ def create_app(service: Service) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
         responses=problem_responses(422, 503),
     )
-    app.state.service = service
+    app.state.service, app.state.registry = service, CollectorRegistry()
     answer_errors_with_problems(app)
     privacy = (privatizations, privacy_curves, audits, releases, ledger, baselines)
     grids = (sweeps, sweep_results, ranking, presets)
-    for module in (experiments, measurements, *privacy, *grids, datasets, deletion, workers):
+    for module in (experiments, measurements, *privacy, *grids, datasets, deletion, workers, metrics):
         app.include_router(module.router, dependencies=[BEARER], responses=problem_responses(401, 403, 413, 429))
     app.include_router(health.router)
     app.add_middleware(BodyLimit)
-    app.add_middleware(Gate, service)  # the last one added is the first to see a request
+    app.add_middleware(Gate, service)
+    app.add_middleware(Traffic, app.state.registry)  # the last one added is the first to see a request
     return app

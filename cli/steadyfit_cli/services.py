@@ -1,5 +1,6 @@
 """Start the API, a worker or a migration from the environment's settings."""
 
+import logging
 import signal
 import socket
 import sys
@@ -15,6 +16,7 @@ from steadyfit.errors import SteadyfitError
 from steadyfit_app.access import is_loopback
 from steadyfit_app.context import Service
 from steadyfit_app.main import create_app
+from steadyfit_app.traffic import is_not_logged_here
 from steadyfit_store.logs import configure_logs
 from steadyfit_store.schema import migrate, require_current
 from steadyfit_store.settings import Settings
@@ -24,6 +26,8 @@ from steadyfit_worker.broker import Broker
 from steadyfit_worker.embedded import embedded_worker
 from steadyfit_worker.lab import run_lab_worker
 
+log = logging.getLogger(__name__)
+
 
 class StartError(SteadyfitError):
     """The settings or the machine do not let this start."""
@@ -31,7 +35,9 @@ class StartError(SteadyfitError):
 
 class _Server(uvicorn.Server):
     def __init__(self, service: Service) -> None:
-        super().__init__(uvicorn.Config(create_app(service), timeout_graceful_shutdown=5))
+        config = uvicorn.Config(create_app(service), timeout_graceful_shutdown=5, log_config=None, access_log=False)
+        super().__init__(config)
+        logging.getLogger("uvicorn.error").addFilter(is_not_logged_here)
         self._service = service
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
@@ -55,10 +61,8 @@ def serve(host: str, port: int) -> None:
             service = Service(_open_store(settings), is_on_loopback=is_local)
             stack.enter_context(embedded_worker(settings))
         address = f"[{host}]" if ":" in host else host
-        print(
-            f"steadyfit keeps its files in {settings.home}\nSwagger UI: http://{address}:{port}/docs",
-            flush=True,
-        )
+        log.info("steadyfit keeps its files in %s", settings.home)
+        log.info("Swagger UI: http://%s:%d/docs", address, port)
         _Server(service).run([listener])
 
 
