@@ -8,6 +8,14 @@ x-steadyfit: &steadyfit
   environment:
     STEADYFIT_DATABASE_URL: postgresql://steadyfit:${POSTGRES_PASSWORD:?set it to a new password of letters and digits}@postgres:5432/steadyfit
     STEADYFIT_BROKER_URL: redis://redis:6379/0
+    # Taken from .env if they are there, and otherwise left unset.
+    STEADYFIT_ARTIFACTS_URL:
+    STEADYFIT_JOB_MEMORY:
+    AWS_ENDPOINT_URL:
+    AWS_ACCESS_KEY_ID:
+    AWS_SECRET_ACCESS_KEY:
+    AWS_DEFAULT_REGION:
+    OMP_NUM_THREADS:
   volumes:
     - home:/var/lib/steadyfit
   depends_on:
