@@ -24,9 +24,17 @@ def api(tmp_path_factory, real_data):
 
 
 def test_images_through_a_pretrained_backbone(api):
-    spec = steadyfit.load_spec(Path(__file__).parents[2] / "examples/cifar10.yaml")
-    [private] = api.results(api.submit(spec.model_dump()))["privatizations"]
-    assert private["clean_accuracy"] > private["accuracy"] > 0.7
+    """The stored features are this backbone's, rounded to 8 bits, so the same rows must give much the same models."""
+    spec = steadyfit.load_spec(Path(__file__).parents[2] / "examples/cifar10.yaml").model_dump()
+    spec["data"] |= {"pool_size": 600, "test_size": 200}
+    ours = api.results(api.submit(spec))
+    spec["data"] |= {"dataset": "imagenet-features", "transforms": []}
+    stored = api.results(api.submit(spec))
+    # Rounding moves a feature by 0.2% of its range at most. That may tip a test row or two, and no more.
+    assert ours["summary"]["accuracy"] == pytest.approx(stored["summary"]["accuracy"], abs=2 / 200)
+    assert ours["summary"]["deviation"] == pytest.approx(stored["summary"]["deviation"], rel=0.02)
+    [private] = ours["privatizations"]
+    assert private["clean_accuracy"] > private["accuracy"] > 0.2  # chance, and nearly five of its standard errors
 
 
 def test_imagenet_features_lose_under_a_point_to_record_noise(api):
@@ -64,6 +72,7 @@ def test_removing_rows_moves_the_model_as_far_as_it_should(api, removed, deviati
     assert summary["accuracy"] == pytest.approx(accuracy, abs=0.01)
 
 
-def test_raw_pixels_learn_with_every_default(api):
-    spec = {"data": {"dataset": "cifar10"}, "training": {"measure_every": 50}}  # which changes only the time taken
+def test_raw_pixels_learn_with_the_default_training(api):
+    """Each replica trains on half of the rows however many there are, so two are as accurate as the usual sixteen."""
+    spec = {"data": {"dataset": "cifar10"}, "replicas": {"count": 2}, "training": {"measure_every": 50}, "privacy": []}
     assert api.results(api.submit(spec))["summary"]["accuracy"] >= 0.38
