@@ -35,9 +35,16 @@ class BodyLimit:
                 raise refusal
             return message
 
-        if int(request.headers.get("content-length", 0)) > limit:
+        if _declared_length(request) > limit:
             return await (await answer_with_problem(request, refusal))(scope, receive, send)
         return await self._app(scope, counted, send)
+
+
+def _declared_length(request: Request) -> int:
+    try:
+        return int(request.headers.get("content-length", 0))
+    except ValueError:  # the body is counted as it comes in any case
+        return 0
 
 
 def check_depth(value: object) -> None:

@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from schemathesis import GenerationMode
 
+from steadyfit_app.limits import JSON_BYTES
 from tests.support.data import blobs, digits, npz
 
 # For each route and each mode. Raise it for a deeper search.
@@ -73,3 +74,10 @@ def test_no_request_gets_a_server_error(api, known):
 
     assert len(statuses) > 40
     assert [label for label, seen in statuses.items() if seen <= {401, 403, 404}] == []
+
+
+def test_a_content_length_that_is_no_number_is_ignored_and_the_limit_still_holds(api):
+    for length in ("", "many", "9" * 5000):
+        headers = {"Content-Length": length}
+        assert api.http.post("/v1/experiments", json=digits(), headers=headers).status_code == 202
+        assert api.http.post("/v1/experiments", json=" " * JSON_BYTES, headers=headers).status_code == 413
