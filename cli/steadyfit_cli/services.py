@@ -17,10 +17,11 @@ from steadyfit_app.access import is_loopback
 from steadyfit_app.context import Service
 from steadyfit_app.main import create_app
 from steadyfit_app.traffic import is_not_logged_here
+from steadyfit_cli.errors import quoted
 from steadyfit_store.logs import configure_logs
 from steadyfit_store.schema import migrate, require_current
 from steadyfit_store.settings import Settings
-from steadyfit_store.store import Store
+from steadyfit_store.store import Store, open_artifacts
 from steadyfit_store.tokens import any_created
 from steadyfit_worker.broker import Broker
 from steadyfit_worker.embedded import embedded_worker
@@ -54,6 +55,7 @@ def serve(host: str, port: int) -> None:
         configure_logs()
         # uvicorn raises the signal again once it has stopped. As an exception, it lets the worker stop too.
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+        open_artifacts(settings).require_access()
         if settings.broker_url:
             service = Service(_open_store(settings), Broker(settings.broker_url).wake, is_local)
         else:
@@ -74,6 +76,7 @@ def work() -> None:
             "`steadyfit serve` runs its own worker."
         )
     configure_logs()
+    open_artifacts(settings).require_access()
     run_lab_worker(_open_store(settings, is_worker=True), Broker(settings.broker_url))
 
 
@@ -121,7 +124,9 @@ def _reaching_the_database() -> Iterator[None]:
     try:
         yield
     except DBAPIError as error:
-        raise StartError(f"Cannot use the database. Check STEADYFIT_DATABASE_URL. It said: {error.orig}") from None
+        raise StartError(
+            f"Cannot use the database. Check STEADYFIT_DATABASE_URL. It said: {quoted(error.orig)}"
+        ) from None
 
 
 def _listen(host: str, port: int) -> socket.socket:

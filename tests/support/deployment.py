@@ -131,7 +131,7 @@ class Deployment:
             process.wait()
         if self._processes:
             # pytest shows this if the test has failed.
-            print(*(line for line in self.log.splitlines() if not line.endswith("200 OK")), sep="\n")
+            print(*(line for line in self.log.splitlines() if '"status": 200' not in line), sep="\n")
 
 
 def job_processes(worker):

@@ -61,7 +61,7 @@ def train_experiment(attempt: Attempt) -> None:
 
 
 def _check_memory(attempt: Attempt, spec: Spec) -> None:
-    """The estimate is made before training begins, and then keeps all the experiment's jobs from workers that have less."""
+    """The estimate keeps all the experiment's jobs from workers that have less."""
 
     def facts(session: Session) -> DatasetInfo | None:
         is_known = attempt.job(session).memory and attempt.experiment(session).environment is not None

@@ -10,7 +10,8 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from steadyfit.spelling import gigabytes
-from steadyfit_cli.doctor.report import Doubt, Fault, quoted
+from steadyfit_cli.doctor.report import Doubt, Fault
+from steadyfit_cli.errors import quoted
 from steadyfit_store.artifacts import is_disk_full
 from steadyfit_store.settings import Settings
 

@@ -1,13 +1,11 @@
 """One line for each check, whatever becomes of it."""
 
-import os
-import re
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
-from urllib.parse import unquote
 
 from steadyfit.errors import SteadyfitError
+from steadyfit_cli.errors import quoted
 
 _PATIENCE_SECONDS = 30
 
@@ -44,16 +42,6 @@ class Report:
     def skip(self, reason: str, *names: str) -> None:
         for name in names:
             _print("skipped", name, reason)
-
-
-def quoted(error: BaseException | None) -> str:
-    """A library's first line, without passwords. One that has an @ in it is taken in part for the host, and named."""
-    words = str(error).strip().partition("\n")[0]
-    for name in ("STEADYFIT_DATABASE_URL", "STEADYFIT_BROKER_URL"):
-        if url := re.match(r"[^:]*://[^:]*:(?P<password>.*)@", os.environ.get(name, "")):
-            for piece in filter(None, re.split(r"[@:/?#]", url["password"])):
-                words = re.sub(rf"(?<!\w)({re.escape(piece)}|{re.escape(unquote(piece))})(?!\w)", "***", words)
-    return words
 
 
 def _in_the_background(check: Callable[[], str]) -> Future[str]:

@@ -8,7 +8,8 @@ from sqlalchemy import URL, text
 from sqlalchemy.exc import DBAPIError
 
 from steadyfit_cli.doctor.machine import check_folder
-from steadyfit_cli.doctor.report import Fault, quoted
+from steadyfit_cli.doctor.report import Fault
+from steadyfit_cli.errors import quoted
 from steadyfit_store.artifacts import is_disk_full
 from steadyfit_store.database import Database
 from steadyfit_store.schema import require_current
