@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Any, ClassVar, Literal
 from uuid import uuid4
 
-from sqlalchemy import JSON, BigInteger, Double, ForeignKey, MetaData, Text
+from sqlalchemy import JSON, BigInteger, Double, ForeignKey, Index, MetaData, Text
 from sqlalchemy.dialects.postgresql import JSONB
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
@@ -154,6 +154,8 @@ class ExperimentRow(Base):
     number: Mapped[int] = mapped_column(primary_key=True)
     id: Mapped[str] = mapped_column(unique=True)
     name: Mapped[str | None]
+    tags: Mapped[list[str]] = mapped_column(default=list, server_default="[]")
+    notes: Mapped[str] = mapped_column(default="", server_default="")
     spec: Mapped[dict[str, Any]]
     environment: Mapped[dict[str, Any] | None]
     warnings: Mapped[list[str]] = mapped_column(default=list)
@@ -165,6 +167,24 @@ class ExperimentRow(Base):
     jobs: Mapped[list[JobRow]] = relationship(
         primaryjoin="ExperimentRow.id == foreign(JobRow.owner_id)", order_by=JobRow.id, viewonly=True
     )
+
+
+class FieldValueRow(Base):
+    """One value of an experiment's spec or results, copied here so that a search need not read every experiment."""
+
+    __tablename__ = "field_values"
+    __table_args__ = (
+        Index("ix_field_values_number", "field", "number", "experiment", "position"),
+        Index("ix_field_values_text", "field", "text", "experiment", "position"),
+        {"sqlite_with_rowid": False},
+    )
+
+    experiment: Mapped[int] = mapped_column(ForeignKey("experiments.number", ondelete="CASCADE"), primary_key=True)
+    field: Mapped[str] = mapped_column(primary_key=True)
+    # A field that lies in a list has one value for each member.
+    position: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    number: Mapped[float | None]
+    text: Mapped[str | None]
 
 
 class DatasetUseRow(Base):
