@@ -1,9 +1,12 @@
 """How much one request may bring, and how much work may wait."""
 
+from collections.abc import Iterable
+
 from fastapi import Request
 from sqlalchemy.orm import Session
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from steadyfit.spec.experiment import Spec, reported_privacy
 from steadyfit_app.problems import Refusal, answer_with_problem
 from steadyfit_store import jobs
 
@@ -56,9 +59,9 @@ def check_depth(value: object) -> None:
         raise Refusal(422, "invalid_json", f"The body is nested deeper than the limit of {JSON_DEPTH}. Flatten it.")
 
 
-def check_queue(session: Session) -> None:
-    """Call it after queueing, in the same transaction, which a refusal then undoes."""
-    if jobs.count_queued(session) > QUEUED_JOBS:
+def check_queue(session: Session, coming: Iterable[Spec] = ()) -> None:
+    """Call it after queueing, in the same transaction, which a refusal then undoes; and before, with many `coming`."""
+    if jobs.count_queued(session) + sum(1 + len(reported_privacy(spec)) for spec in coming) > QUEUED_JOBS:
         detail = (
             f"This would pass the limit of {QUEUED_JOBS:,} jobs waiting. Try again when some have run, or cancel some."
         )

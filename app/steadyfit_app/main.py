@@ -11,7 +11,7 @@ from steadyfit_app.audits import routes as audits
 from steadyfit_app.baselines import routes as baselines
 from steadyfit_app.context import Service
 from steadyfit_app.datasets import routes as datasets
-from steadyfit_app.experiments import measurements
+from steadyfit_app.experiments import finding, measurements
 from steadyfit_app.experiments import routes as experiments
 from steadyfit_app.limits import BodyLimit
 from steadyfit_app.presets import routes as presets
@@ -53,7 +53,7 @@ def create_app(service: Service) -> FastAPI:
     answer_errors_with_problems(app)
     privacy = (privatizations, privacy_curves, audits, releases, ledger, baselines)
     grids = (sweeps, sweep_results, ranking, presets)
-    for module in (experiments, measurements, *privacy, *grids, datasets, deletion, workers, metrics):
+    for module in (experiments, finding, measurements, *privacy, *grids, datasets, deletion, workers, metrics):
         app.include_router(module.router, dependencies=[BEARER], responses=problem_responses(401, 403, 413, 429))
     app.include_router(health.router)
     app.add_middleware(BodyLimit)

@@ -13,8 +13,9 @@ from steadyfit.errors import DataError, FieldError, SpecError
 from steadyfit.results import Record
 from steadyfit.spelling import printable
 from steadyfit_store.artifacts import MissingArtifactError, StorageRefusedError, StorageUnavailableError, is_disk_full
-from steadyfit_store.database import OUTAGE
+from steadyfit_store.database import OUTAGE, is_database_full
 from steadyfit_store.deletion import InUseError
+from steadyfit_store.filters import SearchError
 from steadyfit_store.jobs import ExperimentGone
 from steadyfit_store.ledger import LedgerError
 
@@ -83,7 +84,8 @@ def problem_responses(*statuses: int) -> dict[int | str, dict[str, Any]]:
 
 def answer_errors_with_problems(app: FastAPI) -> None:
     known = (HTTPException, RequestValidationError, SpecError, DataError, MissingArtifactError, LedgerError)
-    for kind in (*known, InUseError, ExperimentGone, *OUTAGE, StorageUnavailableError, StorageRefusedError, Exception):
+    of_the_store = (InUseError, ExperimentGone, SearchError, StorageUnavailableError, StorageRefusedError)
+    for kind in (*known, *of_the_store, *OUTAGE, Exception):
         app.add_exception_handler(kind, answer_with_problem)
     app.add_exception_handler(OSError, _answer_a_full_disk)
     describe = app.openapi
@@ -131,6 +133,8 @@ def _as_refusal(request: Request, error: Exception) -> Refusal:
             return Refusal(status, HTTPStatus(status).name.lower(), detail)
         case SpecError():
             return Refusal(422, error.code, str(error), error.errors)
+        case SearchError():
+            return Refusal(422, error.code, str(error), [FieldError(("query", error.parameter), str(error))])
         case RequestValidationError():
             return _invalid_request(request, error)
         case DataError():
@@ -150,6 +154,9 @@ def _as_refusal(request: Request, error: Exception) -> Refusal:
         case OSError() if is_disk_full(error):
             log.warning("%s", error)
             return Refusal(507, "disk_full", "The storage of the files is full. Make room, then send it again.")
+        case _ if is_database_full(error):
+            log.warning("The database's disk is full")
+            return Refusal(507, "disk_full", "The database's disk is full. Make room on it, then send this again.")
         case _ if isinstance(error, OUTAGE):
             log.warning("The database is not answering: %s", error.orig)
             return Refusal(503, "database_unavailable", "The database is not answering. Try again shortly.")

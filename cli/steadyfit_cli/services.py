@@ -55,7 +55,7 @@ def serve(host: str, port: int) -> None:
         configure_logs()
         # uvicorn raises the signal again once it has stopped. As an exception, it lets the worker stop too.
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-        open_artifacts(settings).require_access()
+        _require_artifacts(settings)
         if settings.broker_url:
             service = Service(_open_store(settings), Broker(settings.broker_url).wake, is_local)
         else:
@@ -76,7 +76,7 @@ def work() -> None:
             "`steadyfit serve` runs its own worker."
         )
     configure_logs()
-    open_artifacts(settings).require_access()
+    _require_artifacts(settings)
     run_lab_worker(_open_store(settings, is_worker=True), Broker(settings.broker_url))
 
 
@@ -102,6 +102,11 @@ def _require_a_token(host: str) -> None:
                 f"With no token, steadyfit listens on loopback only, and {host!r} is not that. Run `steadyfit token "
                 "create` first, or use 127.0.0.1."
             )
+
+
+def _require_artifacts(settings: Settings) -> None:
+    settings.under_home("")  # or the artifacts' folder would make the home, and leave it open to all
+    open_artifacts(settings).require_access()
 
 
 def _settings() -> Settings:

@@ -14,16 +14,16 @@ def upgrade() -> None:
     op.add_column("experiments", sa.Column("notes", sa.Text, nullable=False, server_default=""))
     op.create_table(
         "field_values",
-        sa.Column("experiment", sa.Integer, nullable=False),
         sa.Column("field", sa.Text, nullable=False),
+        sa.Column("experiment", sa.Integer, nullable=False),
         sa.Column("position", sa.Integer, nullable=False, autoincrement=False),
         sa.Column("number", sa.Double),
         sa.Column("text", sa.Text),
-        sa.PrimaryKeyConstraint("experiment", "field", "position", name="pk_field_values"),
+        sa.Column("folded", sa.Text),
+        sa.PrimaryKeyConstraint("field", "experiment", "position", name="pk_field_values"),
         sa.ForeignKeyConstraint(
             ["experiment"], ["experiments.number"], name="fk_field_values_experiment", ondelete="CASCADE"
         ),
         sqlite_with_rowid=False,
     )
-    for kind in ("number", "text"):
-        op.create_index(f"ix_field_values_{kind}", "field_values", ["field", kind, "experiment", "position"])
+    op.create_index("ix_field_values_experiment", "field_values", ["experiment"])

@@ -17,6 +17,11 @@ from steadyfit_store.freezes import give_up_when_frozen
 OUTAGE = (OperationalError, InterfaceError)
 
 
+def is_database_full(error: BaseException) -> bool:
+    cause = error.orig if isinstance(error, OUTAGE) else None
+    return getattr(cause, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL or getattr(cause, "sqlstate", "") == "53100"
+
+
 class Database:
     """A `patient` one waits for a frozen Postgres to wake. To any other, that is an outage."""
 

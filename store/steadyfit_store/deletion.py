@@ -8,6 +8,7 @@ from sqlalchemy.orm import Session
 
 from steadyfit.errors import SteadyfitError
 from steadyfit_store import jobs
+from steadyfit_store.jobs import Claim
 from steadyfit_store.scratch import sweep_scratch
 from steadyfit_store.store import Store
 from steadyfit_store.tables import (
@@ -30,7 +31,10 @@ class InUseError(SteadyfitError):
 def delete_experiments(session: Session, ids: Sequence[str]) -> None:
     """With all that was asked of them, but for releases, which the ledger needs. A sweep goes with its last one."""
     locked = jobs.lock_working_on(session, *ids)
-    jobs.cancel([job for job in locked if job.kind == "release"])
+    unfinished = [job for job in locked if job.kind == "release" and job.status != "succeeded"]
+    jobs.cancel(unfinished)
+    for job in unfinished:  # it may have written a model that it never published
+        session.merge(DeletedFilesRow(key=job.owner_id))
     # Locked, or two requests that each delete one of a sweep's last two would both leave it standing.
     of_theirs = SweepRow.id.in_(select(SweepPointRow.sweep_id).where(SweepPointRow.experiment_id.in_(ids)))
     sweeps = session.scalars(select(SweepRow.id).where(of_theirs).order_by(SweepRow.id).with_for_update()).all()
@@ -58,9 +62,10 @@ def delete_dataset(session: Session, name: str) -> None:
     session.delete(row)
 
 
-def note_files_again(session: Session, experiment_id: str | None) -> None:
+def note_files_again(session: Session, claim: Claim) -> None:
     """For a job that has ended: its experiment may have been deleted while it was writing."""
-    session.execute(update(DeletedFilesRow).filter_by(key=experiment_id).values(is_removed=False))
+    its_own = DeletedFilesRow.key.in_({claim.experiment_id or claim.owner_id, claim.owner_id})
+    session.execute(update(DeletedFilesRow).where(its_own).values(is_removed=False))
 
 
 def remove_rubbish(store: Store) -> None:

@@ -1,16 +1,16 @@
 """Experiments and privatizations, and the jobs that they are made of."""
 
-from collections.abc import Sequence
 from typing import Literal
 
-from sqlalchemy import delete, func, select
-from sqlalchemy.orm import Session, aliased
+from sqlalchemy import delete, select
+from sqlalchemy.orm import Session
 
 from steadyfit.results import CurvePoint
 from steadyfit.spec.experiment import Spec, reported_privacy
 from steadyfit.spec.privacy import Privacy
 from steadyfit_store import jobs
 from steadyfit_store.datasets import use_datasets
+from steadyfit_store.overviews import reindex, reindex_summary
 from steadyfit_store.tables import CurvePointRow, ExperimentRow, JobRow, PrivatizationRow, new_id
 
 Queue = Literal["default", "gpu"]
@@ -19,7 +19,10 @@ Queue = Literal["default", "gpu"]
 def add_experiment(
     session: Session, experiment_id: str, spec: Spec, queue: Queue = "default", sweep_id: str | None = None
 ) -> None:
-    """Queue a resolved spec. It owns its privatizations' jobs, so it succeeds only once they have."""
+    """Queue a resolved spec. It owns its privatizations' jobs, so it succeeds only once they have.
+
+    A sweep indexes its experiments itself, all at once.
+    """
     experiment = ExperimentRow(id=experiment_id, name=spec.name, spec=spec.model_dump(mode="json"))
     session.add(experiment)
     asked = {
@@ -32,6 +35,8 @@ def add_experiment(
     for entry in reported_privacy(spec):
         job = jobs.enqueue(session, "privatize", experiment_id, [training], **asked)
         add_privatization(session, new_id(), experiment, entry, job)
+    if sweep_id is None:
+        reindex(session, [experiment_id])
 
 
 def add_later_privatization(session: Session, privatization_id: str, experiment: ExperimentRow, entry: Privacy) -> None:
@@ -52,11 +57,17 @@ def get_experiment(session: Session, experiment_id: str) -> ExperimentRow | None
 
 def store_point(session: Session, experiment_id: str, point: CurvePoint, eigenvalues: list[float]) -> None:
     """As the curve's last: an earlier attempt may have come further than where this one started."""
-    drop_points(session, experiment_id, point.epoch)
+    reindex_summary(session, experiment_id, point)
+    _delete_points(session, experiment_id, point.epoch)
     session.add(CurvePointRow(experiment_id=experiment_id, eigenvalues=eigenvalues, **point.model_dump()))
 
 
 def drop_points(session: Session, experiment_id: str, first_epoch: int) -> None:
+    _delete_points(session, experiment_id, first_epoch)
+    reindex(session, [experiment_id])
+
+
+def _delete_points(session: Session, experiment_id: str, first_epoch: int) -> None:
     session.execute(
         delete(CurvePointRow).filter_by(experiment_id=experiment_id).where(CurvePointRow.epoch >= first_epoch)
     )
@@ -65,18 +76,6 @@ def drop_points(session: Session, experiment_id: str, first_epoch: int) -> None:
 def curve(session: Session, experiment_id: str) -> list[CurvePoint]:
     rows = select(CurvePointRow).where(CurvePointRow.experiment_id == experiment_id)
     return [_point(row) for row in session.scalars(rows.order_by(CurvePointRow.epoch))]
-
-
-def last_points(session: Session, experiment_ids: Sequence[str]) -> dict[str, CurvePoint]:
-    """The latest curve point of each of these experiments that has one."""
-    other = aliased(CurvePointRow)
-    latest = select(func.max(other.epoch)).where(other.experiment_id == ExperimentRow.id).correlate(ExperimentRow)
-    rows = (
-        select(CurvePointRow)
-        .join(ExperimentRow, CurvePointRow.experiment_id == ExperimentRow.id)
-        .where(ExperimentRow.id.in_(experiment_ids), CurvePointRow.epoch == latest.scalar_subquery())
-    )
-    return {row.experiment_id: _point(row) for row in session.scalars(rows)}
 
 
 def _point(row: CurvePointRow) -> CurvePoint:

@@ -11,6 +11,7 @@ from sqlalchemy import URL, Connection, func, select
 
 from steadyfit.errors import SteadyfitError
 from steadyfit_store.database import Database
+from steadyfit_store.overviews import index_the_rest
 
 _MIGRATION_LOCK = 0x5EAD_F17
 
@@ -42,6 +43,7 @@ def migrate(url: URL) -> None:
             config = alembic_config()
             config.attributes["connection"] = connection
             command.upgrade(config, "head")
+            index_the_rest(session)
 
 
 def require_current(database: Database) -> None:

@@ -14,6 +14,7 @@ from steadyfit.results import CurvePoint
 from steadyfit.spec.experiment import Spec
 from steadyfit_store.experiments import Queue, add_experiment
 from steadyfit_store.jobs import ACTIVE
+from steadyfit_store.overviews import reindex
 from steadyfit_store.tables import CurvePointRow, JobRow, PrivatizationRow, Status, SweepPointRow, SweepRow, new_id
 
 _STATUSES: tuple[Status, ...] = get_args(Status)
@@ -46,6 +47,7 @@ def add_sweep(
         rows.append(row)
     session.flush()
     session.add_all(rows)
+    reindex(session, [row.experiment_id for row in rows])
 
 
 def get_sweep(session: Session, sweep_id: str) -> SweepRow | None:

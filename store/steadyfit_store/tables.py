@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Any, ClassVar, Literal
 from uuid import uuid4
 
-from sqlalchemy import JSON, BigInteger, Double, ForeignKey, Index, MetaData, Text
+from sqlalchemy import JSON, BigInteger, Double, ForeignKey, MetaData, Text
 from sqlalchemy.dialects.postgresql import JSONB
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
@@ -173,18 +173,18 @@ class FieldValueRow(Base):
     """One value of an experiment's spec or results, copied here so that a search need not read every experiment."""
 
     __tablename__ = "field_values"
-    __table_args__ = (
-        Index("ix_field_values_number", "field", "number", "experiment", "position"),
-        Index("ix_field_values_text", "field", "text", "experiment", "position"),
-        {"sqlite_with_rowid": False},
-    )
+    __table_args__ = ({"sqlite_with_rowid": False},)
 
-    experiment: Mapped[int] = mapped_column(ForeignKey("experiments.number", ondelete="CASCADE"), primary_key=True)
     field: Mapped[str] = mapped_column(primary_key=True)
+    experiment: Mapped[int] = mapped_column(
+        ForeignKey("experiments.number", ondelete="CASCADE"), primary_key=True, index=True
+    )
     # A field that lies in a list has one value for each member.
     position: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
     number: Mapped[float | None]
     text: Mapped[str | None]
+    # `text` without case. Neither database can be relied on to fold more than ASCII.
+    folded: Mapped[str | None]
 
 
 class DatasetUseRow(Base):

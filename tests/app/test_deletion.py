@@ -3,11 +3,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from sqlalchemy import func, select
 
-from steadyfit_store import deletion
+from steadyfit_store import deletion, jobs
 from steadyfit_store.deletion import remove_rubbish
 from steadyfit_store.scratch import scratch_key, sweep_scratch
 from steadyfit_store.tables import Base
 from steadyfit_worker.job_process import run_attempt
+from steadyfit_worker.memory import outgrow
 from tests.support.data import blobs, digits, npz
 from tests.support.deployment import problem
 from tests.support.workers import attempt, claim
@@ -79,6 +80,7 @@ def test_a_release_under_way_is_cancelled_and_gives_its_budget_back(api, store, 
     [privatization] = privatized(digits())
     release = api.post(f"{privatization}/releases")
     running = attempt(store, claim(store))
+    running.put_result("model.safetensors", b"written, and never published")
     delete(api, f"/v1/experiments/{api.get(privatization)['experiment_id']}")
     run_attempt(running)
     assert api.get(f"/v1/releases/{release['id']}")["status"] == "cancelled"
@@ -109,7 +111,7 @@ def test_files_that_a_crash_or_a_late_job_left_are_removed_by_a_worker(api, stor
     late.put_scratch("checkpoint", b"after")
     store.artifacts.put(f"{late.claim.owner_id}/replicas.safetensors", b"after")
     with store.database.writing() as session:
-        deletion.note_files_again(session, late.claim.experiment_id)
+        deletion.note_files_again(session, late.claim)
     remove_rubbish(store)
     assert files(store) == []
 
@@ -138,3 +140,23 @@ def test_a_request_that_races_a_deletion_leaves_no_orphan(api, store, privatized
         answers += [pool.submit(api.http.post, f"{path}/{request_for}", json={}) for _ in range(6)]
     assert {answer.result().status_code for answer in answers} <= {202, 204, 404, 409}
     assert tables_in_use(store) == set()
+
+
+@pytest.mark.parametrize("request_for", ["cancel", "retry"])
+def test_a_sweep_that_is_deleted_while_a_request_waits_for_its_jobs_is_not_found(api, monkeypatch, request_for):
+    sweep, lock = api.post("/v1/sweeps", {"base": digits(), "grid": {"seed": [1]}}), jobs._lock
+
+    def delete_first(session, which):
+        monkeypatch.undo()
+        deletion.delete_experiments(session, [sweep["experiments"][0]["id"]])
+        return lock(session, which)
+
+    monkeypatch.setattr(jobs, "_lock", delete_first)
+    assert problem(api.http.post(f"/v1/sweeps/{sweep['id']}/{request_for}"), 404)["code"] == "not_found"
+
+
+def test_a_job_that_outgrows_its_worker_after_its_deletion_has_lost_its_claim(api, store):
+    path, claimed = api.submit(digits()), claim(store)
+    delete(api, path)
+    with pytest.raises(jobs.ClaimLost), store.database.writing() as session:
+        outgrow(session, claimed, 10**12, "It grew")

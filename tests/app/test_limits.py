@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+from sqlalchemy import event
 
 from steadyfit_app import limits
 from tests.support.data import blobs, digits, npz
@@ -53,3 +54,28 @@ def test_a_full_queue_takes_no_more_work_until_there_is_room(api, privatized, mo
     assert (len(api.get("/v1/experiments")["items"]), api.get("/v1/datasets/digits/ledger")["spent"]) == (2, 0)
     api.post(f"{waiting}/cancel", status=200)
     api.submit(digits())
+
+
+def test_a_sweep_that_would_overfill_the_queue_is_refused_before_any_of_it_is_written(api, monkeypatch):
+    monkeypatch.setattr("steadyfit_app.sweeps.routes.add_sweep", None)
+    sweep = {"base": digits(privacy=[{"budget": 1}] * 100), "grid": {"seed": list(range(199))}}
+    assert "limit of 20,000 jobs" in problem(api.http.post("/v1/sweeps", json=sweep), 429)["detail"]
+    too_many = digits(privacy=[{"budget": 1}] * 101)
+    assert "at most 100" in problem(api.http.post("/v1/experiments", json=too_many), 422)["detail"]
+
+
+def test_a_full_database_is_told_from_one_that_is_away(api, store):
+    def fill(connection, _):
+        if store.database.engine.dialect.name == "sqlite":
+            connection.execute("PRAGMA max_page_count = 1")  # which is taken as its present size
+        else:
+            connection.execute(
+                "CREATE OR REPLACE FUNCTION refuse() RETURNS trigger AS 'BEGIN RAISE disk_full; END' LANGUAGE plpgsql;"
+                "CREATE OR REPLACE TRIGGER refuse BEFORE INSERT ON experiments EXECUTE FUNCTION refuse(); COMMIT"
+            )
+
+    store.database.engine.dispose()
+    event.listen(store.database.engine, "connect", fill)
+    refused = api.http.post("/v1/sweeps", json={"base": digits(), "grid": {"seed": list(range(100))}})
+    assert problem(refused, 507)["code"] == "disk_full"
+    assert api.get("/v1/experiments")["items"] == []

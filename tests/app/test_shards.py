@@ -227,3 +227,19 @@ def test_a_new_shard_never_gets_the_id_that_a_stale_claim_holds(api, store):
     with pytest.raises(jobs.ClaimLost), store.database.writing() as session:
         jobs.hold(session, first)
     assert api.get(path)["status"] == "running"
+
+
+def test_a_restart_is_not_skipped_when_the_job_that_follows_the_shards_is_stopped_early(api, store, monkeypatch):
+    spec = tiny(training={"epochs": 6, "batch_size": 8, "restarts": {"every": 3}}, replicas={"count": 4})
+    path, *both = split(api, store, spec)
+    for claimed in both:
+        run_attempt(attempt(store, claimed))
+    monkeypatch.setattr("steadyfit_worker.training.plan_leg", lambda *_: None)
+    with monkeypatch.context() as patch:
+        patch.setattr(checkpoints, "_LEAST_SECONDS_APART", 0)
+        patch.setattr(checkpoints.Checkpoints, "offer", lambda *_: api.post(f"{path}/cancel", status=200))
+        run_attempt(attempt(store, claim(store)))
+    assert epochs(api, path)[-1] == 4
+    api.post(f"{path}/retry")
+    drain_here(store)
+    assert_equals_an_unsplit_run(api, store, path, spec)

@@ -125,9 +125,11 @@ def test_an_experiment_too_large_for_every_worker_fails_before_it_loads_any_data
 
 
 def test_an_experiment_too_large_for_one_worker_is_left_to_a_larger_one(api, store):
-    small, large = live_worker(store, "small", memory=10**8), live_worker(store, "large")
+    small, large = live_worker(store, "small", memory=10**8, threads=WORKER.threads + 1), live_worker(store, "large")
     path = api.submit(digits())
-    assert (drain_here(store, small), api.get(path)["status"]) == (["train"], "queued")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("steadyfit_worker.handlers.use_threads", lambda _: None)
+        assert (drain_here(store, small), api.get(path)["status"]) == (["train"], "queued")
     assert (drain_here(store, large), api.get(path)["status"]) == (["train", "privatize"], "succeeded")
 
 

@@ -15,6 +15,7 @@ from steadyfit_store import jobs
 from steadyfit_store.artifacts import StorageUnavailableError
 from steadyfit_store.database import OUTAGE
 from steadyfit_store.jobs import Claim
+from steadyfit_store.overviews import reindex
 from steadyfit_store.scratch import scratch_key
 from steadyfit_store.store import Store
 from steadyfit_store.tables import ExperimentRow, JobRow
@@ -75,6 +76,8 @@ class Attempt:
 
         def both(session: Session) -> None:
             publish(session)
+            if self.claim.owner_id == self.claim.experiment_id and self.claim.kind != "shard":
+                reindex(session, [self.claim.owner_id])
             jobs.succeed(session, self.claim)
 
         self.transact(both)

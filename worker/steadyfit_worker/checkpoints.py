@@ -1,5 +1,6 @@
 """A job's latest checkpoint, from which it goes on after it was stopped."""
 
+import math
 import time
 
 from safetensors import SafetensorError
@@ -14,7 +15,7 @@ from steadyfit_worker.attempt import Attempt
 
 UNREADABLE = (MissingArtifactError, SafetensorError, KeyError)
 
-_LEAST_SECONDS_APART = 1.0
+_LEAST_SECONDS_APART, _MOST_SECONDS_APART = 1.0, 600.0
 # The most of a job's time that is spent on writing them.
 _SHARE_OF_TIME = 0.05
 
@@ -28,6 +29,8 @@ class Checkpoints:
     def __init__(self, attempt: Attempt) -> None:
         self._attempt = attempt
         self._due = time.monotonic() + _LEAST_SECONDS_APART
+        # The quickest so far, since any one write may have sat through an outage or a pause.
+        self._seconds_a_write = math.inf
 
     @property
     def is_due(self) -> bool:
@@ -54,4 +57,6 @@ class Checkpoints:
 
         if (earlier := attempt.transact(publish)) and earlier != key:
             attempt.discard(earlier)
-        self._due = started + max((time.monotonic() - started) / _SHARE_OF_TIME, _LEAST_SECONDS_APART)
+        self._seconds_a_write = min(self._seconds_a_write, time.monotonic() - started)
+        apart = min(self._seconds_a_write / _SHARE_OF_TIME, _MOST_SECONDS_APART)
+        self._due = started + max(apart, _LEAST_SECONDS_APART)

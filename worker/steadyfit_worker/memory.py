@@ -8,7 +8,7 @@ from sqlalchemy.orm import Session
 
 from steadyfit.spelling import gigabytes
 from steadyfit_store import jobs
-from steadyfit_store.jobs import Claim
+from steadyfit_store.jobs import Claim, ClaimLost
 from steadyfit_store.tables import JobRow
 from steadyfit_store.workers import live_workers, matches_pin
 
@@ -37,7 +37,9 @@ def be_killed_first() -> None:
 
 def outgrow(session: Session, claim: Claim, needed: int, cause: str) -> None:
     """Leave the job to a live worker that has `needed` bytes, or fail it if there is none."""
-    job = session.get_one(JobRow, claim.job_id)
+    job = session.get(JobRow, claim.job_id)
+    if job is None:
+        raise ClaimLost
     most = max((worker.memory for worker in live_workers(session) if matches_pin(worker, job)), default=0)
     if most >= needed:
         jobs.release(session, claim, memory=needed)

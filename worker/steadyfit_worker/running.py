@@ -90,7 +90,7 @@ class RunningJob:
                     transition(session)
                 except ClaimLost:
                     outcome = self._outcome(session)
-                    note_files_again(session, self.claim.experiment_id)
+                    note_files_again(session, self.claim)
                 self._charge(session)
         except OUTAGE as error:
             outcome = f"could not be handed back, so its lease will run out: {error.orig}"

@@ -18,8 +18,9 @@ from steadyfit.training.train import train
 from steadyfit.training.trainer import Trainer, origin_of
 from steadyfit_store import jobs, shards
 from steadyfit_store.datasets import look_up
-from steadyfit_store.experiments import curve, drop_points, last_points, store_point
+from steadyfit_store.experiments import curve, drop_points, store_point
 from steadyfit_store.jobs import ClaimLost
+from steadyfit_store.overviews import last_points
 from steadyfit_store.shards import Shard
 from steadyfit_store.workers import can_take, live_workers
 from steadyfit_worker.attempt import Attempt
@@ -68,8 +69,11 @@ def _check_memory(attempt: Attempt, spec: Spec) -> None:
         return None if is_known else look_up(session, spec.data.dataset)
 
     def ask_for_it(session: Session) -> None:
+        is_handed_on = estimate > attempt.memory and attempt.experiment(session).environment is None
         for job in jobs.lock_owned(session, attempt.claim.owner_id):
             job.memory = max(job.memory, estimate)
+            if is_handed_on:  # nothing has been computed, so the next worker pins it. A GPU may have been asked for.
+                job.device, job.threads = "cuda" if job.device == "cuda" else None, None
 
     if dataset := attempt.transact(facts):
         estimate = estimate_memory(spec, dataset)
@@ -97,6 +101,8 @@ def _take_up(attempt: Attempt, spec: Spec) -> Trainer:
         return Trainer(spec, data)
     trainer = Trainer(spec, data, resume)
     if is_from_shards:
+        # An earlier attempt may have gone on from these shards, and measured later epochs.
+        attempt.transact(lambda session: drop_points(session, experiment_id, resume.next_epoch))
         point = attempt.transact(lambda session: last_points(session, [experiment_id]))[experiment_id]
         if point.epoch == resume.state.epoch:
             trainer.restart_if_due(point)

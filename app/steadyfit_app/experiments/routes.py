@@ -7,16 +7,17 @@ from typing import Annotated
 from fastapi import APIRouter, Body, Depends, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.sse import EventSourceResponse
-from sqlalchemy import select
+from sqlalchemy import select, update
 from sqlalchemy.orm import selectinload
 
 from steadyfit.spec.experiment import Spec
 from steadyfit_app.bodies import JsonRoute
 from steadyfit_app.context import TheService
 from steadyfit_app.experiments.examples import SPEC_EXAMPLES
+from steadyfit_app.experiments.finding import Edit, Filters, Sort, refuse_other_parameters
 from steadyfit_app.experiments.views import Experiment, find_experiment, show_experiment, show_experiments
 from steadyfit_app.idempotency import Idempotency
-from steadyfit_app.pages import DEFAULT_LIMIT, Limit, NumberCursor, Page, newest_first
+from steadyfit_app.pages import DEFAULT_LIMIT, Limit, NameCursor, Page
 from steadyfit_app.problems import Refusal, problem_responses
 from steadyfit_app.work import Id
 from steadyfit_app.workers import QueueChoice
@@ -24,6 +25,8 @@ from steadyfit_store import jobs
 from steadyfit_store.database import OUTAGE
 from steadyfit_store.datasets import resolve_spec
 from steadyfit_store.experiments import add_experiment
+from steadyfit_store.overviews import reindex
+from steadyfit_store.search import search
 from steadyfit_store.tables import ExperimentRow
 
 router = APIRouter(prefix="/v1/experiments", tags=["experiments"], route_class=JsonRoute)
@@ -50,15 +53,30 @@ def submit_experiment(
     return experiment
 
 
-@router.get("")
+@router.get("", dependencies=[Depends(refuse_other_parameters)])
 def list_experiments(
-    service: TheService, limit: Limit = DEFAULT_LIMIT, cursor: NumberCursor = None
+    service: TheService,
+    filter: Filters = (),
+    sort: Sort = None,
+    limit: Limit = DEFAULT_LIMIT,
+    cursor: NameCursor = None,
 ) -> Page[Experiment]:
-    """All experiments, newest first."""
-    query = select(ExperimentRow).options(selectinload(ExperimentRow.jobs))
+    """The experiments that pass every filter; newest first, unless sorted."""
     with service.store.database.reading() as session:
-        rows, following = newest_first(session, query, ExperimentRow.number, limit, cursor)
-        return Page(items=show_experiments(session, rows), next=following)
+        numbers, following = search(session, filter, sort, limit, cursor)
+        query = select(ExperimentRow).where(ExperimentRow.number.in_(numbers)).options(selectinload(ExperimentRow.jobs))
+        rows = {row.number: row for row in session.scalars(query)}
+        return Page[Experiment](items=show_experiments(session, [rows[number] for number in numbers]), next=following)
+
+
+@router.patch("/{id}", responses=problem_responses(404))
+def edit_experiment(id: Id, edit: Edit, service: TheService) -> Experiment:
+    """Change its name, tags or notes. What is left out stays, and so does the spec, with the name that it came with."""
+    with service.store.database.writing() as session:
+        if changes := edit.model_dump(mode="json", exclude_unset=True):
+            session.execute(update(ExperimentRow).filter_by(id=find_experiment(session, id).id).values(changes))
+            reindex(session, [id])
+        return show_experiment(session, id)
 
 
 @router.get("/{id}", responses=problem_responses(404))

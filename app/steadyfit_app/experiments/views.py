@@ -8,8 +8,9 @@ from steadyfit.results import CurvePoint, Environment, Progress
 from steadyfit.spec.experiment import Spec
 from steadyfit_app.problems import Refusal
 from steadyfit_app.work import Work, could_be_id, standing
-from steadyfit_store.experiments import get_experiment, last_points
+from steadyfit_store.experiments import get_experiment
 from steadyfit_store.jobs import overall_status
+from steadyfit_store.overviews import Privatized, first_privatizations, last_points, sweeps_of
 from steadyfit_store.tables import ExperimentRow, JobRow
 
 
@@ -17,13 +18,21 @@ class Experiment(Work):
     """One spec's run. It has `succeeded` once training and the spec's privatizations all have."""
 
     name: str | None
-    """The spec's `name`."""
+    """The spec's `name`, unless it has been edited."""
+    tags: list[str]
+    """Words to find it by."""
+    notes: str
+    """Any text."""
+    sweep_id: str | None
+    """The sweep that it belongs to, if any."""
     spec: Spec
     """The spec with every default filled in. It can be submitted again as it is."""
     progress: Progress
     """How far it has come."""
     summary: CurvePoint | None
     """The latest curve point; null before the first."""
+    privatized: Privatized | None
+    """The result of the spec's first `privacy` entry; null until it has one."""
     round_deviations: list[float]
     """The deviation at the end of each round; without restarts there is one. Filled in when training ends."""
     warnings: list[str]
@@ -55,15 +64,26 @@ def show_experiment(session: Session, experiment_id: str) -> Experiment:
 
 
 def show_experiments(session: Session, rows: Sequence[ExperimentRow]) -> list[Experiment]:
-    summaries = last_points(session, [row.id for row in rows])
-    return [_show(row, summaries.get(row.id)) for row in rows]
+    ids = [row.id for row in rows]
+    summaries, privatized, sweeps = (
+        last_points(session, ids),
+        first_privatizations(session, ids),
+        sweeps_of(session, ids),
+    )
+    return [_show(row, summaries.get(row.id), privatized.get(row.id), sweeps.get(row.id)) for row in rows]
 
 
-def _show(row: ExperimentRow, summary: CurvePoint | None) -> Experiment:
+def _show(
+    row: ExperimentRow, summary: CurvePoint | None, privatized: Privatized | None, sweep_id: str | None
+) -> Experiment:
     spec = Spec.model_validate(row.spec)
     return Experiment(
         id=row.id,
         name=row.name,
+        tags=row.tags,
+        notes=row.notes,
+        sweep_id=sweep_id,
+        privatized=privatized,
         spec=spec,
         progress=_progress(row.jobs, summary.epoch if summary else 0, spec.training.epochs),
         summary=summary,

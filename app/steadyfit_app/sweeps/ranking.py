@@ -14,7 +14,7 @@ from steadyfit_app.privatizations.views import Privatization, show
 from steadyfit_app.problems import Refusal, problem_responses
 from steadyfit_app.sweeps.views import SweepExperiment, find_sweep, show_members
 from steadyfit_app.work import Id
-from steadyfit_store.experiments import last_points
+from steadyfit_store.overviews import last_points
 from steadyfit_store.sweeps import privatizations
 
 router = APIRouter(prefix="/v1/sweeps/{id}", tags=["sweeps"], responses=problem_responses(404, 409) | CSV_RESPONSES)

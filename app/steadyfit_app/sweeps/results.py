@@ -12,7 +12,7 @@ from steadyfit_app.privatizations.views import show as show_privatization
 from steadyfit_app.problems import problem_responses
 from steadyfit_app.sweeps.views import SweepExperiment, find_sweep, show_members
 from steadyfit_app.work import Id
-from steadyfit_store.experiments import last_points
+from steadyfit_store.overviews import last_points
 from steadyfit_store.sweeps import curves, privatizations
 from steadyfit_store.tables import PrivatizationRow
 

@@ -10,6 +10,7 @@ from steadyfit.spec.sweep import SweepSpec, expand
 from steadyfit_app.bodies import JsonRoute
 from steadyfit_app.context import TheService
 from steadyfit_app.idempotency import Idempotency
+from steadyfit_app.limits import check_queue
 from steadyfit_app.pages import DEFAULT_LIMIT, Limit, NumberCursor, Page, newest_first
 from steadyfit_app.problems import Refusal, problem_responses
 from steadyfit_app.sweeps.examples import SWEEP_EXAMPLES
@@ -38,10 +39,13 @@ def submit_sweep(
         points = expand(body, partial(resolve_spec, session))
     if dry_run:
         return Response(show_dry_run(list(body.grid), points).model_dump_json(), media_type="application/json")
+
+    def add(sweep_id: str) -> None:
+        check_queue(session, (spec for _, spec in points))
+        add_sweep(session, sweep_id, body.name, list(body.grid), points, queue)
+
     with service.store.database.writing() as session:
-        sweep_id = idempotency.queue_once(
-            session, body, lambda new: add_sweep(session, new, body.name, list(body.grid), points, queue)
-        )
+        sweep_id = idempotency.queue_once(session, body, add)
         sweep = show_sweep(session, sweep_id)
     service.wake()  # once is enough: while jobs are ready, idle workers wake themselves
     response.headers["Location"] = f"{router.prefix}/{sweep_id}"
@@ -68,9 +72,10 @@ def get_sweep(id: Id, service: TheService) -> Sweep:
 def cancel_sweep(id: Id, service: TheService) -> Sweep:
     """Stop every experiment, and all that was asked of it later. What was measured so far stays readable."""
     with service.store.database.writing() as session:
-        row = find_sweep(session, id)
-        owned = jobs.lock_working_on(session, *session.scalars(experiment_ids(id)))
-        status = show_summaries(session, [row])[0].status
+        owned = jobs.lock_working_on(session, *session.scalars(experiment_ids(find_sweep(session, id).id)))
+        if not owned:
+            raise jobs.ExperimentGone
+        status = show_summaries(session, [find_sweep(session, id)])[0].status
         if status != "cancelled" and jobs.overall_status(owned) not in jobs.ACTIVE:
             raise Refusal(409, "already_finished", f"The sweep has {status}, so there is nothing to stop.")
         jobs.cancel(owned)
@@ -82,6 +87,8 @@ def retry_sweep(id: Id, idempotency: Idempotency, service: TheService) -> Sweep:
     """Queue again what failed or was cancelled, even while the rest still runs. What succeeded keeps its results."""
     with service.store.database.writing() as session:
         owned = jobs.lock_owned(session, *session.scalars(experiment_ids(find_sweep(session, id).id)))
+        if not owned:
+            raise jobs.ExperimentGone
         if not idempotency.earlier(session, None, id):
             if not any(job.status in ("failed", "cancelled") for job in owned):
                 detail = "None of this sweep's experiments has failed or been cancelled, so there is nothing to retry."

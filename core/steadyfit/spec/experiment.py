@@ -30,7 +30,8 @@ class Spec(Section):
     training: Training = Training()
     """How each replica is trained."""
     privacy: tuple[Privacy, ...] = Field(
-        default_factory=lambda spec: () if spec["training"].restarts else default_privacy(spec["replicas"])
+        max_length=100,
+        default_factory=lambda spec: () if spec["training"].restarts else default_privacy(spec["replicas"]),
     )
     """Each entry gives one privatized accuracy; [] gives none. Left out, it is one entry with a budget of
     1/128: `record` under `halves` with 8 replicas or more, else `replica`; and none under `identical` or with

@@ -1,0 +1,77 @@
+"""The fields that experiments can be filtered and sorted on, taken from the models that define them."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from functools import cache
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from steadyfit.results import CurvePoint, Record, Stability
+from steadyfit.spec.experiment import Spec
+from steadyfit_store.overviews import Privatized
+from steadyfit_store.tables import Status
+
+FieldType = Literal["number", "text", "boolean", "time"]
+_TYPES: dict[str, FieldType] = {"integer": "number", "number": "number", "string": "text", "boolean": "boolean"}
+
+
+class SearchField(Record):
+    """A field that experiments can be filtered and sorted on."""
+
+    name: str
+    """Its dotted path."""
+    type: FieldType
+    """What it is compared as."""
+    choices: list[str] | None
+    """Every value that it can have, if they are few."""
+
+
+class _Error(BaseModel):
+    code: str
+
+
+class _Environment(BaseModel):
+    device: str
+    threads: int
+
+
+class _BesideTheSpec(BaseModel):
+    id: str
+    tags: list[str]
+    notes: str
+    status: Status
+    error: _Error
+    sweep_id: str
+    created_at: datetime
+    summary: CurvePoint
+    privatized: Privatized
+    input_stability: Stability
+    environment: _Environment
+    warnings: list[str]
+
+
+@cache
+def search_fields() -> dict[str, SearchField]:
+    fields: dict[str, SearchField] = {}
+    for model in (_BesideTheSpec, Spec):
+        schema = model.model_json_schema()
+        for field in _fields_in(schema, "", schema["$defs"]):
+            if (twin := fields.get(field.name)) and twin.choices != field.choices:  # another variant has it too
+                both = twin.choices and field.choices and list(dict.fromkeys(twin.choices + field.choices))
+                field = field.model_copy(update={"choices": both})
+            fields[field.name] = field
+    del fields["input_stability.eigenvalues"]
+    return fields
+
+
+def _fields_in(schema: dict[str, Any], path: str, definitions: dict[str, Any]) -> Iterator[SearchField]:
+    inner = [*schema.get("anyOf", ()), *schema.get("oneOf", ()), *filter(None, [schema.get("items")])]
+    for part in [*inner, definitions[schema["$ref"].rpartition("/")[2]]] if "$ref" in schema else inner:
+        yield from _fields_in(part, path, definitions)
+    for name, part in schema.get("properties", {}).items():
+        yield from _fields_in(part, f"{path}.{name}" if path else name, definitions)
+    if kind := _TYPES.get(schema.get("type", "")):
+        choices = [schema["const"]] if "const" in schema else schema.get("enum")
+        is_time = schema.get("format") == "date-time"
+        yield SearchField(name=path, type="time" if is_time else kind, choices=choices if kind == "text" else None)

@@ -1,0 +1,90 @@
+"""Read a filter such as `training.weight_decay >= 1e-3`, by the type of its field."""
+
+import json
+import math
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from steadyfit.errors import SteadyfitError
+from steadyfit.spelling import did_you_mean, printable
+from steadyfit_store.fields import FieldType, SearchField, search_fields
+
+_FORM = re.compile(r"\s*(?P<field>[\w.]+)\s*(?P<operator><=|>=|!=|==?|<|>|~)(?P<value>.*)", re.DOTALL)
+_OPERATORS: dict[FieldType, tuple[str, ...]] = {
+    "number": ("=", "!=", "<", "<=", ">", ">="),
+    "text": ("=", "!=", "~"),
+    "boolean": ("=", "!="),
+    "time": ("<", "<=", ">", ">="),
+}
+_VALUES: dict[FieldType, str] = {
+    "number": "a finite number, such as 0.85 or 1e-3",
+    "text": "text without NUL characters",
+    "boolean": "true or false",
+    "time": "a time such as 2026-01-31 or 2026-01-31T14:00",
+}
+
+
+class SearchError(SteadyfitError):
+    code = "invalid_request"
+
+    def __init__(self, parameter: str, message: str) -> None:
+        super().__init__(message)
+        self.parameter = parameter
+
+
+@dataclass(frozen=True)
+class Filter:
+    """Booleans and times are numbers here. None is `null`."""
+
+    field: SearchField
+    operator: str
+    value: str | float | None
+
+
+def find_field(name: str, parameter: str) -> SearchField:
+    """A spec's fields may be written as an experiment shows them, after `spec.`."""
+    fields, name = search_fields(), name.removeprefix("spec.")
+    if name in fields:
+        return fields[name]
+    kin = [other for other in fields if other.endswith(f".{name}") or other.startswith(f"{name}.")]
+    hint = f" Did you mean {' or '.join(map(repr, kin[:4]))}?" if kin else did_you_mean(name, fields)
+    raise SearchError(parameter, f"Experiments have no field {name!r}.{hint} GET /v1/fields lists them.")
+
+
+def parse_filter(text: str) -> Filter:
+    if not (parts := _FORM.fullmatch(text)):
+        remedy = "Write a field, one of = != < <= > >= ~, and a value, as in `summary.accuracy>0.8`."
+        raise SearchError("filter", f"{text!r} is not a filter. {remedy}")
+    field, operator, word = find_field(parts["field"], "filter"), parts["operator"], parts["value"].strip()
+    operator = "=" if operator == "==" else operator
+    if word == "null" and operator in ("=", "!="):
+        return Filter(field, operator, None)
+    if operator not in _OPERATORS[field.type]:
+        known = " ".join(_OPERATORS[field.type])
+        raise SearchError("filter", f"`{operator}` does not apply to {field.name}, of type {field.type}. Use {known}.")
+    try:
+        value = _read(word, field.type)
+    except (ValueError, KeyError, OverflowError):
+        raise SearchError("filter", f"{field.name} takes {_VALUES[field.type]}, and {word!r} is not that.") from None
+    if field.choices and operator != "~" and value not in field.choices:
+        raise SearchError("filter", f"{field.name} is never {value!r}. Choose one of {', '.join(field.choices)}.")
+    return Filter(field, operator, value)
+
+
+def _read(word: str, kind: FieldType) -> str | float:
+    if len(word) > 1 and word[0] == word[-1] == '"':
+        word = word[1:-1]
+        with suppress(ValueError):
+            word = json.loads(f'"{word}"')
+    if kind == "boolean":
+        return {"true": 1, "false": 0}[word.lower()]
+    if kind == "time":
+        time = datetime.fromisoformat(word)
+        return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
+    if kind == "number" and math.isfinite(float(word)):
+        return int(word) if word.isdecimal() else float(word)
+    if kind == "text" and printable(word) == word:
+        return word
+    raise ValueError
