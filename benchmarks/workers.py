@@ -3,18 +3,16 @@
 Set STEADYFIT_DATABASE_URL and STEADYFIT_BROKER_URL to an empty database and an unused Redis. This starts the rest.
 """
 
-import os
-import socket
 import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from typing import Any
 
 import httpx
 import psutil
+from processes import STEADYFIT, serving, started, until
 
 TURNS = 3
 SPEC: dict[str, Any] = {
@@ -24,31 +22,7 @@ SPEC: dict[str, Any] = {
     "training": {"epochs": 5, "batch_size": 128},
     "privacy": [],
 }
-STEADYFIT = [sys.executable, "-m", "steadyfit_cli"]
-
-
-@contextmanager
-def started(*arguments: str) -> Iterator[psutil.Process]:
-    environment = os.environ | {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""}
-    with subprocess.Popen(
-        [*STEADYFIT, *arguments], env=environment, stderr=subprocess.DEVNULL, stdout=subprocess.DEVNULL
-    ) as process:
-        try:
-            yield psutil.Process(process.pid)
-        finally:
-            process.terminate()
-
-
-def until(condition: Callable[[], object], pause: float = 0.5) -> None:
-    while not condition():
-        time.sleep(pause)
-
-
-def has_workers(http: httpx.Client, count: int) -> bool:
-    try:
-        return len(http.get("/v1/workers").raise_for_status().json()["items"]) == count
-    except httpx.TransportError:
-        return False
+ONE_THREAD = {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""}
 
 
 def submit(http: httpx.Client) -> str:
@@ -79,18 +53,13 @@ def time_cancel(http: httpx.Client, workers: list[psutil.Process]) -> float:
 
 def main() -> None:
     subprocess.run([*STEADYFIT, "migrate"], check=True)
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
     times: dict[int, list[float]] = {1: [], 2: []}
     curves, cancels = set(), []
-    with (
-        started("serve", "--port", str(port)),
-        httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False) as http,
-    ):
+    with serving() as (_, http):
         for count in [1, 2] * TURNS:
             with ExitStack() as stack:
-                workers = [stack.enter_context(started("worker")) for _ in range(count)]
-                until(lambda: has_workers(http, count))  # noqa: B023
+                workers = [stack.enter_context(started("worker", **ONE_THREAD)) for _ in range(count)]
+                until(lambda: len(http.get("/v1/workers").json()["items"]) == count)  # noqa: B023
                 seconds, curve = time_experiment(http)
                 times[count].append(seconds)
                 curves.add(curve)

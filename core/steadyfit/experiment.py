@@ -6,32 +6,56 @@ from typing import Any
 
 from steadyfit.data.local import LocalDatasets
 from steadyfit.data.prepare import Prepared
-from steadyfit.errors import DivergedError
+from steadyfit.errors import DivergedError, FieldError, SpecError
 from steadyfit.folders import Folders
 from steadyfit.input_stability import measure_input_stability
+from steadyfit.models.factories import Factory, using_factory
 from steadyfit.privacy.privatize import privatize
 from steadyfit.privacy.trained import Trained
 from steadyfit.results import CurvePoint, OnProgress, Progress, Result, round_deviations
 from steadyfit.spec.experiment import Spec, reported_privacy
 from steadyfit.spec.files import load_spec, parse_spec
+from steadyfit.spec.models import Custom
 from steadyfit.spec.resolve import resolve
 from steadyfit.training.diagnosis import warnings_about
 from steadyfit.training.train import train
 from steadyfit.training.trainer import Trainer
 
 
-def run(spec: Spec | Mapping[str, Any] | str | os.PathLike[str], *, on_progress: OnProgress | None = None) -> Result:
+def run(
+    spec: Spec | Mapping[str, Any] | str | os.PathLike[str],
+    *,
+    model: Factory | None = None,
+    on_progress: OnProgress | None = None,
+) -> Result:
     """Train the replicas, measure their stability, and privatize them.
 
     `spec` is a `Spec`, a mapping of its fields, or the path of a YAML or JSON file. Its `data.dataset` is a
     built-in name, the path of an `.npz` file, or the name of one in STEADYFIT_DATA_DIR. `on_progress` is
     called with a `Progress` after each unit of work.
 
+    `model` builds your own `nn.Module`. It is passed `shape` and `classes`, if it has parameters of those names.
+
     Raises a `SteadyfitError`: `SpecError`, `DataError`, `DownloadError`, `DivergedError` or `ReplicaError`.
     """
-    report, folders = on_progress or (lambda _: None), Folders()
+    spec = load_spec(spec) if isinstance(spec, str | os.PathLike) else parse_spec(spec)
+    with using_factory(model):
+        return _run(spec if model is None else _with_own_model(spec), on_progress or (lambda _: None))
+
+
+def _with_own_model(spec: Spec) -> Spec:
+    if isinstance(spec.model, Custom):
+        return spec
+    if "model" in spec.model_fields_set:
+        reason = f"The spec asks for `{spec.model.kind}`, and `model=` for another. Remove one, or use `custom` here."
+        raise SpecError([FieldError(("model", "kind"), reason)])
+    return spec.model_copy(update={"model": Custom(kind="custom", name="own")})
+
+
+def _run(spec: Spec, report: OnProgress) -> Result:
+    folders = Folders()
     datasets = LocalDatasets(folders, report)
-    spec = resolve(load_spec(spec) if isinstance(spec, str | os.PathLike) else parse_spec(spec), datasets.info)
+    spec = resolve(spec, datasets.info)
     data = Prepared(spec.data, spec.seed, datasets.load, folders, report)
 
     curves: list[CurvePoint] = []

@@ -13,7 +13,7 @@ from steadyfit.models.build import build_network
 from steadyfit.models.layers import trainable_names
 from steadyfit.spec.data_checks import final_form, pool_size, public_rows
 from steadyfit.spec.experiment import Spec
-from steadyfit.spec.models import ImageModel, LeastSquares
+from steadyfit.spec.models import LeastSquares, NetworkModel
 from steadyfit.spec.transforms import Backbone
 
 _LIBRARIES = 600 * 2**20
@@ -22,7 +22,7 @@ _ACTIVATIONS = 400 * 2**20
 
 def estimate_memory(spec: Spec, dataset: DatasetInfo) -> int:
     """Bytes, at the peak of training or privatizing a resolved spec on the CPU."""
-    data, count, is_network = spec.data, spec.replicas.count, isinstance(spec.model, ImageModel)
+    data, count, is_network = spec.data, spec.replicas.count, isinstance(spec.model, NetworkModel)
     form = final_form(data, dataset)
     shape = form.shape or _backbone_shape(spec)
     values, pool = math.prod(shape), pool_size(data, dataset)

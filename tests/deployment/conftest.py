@@ -1,11 +1,13 @@
 """Deployments are slow to start, so a module's tests share one of each kind, and each leaves it idle and whole."""
 
+import os
 import signal
 from contextlib import closing
 
 import pytest
 
 from tests.support.deployment import Deployment
+from tests.support.own_models import install
 from tests.support.servers import Redis, eventually
 
 SHORT_LEASE = 3
@@ -67,6 +69,9 @@ def _embedded(tmp_path_factory):
     folder = tmp_path_factory.mktemp("embedded")
     (folder / "statistics.py").write_text("raise SystemExit('a file in the working directory was imported')")
     with closing(Deployment(folder, lease_seconds=SHORT_LEASE, job_memory="2GB")) as deployment:
+        install(folder / "packages", mlp="Mlp", broken="Missing")
+        earlier = deployment.environment.get("PYTHONPATH")
+        deployment.environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(folder / "packages"), earlier]))
         yield Running(deployment, lab=False)
 
 

@@ -20,6 +20,7 @@ from steadyfit_worker.broker import WAKE_TASK, Broker
 from tests.deployment.conftest import SHORT_LEASE
 from tests.support.data import digits
 from tests.support.deployment import Deployment, assert_same_results, has_ended, job_processes, problem
+from tests.support.own_models import Mlp
 from tests.support.runs import tiny
 from tests.support.servers import eventually
 
@@ -107,6 +108,21 @@ def test_two_workers_share_a_network_on_real_images(lab, real_data, monkeypatch)
     assert lab.log.count("started: shard") == 2
     assert replicas["parameters"].shape == (2, 75_290)
     assert (replicas["parameters"] == 0).mean() == pytest.approx(0.3, abs=0.01)
+
+
+def test_a_spec_names_a_model_that_the_operator_has_installed(embedded):
+    api, spec = embedded.api, digits(model={"kind": "custom", "name": "mlp"})
+    with threadpool_limits(1):
+        assert_same_results(api.results(api.submit(spec)), steadyfit.run(spec, model=Mlp))
+    for name, words in [("mpl", "Installed: broken, mlp"), ("os:system", "model.name")]:
+        refused = api.http.post("/v1/experiments", json=digits(model={"kind": "custom", "name": name}))
+        assert words in problem(refused, 422)["detail"]
+    error = api.finished(api.submit(digits(model={"kind": "custom", "name": "broken"})))["error"]
+    assert (error["code"], "no attribute 'Missing'" in error["detail"]) == ("invalid_spec", True)
+
+
+def test_only_its_owner_can_look_into_the_home(embedded):
+    assert embedded.deployment.home.stat().st_mode & 0o777 == 0o700
 
 
 def test_retry_goes_on_from_the_checkpoint(embedded):

@@ -9,12 +9,13 @@ from typing import assert_never
 from torch import nn
 
 from steadyfit.data.dataset import DatasetInfo, Pixels
-from steadyfit.models.convnets import build_convnet
+from steadyfit.models.convnets import build_convnet, use_group_norm
+from steadyfit.models.custom import build_custom
 from steadyfit.models.network import Intake, Network, seeded
 from steadyfit.models.tree import TreeNet
 from steadyfit.spec.experiment import Spec
 from steadyfit.spec.hierarchy import numbered
-from steadyfit.spec.models import ConvNet, LeastSquares, Linear, Model, Timm, Tree
+from steadyfit.spec.models import ConvNet, Custom, LeastSquares, Linear, Model, Timm, Tree
 
 
 def first_network(spec: Spec, inputs: DatasetInfo, *, fetch: bool = True) -> Network:
@@ -53,12 +54,14 @@ def build_network(
                 return Network(tree, intake, heads, values, maps_over_rows=False)
             case Timm():
                 return _timm(model, shape, pixels, len(labels), fetch)
+            case Custom():
+                return build_custom(model, shape, len(labels), intake)
             case _:
                 assert_never(model)
 
 
 def _timm(model: Timm, shape: tuple[int, ...], pixels: Pixels | None, classes: int, fetch: bool) -> Network:
-    from steadyfit.models.hub import build_timm, use_group_norm  # timm takes seconds to import
+    from steadyfit.models.hub import build_timm  # timm takes seconds to import
 
     size = (model.image_size,) * 2 if model.image_size else shape[1:]
     network = build_timm(model.name, model.pretrained and fetch, classes, size, ("model", "name"))

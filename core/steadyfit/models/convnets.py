@@ -6,6 +6,7 @@ from typing import assert_never
 
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.modules.batchnorm import _BatchNorm
 
 from steadyfit.spec.models import ConvNetKind, Norm
 
@@ -25,7 +26,19 @@ def build_convnet(kind: ConvNetKind, channels: int, classes: int, norm: Norm) ->
             assert_never(kind)
 
 
-def norm_groups(channels: int) -> int:
+def use_group_norm(module: nn.Module) -> None:
+    """Replace each BatchNorm by a GroupNorm with the same scale and shift."""
+    for name, layer in list(module.named_modules(remove_duplicate=False)):
+        if isinstance(layer, _BatchNorm):
+            # A feature has no pixels to be normalized over, so alone in a group it would come out as zero.
+            groups = 1 if isinstance(layer, nn.BatchNorm1d) else _norm_groups(layer.num_features)
+            group = nn.GroupNorm(groups, layer.num_features, layer.eps, layer.affine)
+            group.weight, group.bias = layer.weight, layer.bias
+            activation = getattr(layer, "act", None)  # some of timm's hold theirs
+            module.set_submodule(name, group if activation is None else nn.Sequential(group, activation))
+
+
+def _norm_groups(channels: int) -> int:
     return math.gcd(channels, 8)
 
 
@@ -78,4 +91,4 @@ def _convolution(before: int, after: int, stride: int = 1) -> nn.Module:
 
 
 def _norm(channels: int, norm: Norm) -> nn.Module:
-    return nn.GroupNorm(norm_groups(channels), channels) if norm == "group" else nn.BatchNorm2d(channels)
+    return nn.GroupNorm(_norm_groups(channels), channels) if norm == "group" else nn.BatchNorm2d(channels)

@@ -4,11 +4,8 @@ from typing import Any
 
 import timm
 import torch
-from timm.layers.norm_act import BatchNormAct2d
-from torch import nn
 
 from steadyfit.errors import DownloadError, FieldError, SpecError
-from steadyfit.models.convnets import norm_groups
 from steadyfit.models.network import Intake, Network
 from steadyfit.spelling import did_you_mean
 
@@ -49,15 +46,6 @@ def build_timm(name: str, pretrained: bool, classes: int, size: tuple[int, ...],
     return Network(
         module, Intake(tuple(config.mean), tuple(config.std)), heads, 3 * size[0] * size[1], maps_over_rows=False
     )
-
-
-def use_group_norm(module: nn.Module) -> None:
-    """Replace each BatchNorm by a GroupNorm with the same scale and shift."""
-    for name, layer in list(module.named_modules()):
-        if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d):
-            group = nn.GroupNorm(norm_groups(layer.num_features), layer.num_features, layer.eps, layer.affine)
-            group.weight, group.bias = layer.weight, layer.bias
-            module.set_submodule(name, nn.Sequential(group, layer.act) if isinstance(layer, BatchNormAct2d) else group)
 
 
 def _forget_biases(layer: Any, _: object) -> None:

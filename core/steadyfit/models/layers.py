@@ -10,7 +10,7 @@ from steadyfit.spelling import did_you_mean
 
 def trainable_names(network: Network, trainable: str | tuple[str, ...]) -> list[str]:
     """The parameters that `training.trainable` selects, in the module's order. Raises `SpecError`."""
-    names = [name for name, _ in network.module.named_parameters()]
+    names = network.parameter_names
     if trainable == "all":
         return names
     layers = {name: _layers_of(name, network) for name in names}

@@ -43,6 +43,15 @@ class Network:
     """The size of one input, as the module gets it."""
     maps_over_rows: bool = True
     """Whether `torch.func.vmap` is known to handle it."""
+    channels_last: bool = True
+    """Whether it takes images in that layout, which convolutions are fastest with."""
+    frozen: frozenset[str] = frozenset()
+    """Parameters that are never trained."""
+
+    @property
+    def parameter_names(self) -> list[str]:
+        """Of those that may be trained, in the module's order."""
+        return [name for name, _ in self.module.named_parameters() if name not in self.frozen]
 
     @property
     def rows_a_pass(self) -> int:
@@ -51,7 +60,9 @@ class Network:
     def take_in(self, x: Tensor) -> Tensor:
         if self.intake is None:
             return x
-        # Channels last, which convolutions are fastest with. `memory_format` would not work under vmap.
+        if not self.channels_last:
+            return self.intake(x).contiguous()
+        # `memory_format` would not work under vmap.
         return self.intake(x).permute(0, 2, 3, 1).contiguous().permute(0, 3, 1, 2)
 
     def tensors(self) -> dict[str, Array]:

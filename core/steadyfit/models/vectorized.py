@@ -141,7 +141,16 @@ def split_head(network: Network, names: Sequence[str], x: Tensor) -> str | None:
     head = network.module.get_submodule(name)
     if not isinstance(head, nn.Linear) or list(names) != [f"{name}.weight", f"{name}.bias"]:
         return None
-    given: list[Tensor] = []
-    with head.register_forward_hook(lambda _, __, output: given.append(output)), torch.no_grad():
-        output = network.module(network.take_in(x))
-    return name if len(given) == 1 and given[0] is output and output.ndim == 2 else None
+    calls: list[tuple[Tensor, ...]] = []
+    trial = {
+        own: torch.arange(p.numel()).to(p).cos().view(p.shape).requires_grad_()
+        for own, p in head.named_parameters(name)
+    }
+    with head.register_forward_hook(lambda _, inputs, own: calls.append((*inputs, own))), torch.enable_grad():
+        output = functional_call(network.module, trial, network.take_in(x))
+    if len(calls) != 1 or len(calls[0]) != 2 or calls[0][1] is not output or output.ndim != 2:
+        return None
+    # A user's module may use the head's weights earlier too, or change its output in place.
+    inputs = calls[0][0]
+    is_plain = torch.allclose(output, functional.linear(inputs, *trial.values()))
+    return name if is_plain and not inputs.requires_grad else None

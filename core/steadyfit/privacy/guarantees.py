@@ -6,7 +6,7 @@ from typing import assert_never
 
 from steadyfit.spec.experiment import Spec
 from steadyfit.spec.model_checks import has_live_batch_norm
-from steadyfit.spec.models import Timm
+from steadyfit.spec.models import Custom, Timm
 from steadyfit.spec.privacy import Privacy
 from steadyfit.spec.replicas import Halves, Replicas
 from steadyfit.spec.transforms import Backbone, GaussianNoise
@@ -99,6 +99,8 @@ def left_out(entry: Privacy, spec: Spec) -> Iterator[str]:
     kinds = {type(transform) for transform in spec.data.transforms}
     if Backbone in kinds or (isinstance(spec.model, Timm) and spec.model.pretrained):
         yield "Whatever the pretrained weights were trained on gets no protection, even rows that are in the pool too."
+    if isinstance(spec.model, Custom):
+        yield "The model's own code is trusted, and whatever its starting weights were trained on gets no protection."
     if has_live_batch_norm(spec):
         yield "Any live BatchNorm's statistics are recomputed on the public rows; the replicas' own must not leave."
     if GaussianNoise in kinds:

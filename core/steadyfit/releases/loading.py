@@ -11,22 +11,26 @@ from torch import Tensor, nn
 from steadyfit.arrays import Array, under
 from steadyfit.data.backbone import headless_backbone
 from steadyfit.data.transforms import pixels_after, row_map
-from steadyfit.errors import DataError
+from steadyfit.errors import DataError, SpecError
 from steadyfit.models.build import build_network
+from steadyfit.models.factories import Factory, using_factory
 from steadyfit.models.network import Intake, Network
 from steadyfit.releases.certificate import Certificate
 from steadyfit.releases.file import Manifest, not_a_release, read_release
 from steadyfit.spec.transforms import Backbone
 
 
-def load_release(path: str | os.PathLike[str]) -> "ReleasedModel":
+def load_release(path: str | os.PathLike[str], *, model: Factory | None = None) -> "ReleasedModel":
     """The model in a file from `/v1/releases/{id}/model`, in evaluation mode. It needs no service and no download.
 
-    Raises `DataError`.
+    A `custom` model needs its code: the installed entry point, or else its factory as `model`. Raises `DataError`.
     """
     manifest, tensors = read_release(path)
     try:
-        return ReleasedModel(manifest, tensors).eval()
+        with using_factory(model):
+            return ReleasedModel(manifest, tensors).eval()
+    except SpecError as error:
+        raise DataError(f"Cannot load {path}. {error.errors[0].msg}") from error
     except (KeyError, RuntimeError) as error:
         raise not_a_release(path, error) from None
 

@@ -4,16 +4,17 @@ from collections.abc import Iterator
 
 from steadyfit.data.dataset import DatasetInfo
 from steadyfit.errors import FieldError
+from steadyfit.models.factories import name_errors
 from steadyfit.spec.data_checks import SET_PUBLIC_ROWS, final_form, public_rows
 from steadyfit.spec.experiment import Spec
 from steadyfit.spec.hierarchy import hierarchy_faults
-from steadyfit.spec.models import ImageModel, LeastSquares, Tree
+from steadyfit.spec.models import Custom, LeastSquares, NetworkModel, Tree
 from steadyfit.spec.training import GroupClipping, SampleClipping, Sgd
 
 
 def has_live_batch_norm(spec: Spec) -> bool:
     """Whether the replicas may gather statistics of private rows."""
-    return isinstance(spec.model, ImageModel) and spec.model.norm == "batch" and not spec.training.only_the_head
+    return isinstance(spec.model, NetworkModel) and spec.model.norm == "batch" and not spec.training.only_the_head
 
 
 def model_errors(spec: Spec, dataset: DatasetInfo) -> Iterator[FieldError]:
@@ -22,7 +23,7 @@ def model_errors(spec: Spec, dataset: DatasetInfo) -> Iterator[FieldError]:
         yield from _least_squares_errors(spec)
     elif spec.pretrain and not public_rows(spec.data, dataset):
         yield FieldError(("pretrain",), f"Pretraining uses public rows, and there are none. {SET_PUBLIC_ROWS}")
-    if isinstance(model, ImageModel):
+    if isinstance(model, NetworkModel):
         yield from _network_errors(spec, model, dataset)
     elif training.trainable != "all" and not training.only_the_head:
         yield FieldError(("training", "trainable"), "A linear model's only layer is `head`. Use `all` or `head`.")
@@ -49,9 +50,11 @@ def _least_squares_errors(spec: Spec) -> Iterator[FieldError]:
         yield FieldError(("training", "pruning", "when"), f"{reason} Prune `after`, or use the `linear` model.")
 
 
-def _network_errors(spec: Spec, model: ImageModel, dataset: DatasetInfo) -> Iterator[FieldError]:
+def _network_errors(spec: Spec, model: NetworkModel, dataset: DatasetInfo) -> Iterator[FieldError]:
     shape = final_form(spec.data, dataset).shape
-    if not (shape and len(shape) == 3 and shape[0] in (1, 3)):
+    if isinstance(model, Custom):
+        yield from name_errors(model.name)
+    elif not (shape and len(shape) == 3 and shape[0] in (1, 3)):
         holder = "the transforms give" if dataset.pixels else "this data set holds"
         remedy = "Remove those that make features" if dataset.pixels else "Upload images as uint8 arrays"
         yield FieldError(
@@ -67,13 +70,14 @@ def _network_errors(spec: Spec, model: ImageModel, dataset: DatasetInfo) -> Iter
             "Under BatchNorm each row's gradient depends on the other rows, so it cannot be clipped by itself. Set "
             "model.norm to `group` or `frozen`, or clip by `batch` or in larger groups.",
         )
-    if model.norm != "group" and spec.pretrain and _clips_each_row(spec.pretrain):
+    keeps_batch_norm = model.norm in ("batch", "frozen")
+    if keeps_batch_norm and spec.pretrain and _clips_each_row(spec.pretrain):
         yield FieldError(
             ("pretrain", "clipping"),
             "Pretraining runs BatchNorm on batches, so a row's gradient cannot be clipped by itself. Set model.norm "
             "to `group`, or clip by `batch` or in larger groups.",
         )
-    if model.norm != "group" and model.norm_batch < 2:
+    if keeps_batch_norm and model.norm_batch < 2:
         yield FieldError(("model", "norm_batch"), "BatchNorm needs several rows at once. Use at least 2.")
 
 

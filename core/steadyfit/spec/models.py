@@ -90,5 +90,20 @@ class Timm(Section):
     """Under `norm: batch`, the most rows that are normalized together (on average, under `halves`)."""
 
 
+class Custom(Section):
+    """Your own `nn.Module`, from a factory that is installed under the entry point group `steadyfit.models`."""
+
+    kind: Literal["custom"]
+    """Selects this model."""
+    name: Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]*$", max_length=200)]
+    """The entry point's name."""
+    norm: Norm | None = None
+    """What becomes of its BatchNorm layers: `group` replaces them by GroupNorm, `batch` keeps them, and `frozen`
+    keeps their starting statistics. Null is for a model that has none."""
+    norm_batch: SomeRows = 128
+    """Under `norm: batch`, the most rows that are normalized together (on average, under `halves`)."""
+
+
 ImageModel = ConvNet | Tree | Timm
-Model = Linear | LeastSquares | ImageModel
+NetworkModel = ImageModel | Custom
+Model = Linear | LeastSquares | NetworkModel

@@ -10,7 +10,7 @@ from steadyfit.spec.data_checks import SET_PUBLIC_ROWS, Lookup, data_errors, poo
 from steadyfit.spec.experiment import Spec
 from steadyfit.spec.hierarchy import default_hierarchy
 from steadyfit.spec.model_checks import has_live_batch_norm, model_errors
-from steadyfit.spec.models import ImageModel, LeastSquares, Linear, Tree
+from steadyfit.spec.models import LeastSquares, Linear, NetworkModel, Tree
 from steadyfit.spec.privacy import Privacy, obstacles
 from steadyfit.spec.replicas import Halves, Removal, Replicas
 from steadyfit.spec.transforms import Backbone, Pca, UnitNorm
@@ -55,7 +55,7 @@ def privacy_errors(entry: Privacy, spec: Spec, dataset: DatasetInfo, within: _Pa
 def _noise_errors(entry: Privacy, spec: Spec, dataset: DatasetInfo, within: _Path) -> Iterator[FieldError]:
     yield from (FieldError((*within, field), reason) for field, reason in obstacles(entry, spec.replicas))
     if entry.shape == "feature" and entry.protects != "replica":
-        if isinstance(spec.model, Tree) or (isinstance(spec.model, ImageModel) and not spec.training.only_the_head):
+        if isinstance(spec.model, Tree) or (isinstance(spec.model, NetworkModel) and not spec.training.only_the_head):
             reason = "`feature` noise is for a linear model or a frozen network's head. Use `isotropic` or `diagonal`."
             yield FieldError((*within, "shape"), reason)
         elif not public_rows(spec.data, dataset):

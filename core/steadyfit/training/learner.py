@@ -24,7 +24,7 @@ from steadyfit.models.vectorized import Statistics, Vectorized, split_head
 from steadyfit.privacy.calibration import calibrate
 from steadyfit.privacy.noise import Noise
 from steadyfit.spec.experiment import Spec
-from steadyfit.spec.models import ImageModel, LeastSquares
+from steadyfit.spec.models import LeastSquares, NetworkModel
 from steadyfit.spec.privacy import Privacy
 from steadyfit.subsets import Subsets
 from steadyfit.training.engine import Engine
@@ -52,7 +52,7 @@ class Learner:
     def __init__(self, spec: Spec, data: Prepared, network: Network, mask: Tensor | None = None) -> None:
         self._spec, self._data, self.device, self.mask = spec, data, choose_device(), mask
         self._names = trainable_names(network, spec.training.trainable)
-        is_live = isinstance(spec.model, ImageModel) and spec.model.norm == "batch"
+        is_live = isinstance(spec.model, NetworkModel) and spec.model.norm == "batch"
         self.model = Vectorized(network, self._names, is_live, self.device)
 
     @classmethod
@@ -142,13 +142,13 @@ class Learner:
 
     @property
     def _norm_batch(self) -> int:
-        return self._spec.model.norm_batch if isinstance(self._spec.model, ImageModel) else 1
+        return self._spec.model.norm_batch if isinstance(self._spec.model, NetworkModel) else 1
 
     @cached_property
     def _linear_inputs(self) -> Prepared | None:
         """If only one linear layer is trained, the data as that layer gets it. A frozen body runs once for this."""
         data, network = self._data, self.model.network
-        if not isinstance(self._spec.model, ImageModel):
+        if not isinstance(self._spec.model, NetworkModel):
             return data
         x, _ = next(Feed(data.test.take(np.arange(1)), data.white).plain(np.arange(1), 1))
         if (head := split_head(network, self._names, x)) is None:

@@ -38,7 +38,7 @@ def pretrain(
     """Change `network` in place. Every layer trains, and BatchNorm is live. `at` is the path of `sgd` in the spec."""
 
     def compute() -> dict[str, Array]:
-        model = Vectorized(network, [name for name, _ in network.module.named_parameters()], True, feed.device)
+        model = Vectorized(network, network.parameter_names, True, feed.device)
         everything = Subsets(np.arange(len(feed.rows))[None], np.ones((1, len(feed.rows)), dtype=bool))
         engine = ModuleEngine(model, feed, everything, sgd, norm_batch)
         unfinished = _Unfinished(cache / "pretrained", inputs)

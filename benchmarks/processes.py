@@ -1,0 +1,51 @@
+"""The product's commands as processes, for the benchmarks that go through the service."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import httpx
+import psutil
+
+STEADYFIT = [sys.executable, "-m", "steadyfit_cli"]
+
+
+@contextmanager
+def started(*arguments: str, **environment: str) -> Iterator[psutil.Process]:
+    with subprocess.Popen(
+        [*STEADYFIT, *arguments], env=os.environ | environment, stderr=subprocess.DEVNULL, stdout=subprocess.DEVNULL
+    ) as process:
+        try:
+            yield psutil.Process(process.pid)
+        finally:
+            process.terminate()
+
+
+@contextmanager
+def serving(**environment: str) -> Iterator[tuple[psutil.Process, httpx.Client]]:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    with (
+        started("serve", "--port", str(port), **environment) as api,
+        httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False) as http,
+    ):
+        until(lambda: _answers(api, http), 0.1)
+        yield api, http
+
+
+def until(condition: Callable[[], object], pause: float = 0.5) -> None:
+    while not condition():
+        time.sleep(pause)
+
+
+def _answers(api: psutil.Process, http: httpx.Client) -> bool:
+    if api.status() == psutil.STATUS_ZOMBIE:
+        sys.exit("The service did not start. Run `steadyfit doctor`.")
+    try:
+        return http.get("/health").is_success
+    except httpx.TransportError:
+        return False
