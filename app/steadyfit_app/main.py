@@ -9,6 +9,8 @@ from steadyfit_app import deletion, health, metrics, workers
 from steadyfit_app.access import BEARER, Gate
 from steadyfit_app.audits import routes as audits
 from steadyfit_app.baselines import routes as baselines
+from steadyfit_app.charts import routes as charts
+from steadyfit_app.charts.drawing import Drawing
 from steadyfit_app.context import Service
 from steadyfit_app.datasets import routes as datasets
 from steadyfit_app.experiments import finding, measurements
@@ -24,6 +26,7 @@ from steadyfit_app.sweeps import ranking
 from steadyfit_app.sweeps import results as sweep_results
 from steadyfit_app.sweeps import routes as sweeps
 from steadyfit_app.traffic import Traffic
+from steadyfit_app.ui import report
 
 _INTRODUCTION = """
 Train replicas of one model on different subsets of private data, measure how far they drift apart, and see
@@ -49,11 +52,12 @@ def create_app(service: Service) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
         responses=problem_responses(422, 503),
     )
-    app.state.service, app.state.registry = service, CollectorRegistry()
+    app.state.service, app.state.registry, app.state.drawing = service, CollectorRegistry(), Drawing()
     answer_errors_with_problems(app)
     privacy = (privatizations, privacy_curves, audits, releases, ledger, baselines)
     grids = (sweeps, sweep_results, ranking, presets)
-    for module in (experiments, finding, measurements, *privacy, *grids, datasets, deletion, workers, metrics):
+    upkeep = (datasets, deletion, workers, metrics)
+    for module in (experiments, finding, measurements, *privacy, *grids, charts, report, *upkeep):
         app.include_router(module.router, dependencies=[BEARER], responses=problem_responses(401, 403, 413, 429))
     app.include_router(health.router)
     app.add_middleware(BodyLimit)

@@ -29,7 +29,7 @@ def test_every_route_needs_a_token_and_a_release_token_only_reads_releases(api, 
     routes = {(method, path) for path, methods in document["paths"].items() for method in methods}
     assert len(routes) > 40
     for method, path in routes - {("get", "/health")}:
-        url = path.format(id="0", name="digits")
+        url = path.format(id="0", name="digits", chart="curves")
         answers = {who: api.http.request(method, url, headers=header) for who, header in headers.items()}
         assert problem(answers["none"], 401)["code"] == problem(answers["wrong"], 401)["code"] == "unauthorized"
         assert answers["none"].headers["www-authenticate"] == "Bearer"

@@ -31,7 +31,7 @@ def known(api, privatized, work_here):
     made.append(api.upload("blobs", npz(blobs())).headers["location"])
     work_here()
     preset = f"/v1/presets/{api.get('/v1/presets')['items'][0]['name']}"
-    return dict(path.rsplit("/", 1) for path in (experiment, privatization, preset, *made))
+    return dict(path.rsplit("/", 1) for path in (experiment, privatization, preset, "/v1/charts/curves", *made))
 
 
 def in_turn(operation):
@@ -58,6 +58,9 @@ def test_no_request_gets_a_server_error(api, known):
             if is_aimed:
                 real = known.get(operation.path.partition("/{")[0])
                 case.path_parameters = dict.fromkeys(case.path_parameters or {}, real)
+                if "experiment" in {parameter.name for parameter in operation.query}:
+                    case.query = (case.query or {}) | {"experiment": known["/v1/experiments"]}
+                    case.query.pop("sweep", None)
                 case.body = with_a_real_dataset(case.body)
             response = case.call(base_url="http://127.0.0.1")
             assert response.status_code < 500, case.as_curl_command()

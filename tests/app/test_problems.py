@@ -46,7 +46,7 @@ def test_every_route_answers_404_for_an_unknown_resource(api, unknown):
     for path, methods in paths.items():
         for method in methods:
             response = api.http.request(
-                method, path.format(id=unknown, name=unknown), json={"cap": 1} if method == "put" else {}
+                method, path.format(id=unknown, name=unknown, chart=unknown), json={"cap": 1} if method == "put" else {}
             )
             assert problem(response, 404)["code"] == "not_found"
 

@@ -1,0 +1,149 @@
+"""Deviation and accuracy against epoch."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from statistics import median
+from typing import Literal
+
+from steadyfit_app.charts.labels import in_order, shortened, value_text
+from steadyfit_app.charts.lines import Lines, lines_of, telling_columns
+from steadyfit_app.charts.runs import Run
+from steadyfit_app.charts.style import (
+    ALONE,
+    IN_A_ROW,
+    Figure,
+    Json,
+    blank,
+    figures,
+    logarithmic,
+    number,
+    spans_decades,
+    whole_axis,
+)
+from steadyfit_app.charts.subject import Subject
+
+Measure = Literal["deviation", "percent_deviation", "accuracy"]
+TITLES: dict[Measure, str] = {
+    "deviation": "Deviation (L2 distance to the mean)",
+    "percent_deviation": "Percent deviation (% of the mean norm)",
+    "accuracy": "Test accuracy (%)",
+}
+_FIELDS = ("epoch", "deviation", "percent_deviation", "total_deviation")
+_FRACTIONS = ("accuracy", "accuracy_std", "validation_accuracy")
+_MOST_ROWS = 6
+_DASHED = {"type": "line", "strokeDash": [5, 3], "strokeWidth": 1.5, "clip": True}
+
+
+def curves(subject: Subject, measures: Sequence[Measure]) -> Figure:
+    """A panel for each measure, side by side. A grid has such a row for each value of its first field."""
+    if not any(run.curve for run in subject.runs):
+        return blank("Nothing has been measured.")
+    is_alone, notes = len(measures) == 1, [*_notes(subject)]
+    if column := None if is_alone else row_column(subject):
+        order = in_order([values[column] for values in subject.values])
+        lines = replace(lines_of(subject, telling_columns(subject)[1:]), panels=len(order))
+    else:
+        lines = lines_of(subject)
+    size, room = (ALONE, None) if is_alone else (IN_A_ROW, IN_A_ROW["width"] * len(measures))
+    panels = [size | _panel(subject, lines, measure, room, notes) for measure in measures]
+    rows = [row | _columns(run) for row, run in zip(lines.rows, subject.runs, strict=True)]
+    view: Json = panels[0] if is_alone else {"hconcat": panels}
+    if column:
+        rows = [row | {"row": order.index(values[column])} for row, values in zip(rows, subject.values, strict=True)]
+        stack = [view | _only(place, f"{column} = {value_text(value)}") for place, value in enumerate(order)]
+        view = {"vconcat": stack, "resolve": {"scale": {"color": "independent"}}}
+    view = view | {"transform": [{"flatten": [*_FIELDS, *_FRACTIONS]}, *view.get("transform", ())]}
+    return Figure({"data": {"values": rows}} | view, notes, {"legend": lines.legend})
+
+
+def row_column(subject: Subject) -> str | None:
+    """The first of the fields that a sweep varies, if there are others, and its values are few enough for rows."""
+    columns = telling_columns(subject) if subject.sweep else []
+    is_grid = len(columns) > 1 and len(in_order([values[columns[0]] for values in subject.values])) <= _MOST_ROWS
+    return columns[0] if is_grid else None
+
+
+def _only(row: int, title: str) -> Json:
+    return {"transform": [{"filter": f"datum.row == {row}"}], "title": {"text": shortened(title), "fontSize": 13}}
+
+
+def percent(fraction: float | None) -> float | None:
+    return None if fraction is None else 100 * fraction
+
+
+def _columns(run: Run) -> Json:
+    plain = {name: [getattr(point, name) for point in run.curve] for name in _FIELDS}
+    return plain | {name: [percent(getattr(point, name)) for point in run.curve] for name in _FRACTIONS}
+
+
+def _notes(subject: Subject) -> Iterator[str]:
+    if any(run.is_thinned for run in subject.runs):
+        yield "Only evenly spaced epochs and the latest are drawn; the CSV has all."
+    if unmeasured := sum(not run.curve for run in subject.runs):
+        yield f"Not drawn: {unmeasured} of the {len(subject.runs)} experiments, which have measured nothing."
+
+
+def _panel(subject: Subject, lines: Lines, measure: Measure, room: int | None, notes: list[str]) -> Json:
+    """Adds to `notes` what a reader must know of it."""
+    runs = subject.runs
+    last = max(run.experiment.spec.training.epochs for run in runs if run.curve)
+    if all(run.experiment.error for run in runs):  # no more is to come
+        last = max(max(run.curve[-1].epoch for run in runs if run.curve), 1)
+    x = number("epoch", "Epoch", scale={"domain": [0, last], "nice": False}, axis=whole_axis(last))
+    tooltip = [number("epoch", "Epoch"), figures(measure, TITLES[measure])]
+    is_short = max(len(run.curve) for run in runs) <= 12
+    layers = lines.layers(sum(len(run.curve) for run in runs), tooltip, dotted=is_short and not lines.is_crowded)
+    transform: list[Json] = []
+    if measure == "accuracy":
+        scale: Json = {"zero": False}
+        if lines.panels > 1:  # rows are compared by eye, so they share a scale
+            accuracies = [100 * point.accuracy for run in runs for point in run.curve]
+            scale |= {"domain": [min(accuracies), max(accuracies)], "nice": True}
+        y = number(measure, TITLES[measure], scale=scale)
+        layers = [*_around_accuracy(runs[0], notes), *layers] if subject.is_single else layers
+    else:
+        has_rounds = measure == "deviation" and any(run.curve and run.curve[-1].round for run in runs)
+        y, transform = _deviation_axis(runs, measure, "total_deviation" if has_rounds else measure, notes)
+        if has_rounds:
+            notes.append("Dashed deviation: the total over all rounds so far.")
+            layers.insert(0, {"mark": _DASHED, "encoding": {"y": y | {"field": "total_deviation"}}})
+    return {"transform": transform, "encoding": {"x": x, "y": y, **lines.encoding(room)}, "layer": layers}
+
+
+def _around_accuracy(run: Run, notes: list[str]) -> Iterator[Json]:
+    notes.append("The band is ± one standard deviation across the replicas.")
+    low, high = "max(datum.accuracy - datum.accuracy_std, 0)", "min(datum.accuracy + datum.accuracy_std, 100)"
+    yield {
+        "transform": [{"calculate": low, "as": "low"}, {"calculate": high, "as": "high"}],
+        "mark": {"type": "area", "opacity": 0.18},
+        "encoding": {"y": number("low", TITLES["accuracy"], stack=None), "y2": {"field": "high"}},
+    }
+    if run.curve[-1].validation_accuracy is not None:
+        notes.append("Dashed accuracy: on the validation rows.")
+        yield {"mark": _DASHED, "encoding": {"y": number("validation_accuracy", TITLES["accuracy"])}}
+
+
+def _deviation_axis(runs: Sequence[Run], measure: Measure, highest: str, notes: list[str]) -> tuple[Json, list[Json]]:
+    """Fitted to the runs that did not diverge, and logarithmic if even those differ by orders of magnitude."""
+
+    def positive(runs: Sequence[Run]) -> list[list[float]]:
+        lines = ([getattr(point, name) for point in run.curve for name in {measure, highest}] for run in runs)
+        return [kept for line in lines if (kept := [value for value in line if value > 0])]
+
+    title, drawn = TITLES[measure], positive(runs)
+    fitted = positive([run for run in runs if not run.has_diverged]) or drawn
+    if not fitted:
+        return number(measure, title, scale={"domain": [0, 1]}), []
+    values, name = [value for line in fitted for value in line], measure.replace("_", " ")
+    top = max(values)
+    if spans_decades([*map(max, fitted), median(values)]):
+        notes.append(f"The scale of {name} is logarithmic, so zeros are not drawn.")
+        y, transform = number(measure, title, **logarithmic(values)), [{"filter": f"datum.{measure} > 0"}]
+    else:
+        y, transform = number(measure, title, scale={"domain": [0, top], "nice": True}, axis={"format": "~g"}), []
+    if max(map(max, drawn)) > top:
+        notes.append(f"The scale of {name} fits the runs that did not diverge.")
+        # A line that ends 1e30 pixels away is not drawn at all, so it is kept nearer, though well out of sight.
+        far = 1000 * top
+        transform += [{"calculate": f"min(datum.{each}, {far})", "as": each} for each in sorted({measure, highest})]
+    return y, transform

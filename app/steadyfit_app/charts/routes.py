@@ -1,0 +1,58 @@
+"""One chart, as a picture or as its Vega-Lite spec."""
+
+import json
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Depends, Path, Query, Response
+from fastapi.concurrency import run_in_threadpool
+
+from steadyfit_app.charts.catalog import HEADINGS, Chart, figure
+from steadyfit_app.charts.drawing import TheDrawing
+from steadyfit_app.charts.subject import Subject, TheSubject
+from steadyfit_app.problems import Refusal, problem_responses
+
+router = APIRouter(prefix="/v1", tags=["charts"], responses=problem_responses(404))
+
+INERT = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+_MEDIA_TYPES = {"svg": "image/svg+xml", "png": "image/png", "json": "application/json"}
+_CHART = (
+    "`deviation`, `percent_deviation` and `accuracy` are against epoch, and `curves` is those three side by side. "
+    "`spectrum` is the eigenvalues, `budget` is privatized accuracy against budget, and `sweep` is the final "
+    "measures against what was varied."
+)
+_FORMAT = "`json` is the chart's Vega-Lite spec, with its data."
+
+
+async def _chart(chart: Annotated[str, Path(description=_CHART, json_schema_extra={"enum": [*HEADINGS]})]) -> Chart:
+    for known in HEADINGS:
+        if known == chart:
+            return known
+    raise Refusal(404, "not_found", f"There is no chart {chart!r}. Choose one of {', '.join(HEADINGS)}.")
+
+
+@router.get(
+    "/charts/{chart}",
+    response_class=Response,
+    responses={200: {"content": {media_type: {} for media_type in _MEDIA_TYPES.values()}}},
+)
+async def get_chart(
+    chart: Annotated[Chart, Depends(_chart)],
+    subject: TheSubject,
+    drawing: TheDrawing,
+    format: Annotated[Literal["svg", "png", "json"], Query(description=_FORMAT)] = "svg",
+) -> Response:
+    """A chart of one experiment, of several, or of a sweep. It depends on private data, and carries no noise."""
+    spec = await run_in_threadpool(lambda: figure(chart, subject).standalone(subject.title))
+    [content] = [json.dumps(spec).encode()] if format == "json" else await drawing.pictures([spec], format)
+    return Response(content, headers=file_headers(chart, subject, format), media_type=_MEDIA_TYPES[format])
+
+
+def file_headers(stem: str, subject: Subject, extension: str) -> dict[str, str]:
+    """The file's name holds no user's text, and a browser that opens it runs nothing."""
+    about = subject.query[0][1][:8] if len(subject.query) == 1 else "comparison"
+    return {
+        "Content-Disposition": f'inline; filename="{stem}-{about}.{extension}"',
+        "Content-Security-Policy": f"{INERT}; frame-ancestors 'none'",
+        "Cross-Origin-Resource-Policy": "same-origin",
+        "Cache-Control": "no-store",
+    }

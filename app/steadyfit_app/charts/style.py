@@ -1,0 +1,142 @@
+"""The look that all charts share, and the pieces that they are made of.
+
+Users' words go into a spec only as data or as a parameter's value: never as a field's name or into an expression.
+"""
+
+import math
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from steadyfit_app.charts.labels import shortened
+
+Json = dict[str, Any]
+
+ALONE, IN_A_ROW = {"width": 480, "height": 270}, {"width": 310, "height": 230}
+INK, MUTED = "#1f2933", "#616e7c"
+# Okabe and Ito's colours, which colour-blind readers tell apart, without their yellow; then five of Tol's.
+COLOURS = (
+    *("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"),
+    *("#332288", "#882255", "#999933", "#44aa99", "#777777", "#000000"),
+)
+_PRIVATE = "This chart depends on private data, and no guarantee covers it."
+_UNSEEN = {"type": "point", "opacity": 0, "size": 160}
+_CONFIG = {
+    "font": "Helvetica, Arial, 'Liberation Sans', sans-serif",
+    "view": {"stroke": None},
+    "mark": {"aria": False},
+    "line": {"strokeWidth": 2, "strokeJoin": "round"},
+    "point": {"filled": True, "opacity": 1, "size": 45},
+    "axis": {
+        **{"labelFontSize": 11, "labelColor": INK, "labelFlush": False, "labelSeparation": 6},
+        **{"titleFontSize": 12, "titleFontWeight": "normal", "titleColor": INK, "titlePadding": 8},
+        **{"gridColor": "#eceff3", "domainColor": MUTED, "tickColor": MUTED, "tickSize": 4, "tickCount": 6},
+    },
+    "legend": {
+        **{"orient": "bottom", "direction": "horizontal", "columnPadding": 18, "rowPadding": 4, "offset": 14},
+        **{"labelFontSize": 12, "labelColor": INK, "labelLimit": 0, "symbolOpacity": 1, "symbolStrokeWidth": 2.5},
+        **{"titleFontSize": 12, "titleColor": INK, "titleLimit": 480, "layout": {"bottom": {"direction": "vertical"}}},
+    },
+    "title": {"anchor": "start", "fontSize": 14, "color": INK, "subtitleColor": MUTED, "subtitleFontSize": 11},
+    "concat": {"spacing": 26},
+}
+
+
+@dataclass(frozen=True)
+class Figure:
+    view: Json
+    notes: Sequence[str] = ()
+    """How to read it, and what it leaves out."""
+    words: dict[str, list[str]] = field(default_factory=dict)
+    """Lists that legends and axes look their labels up in."""
+
+    blank: str | None = None
+    """Why there is nothing to draw, if that is so."""
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether it has several panels."""
+        return "width" not in self.view
+
+    def spec(self) -> Json:
+        params = [{"name": name, "value": [*map(shortened, words)]} for name, words in self.words.items()]
+        frame = {"$schema": "https://vega.github.io/schema/vega-lite/v6.json", "background": "white", "padding": 8}
+        return frame | {"config": _CONFIG, "params": params} | self.view
+
+    def standalone(self, title: str) -> Json:
+        """With the title and the notes that a page would put around it."""
+        notes = textwrap.wrap(" ".join([*self.notes, _PRIVATE]), 200 if self.is_wide else 100)
+        return self.spec() | {"title": {"text": shortened(title), "subtitle": notes, "offset": 14}}
+
+
+def blank(message: str) -> Figure:
+    mark = {"type": "text", "text": message, "fontSize": 13, "color": MUTED}
+    return Figure({"width": ALONE["width"], "height": 80, "data": {"values": [{}]}, "mark": mark}, blank=message)
+
+
+def number(name: str, title: str, **settings: Any) -> Json:
+    return {"field": name, "type": "quantitative", "title": title, **settings}
+
+
+def figures(name: str, title: str) -> Json:
+    """A line of a tooltip."""
+    return number(name, title, format=".5~g")
+
+
+def whole_axis(largest: int) -> Json:
+    return {"format": "d", "tickCount": min(max(largest, 1), 6), "tickMinStep": 1}
+
+
+def logarithmic(values: Sequence[float]) -> Json:
+    """The scale and the axis for these positive values, with a tick at whole powers of ten."""
+    low = math.floor(math.log10(min(values)))
+    high = max(math.ceil(math.log10(max(values))), low + 1)
+    ticks = [float(f"1e{power}") for power in range(low, high + 1, math.ceil((high - low) / 7))]
+    return {
+        "scale": {"type": "log", "domain": [float(f"1e{low}"), float(f"1e{high}")], "nice": False},
+        "axis": {"values": ticks, "tickCount": 100, "format": "~g" if low >= -4 and high <= 4 else ".0e"},
+    }
+
+
+def spans_decades(values: Sequence[float]) -> bool:
+    """Whether a linear scale would squash some of these to nothing."""
+    positive = [value for value in values if value > 0]
+    return bool(positive) and max(positive) > 100 * min(positive)
+
+
+def colour(words: str, labels: Sequence[str], title: str | None, room: int | None, symbol: str = "stroke") -> Json:
+    """By the field `colour`, which is a position in `labels`. `words` is the name that the figure gives those.
+
+    The legend fills `room` pixels, or else the width of the chart, which a page fits to its window.
+    """
+    count = len(labels)
+    is_few = count <= len(COLOURS)
+    shown = [*range(count)] if is_few else [round(step * (count - 1) / 7) for step in range(8)]
+    widest = max(len(shortened(labels[position])) for position in shown)
+    legend = {"title": title, "values": shown, "labelExpr": f"{words}[datum.value]", "symbolType": symbol}
+    scale = {"range": COLOURS[:count]} if is_few else {"scheme": {"name": "viridis", "extent": [0, 0.92]}}
+    return {
+        "field": "colour",
+        "type": "ordinal",
+        "scale": {"domain": [*range(count)], **scale},
+        "legend": legend | {"columns": legend_columns(widest, room)},
+    }
+
+
+def legend_columns(letters: int, room: int | None = None) -> Json:
+    return {"expr": f"max(floor({room or 'width'} / {6 * letters + 40}), 1)"}
+
+
+def hover(tooltip: Sequence[Json]) -> Json:
+    """A layer of unseen points that carry the tooltips."""
+    return {"mark": _UNSEEN, "encoding": {"tooltip": tooltip}}
+
+
+def without_hover(spec: Any) -> Any:
+    """For a picture, where those points would only add weight."""
+    if isinstance(spec, dict):
+        return {key: value if key == "data" else without_hover(value) for key, value in spec.items()}
+    if isinstance(spec, list):
+        return [without_hover(each) for each in spec if not (isinstance(each, dict) and each.get("mark") == _UNSEEN)]
+    return spec

@@ -1,0 +1,1 @@
+"""The web pages, and the report, which is one of them as a file."""

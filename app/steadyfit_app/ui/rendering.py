@@ -1,0 +1,62 @@
+"""The templates, and how they write numbers. Every value is escaped, so users' text stays text."""
+
+import json
+from datetime import UTC, datetime
+from functools import cache
+from urllib.parse import urlencode
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+import steadyfit
+from steadyfit.dp.report import STRONGER
+from steadyfit.privacy.guarantees import bound_percent
+from steadyfit.spec.experiment import Spec
+from steadyfit_app.charts.catalog import HEADINGS
+from steadyfit_app.charts.labels import budget_text, flat_fields, name_of, value_text
+from steadyfit_app.ui.guarantees import guarantees_of
+
+_UNKNOWN = "–"
+
+
+def render(template: str, **values: object) -> str:
+    return _environment().get_template(template).render(values)
+
+
+@cache
+def _environment() -> Environment:
+    loader = PackageLoader("steadyfit_app.ui")
+    pages = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    pages.filters |= {"percent": _percent, "figure": _figure, "bound": _bound, "utc": _utc, "sections": _sections}
+    pages.filters |= {"budget": budget_text, "text": value_text, "name": name_of, "query": urlencode}
+    pages.filters |= {"guarantees": guarantees_of, "tag_filter": _tag_filter}
+    pages.globals |= {"HEADINGS": HEADINGS, "STRONGER": STRONGER, "VERSION": steadyfit.__version__}
+    return pages
+
+
+def _percent(fraction: float | None) -> str:
+    return _UNKNOWN if fraction is None else f"{fraction:.2%}"
+
+
+def _figure(value: float | None) -> str:
+    return _UNKNOWN if value is None else f"{value:.4g}"
+
+
+def _bound(bound: float | None) -> str:
+    return "none" if bound is None or bound == 1 else bound_percent(bound)
+
+
+def _utc(time: datetime) -> str:
+    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+
+
+def _tag_filter(tag: str) -> str:
+    return f"tags={json.dumps(tag, ensure_ascii=False)}"
+
+
+def _sections(spec: Spec) -> dict[str, dict[str, object]]:
+    """Its fields, under the first word of their paths."""
+    sections: dict[str, dict[str, object]] = {}
+    for path, value in flat_fields(spec).items():
+        section, _, rest = path.partition(".")
+        sections.setdefault(section if rest else "general", {})[rest or path] = value
+    return sections
