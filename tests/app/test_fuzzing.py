@@ -36,7 +36,7 @@ def known(api, privatized, work_here):
 
 def in_turn(operation):
     """Reading comes while all has finished, so that an event stream ends; deleting comes last."""
-    return ["get", "post", "put", "delete"].index(operation.method.lower())
+    return ["get", "post", "put", "patch", "delete"].index(operation.method.lower())
 
 
 def with_a_real_dataset(body):
