@@ -14,7 +14,8 @@ import httpx
 
 import steadyfit
 from steadyfit.folders import Folders
-from steadyfit_cli.display import print_results, progress_bar
+from steadyfit_cli.display import progress_bar
+from steadyfit_cli.views.measures import print_results
 
 
 def main() -> None:

@@ -7,7 +7,7 @@ from typing import Any
 from fastapi import Request, Response
 from fastapi.routing import APIRoute
 
-from steadyfit.spec.files import parse_json
+from steadyfit.spec.reading import parse_json
 from steadyfit_app.limits import check_depth
 from steadyfit_app.problems import Refusal
 

@@ -5,21 +5,46 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from enum import IntEnum
 from urllib.parse import unquote
 
 import typer
 
 import steadyfit
+from steadyfit_cli.terminal import shown
+from steadyfit_cli.views.work import with_commands
+
+
+class Status(IntEnum):
+    """Scripts rely on these."""
+
+    FAILED = 1
+    BAD_INPUT = 2
+    REFUSED = 3
+    UNREACHABLE = 4
+    TIMED_OUT = 5
+    BOUND_EXCEEDED = 6
+
+
+_STATUSES = {
+    (steadyfit.SpecError, steadyfit.DataError, steadyfit.InputError): Status.BAD_INPUT,
+    (steadyfit.RefusedError,): Status.REFUSED,
+    (steadyfit.UnreachableError,): Status.UNREACHABLE,
+    (steadyfit.WaitTimeoutError,): Status.TIMED_OUT,
+}
 
 
 @contextmanager
 def explained() -> Iterator[None]:
-    """End with the error's message and no traceback: status 2 for a bad spec, else 1."""
+    """End with the error's message and status, and no traceback."""
     try:
         yield
+    except BrokenPipeError:  # as after `| head`. Typer ends quietly
+        raise
     except (steadyfit.SteadyfitError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
-        raise typer.Exit(2 if isinstance(error, steadyfit.SpecError) else 1) from None
+        print(f"Error: {shown(with_commands(str(error)))}", file=sys.stderr)
+        statuses = (status for kinds, status in _STATUSES.items() if isinstance(error, kinds))
+        raise typer.Exit(next(statuses, Status.FAILED)) from None
 
 
 def quoted(error: BaseException | None) -> str:

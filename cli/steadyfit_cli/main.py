@@ -9,10 +9,13 @@ import typer
 
 import steadyfit
 from steadyfit_cli import tokens
+from steadyfit_cli.commands.menu import add_commands
 from steadyfit_cli.errors import explained
+from steadyfit_cli.views.measures import print_curve, print_results
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.add_typer(tokens.app, name="token")
+add_commands(app)
 
 
 def _print_version(asked: bool) -> None:
@@ -25,7 +28,10 @@ def _print_version(asked: bool) -> None:
 def main(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
-    """Private machine learning by stability."""
+    """Private machine learning by stability.
+
+    Most commands talk to the service at STEADYFIT_URL, by default http://127.0.0.1:8000, with STEADYFIT_TOKEN.
+    """
     if isinstance(sys.stdout, io.TextIOWrapper):  # a character that the terminal lacks must not lose a run's results
         sys.stdout.reconfigure(errors="replace")
 
@@ -36,7 +42,7 @@ def run(
     as_json: Annotated[bool, typer.Option("--json", help="Print the results as JSON, and nothing else.")] = False,
 ) -> None:
     """Run a spec in this process, with no service."""
-    from steadyfit_cli.display import print_curve, print_results, progress_bar
+    from steadyfit_cli.display import progress_bar
 
     with explained():
         spec = steadyfit.load_spec(spec_file)

@@ -7,40 +7,77 @@ from importlib import import_module
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
-from steadyfit.errors import DataError, DivergedError, DownloadError, ReplicaError, SpecError, SteadyfitError
-from steadyfit.releases.certificate import Certificate
-from steadyfit.results import CurvePoint, Privatization, Progress, Result, Stability
-from steadyfit.spec.experiment import Spec
-from steadyfit.spec.files import load_spec
+from steadyfit.errors import (
+    DataError,
+    DivergedError,
+    DownloadError,
+    InputError,
+    RefusedError,
+    ReplicaError,
+    SpecError,
+    SteadyfitError,
+    UnreachableError,
+    WaitTimeoutError,
+    WorkError,
+)
 
 if TYPE_CHECKING:
+    from steadyfit.client.answers import Answer, Answers
+    from steadyfit.client.client import Client
     from steadyfit.experiment import run
+    from steadyfit.releases.certificate import Certificate
     from steadyfit.releases.loading import load_release
+    from steadyfit.results import CurvePoint, Privatization, Progress, Result, Stability
+    from steadyfit.spec.experiment import Spec
+    from steadyfit.spec.files import load_spec
 
 __version__ = version("steadyfit")
 __all__ = [
+    "Answer",
+    "Answers",
     "Certificate",
+    "Client",
     "CurvePoint",
     "DataError",
     "DivergedError",
     "DownloadError",
+    "InputError",
     "Privatization",
     "Progress",
+    "RefusedError",
     "ReplicaError",
     "Result",
     "Spec",
     "SpecError",
     "Stability",
     "SteadyfitError",
+    "UnreachableError",
+    "WaitTimeoutError",
+    "WorkError",
     "load_release",
     "load_spec",
     "run",
 ]
 
+# Imported on first use. The API must start without torch, and the client's commands without numpy and the spec too.
+_MODULES = {
+    "client.answers": ("Answer", "Answers"),
+    "client.client": ("Client",),
+    "experiment": ("run",),
+    "releases.certificate": ("Certificate",),
+    "releases.loading": ("load_release",),
+    "results": ("CurvePoint", "Privatization", "Progress", "Result", "Stability"),
+    "spec.experiment": ("Spec",),
+    "spec.files": ("load_spec",),
+}
+
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
-        # These bring torch with them, which the API and the command line must start without.
-        if module := {"run": "experiment", "load_release": "releases.loading"}.get(name):
-            return getattr(import_module(f"steadyfit.{module}"), name)
+        for module, names in _MODULES.items():
+            if name in names:
+                return getattr(import_module(f"steadyfit.{module}"), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

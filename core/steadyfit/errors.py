@@ -2,15 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import TYPE_CHECKING
 
-from steadyfit.results import CurvePoint
+if TYPE_CHECKING:
+    from steadyfit.client.answers import Answer
+    from steadyfit.results import CurvePoint
 
 
 class SteadyfitError(Exception):
     """The base of every error that steadyfit raises on purpose."""
 
-    code: ClassVar[str] = "error"
+    code: str = "error"
+    errors: Sequence["FieldError"] = ()
+
+    @property
+    def detail(self) -> str:
+        """The cause and the remedy, for people."""
+        return str(self)
 
 
 @dataclass(frozen=True)
@@ -28,6 +36,7 @@ class SpecError(SteadyfitError):
     """The spec cannot run. `errors` lists each field at fault."""
 
     code = "invalid_spec"
+    errors: list[FieldError]
 
     def __init__(self, errors: Sequence[FieldError]) -> None:
         super().__init__(errors)
@@ -60,6 +69,36 @@ class DivergedError(SteadyfitError):
 
     code = "diverged"
 
-    def __init__(self, message: str, curves: Sequence[CurvePoint] = ()) -> None:
+    def __init__(self, message: str, curves: Sequence["CurvePoint"] = ()) -> None:
         super().__init__(message)
         self.curves = list(curves)
+
+
+class InputError(SteadyfitError):
+    """An argument cannot be used, such as a filter on an unknown field, or a path that is taken."""
+
+    code = "invalid_request"
+
+
+class RefusedError(SteadyfitError):
+    """The service has no such thing, or its state or the token does not allow this. `code` says which."""
+
+    code = "not_found"
+
+
+class UnreachableError(SteadyfitError):
+    """The service does not answer, or cannot reach its database or its files."""
+
+    code = "unreachable"
+
+
+class WorkError(SteadyfitError):
+    """What was waited for failed or was cancelled. `work` is its last state, and `code` is that of its `error`."""
+
+    work: "Answer"
+
+
+class WaitTimeoutError(SteadyfitError):
+    """The time to wait is over. The work goes on."""
+
+    code = "timeout"

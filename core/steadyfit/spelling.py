@@ -1,5 +1,6 @@
 """Users' words inside messages."""
 
+import math
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -13,6 +14,11 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
 def printable(text: str) -> str:
     """Escape the NULs and lone surrogates that a database or a JSON reader would refuse."""
     return text.replace("\0", "\\x00").encode(errors="backslashreplace").decode()
+
+
+def bound_percent(bound: float) -> str:
+    """Rounded up, since a bound that is rounded down no longer holds."""
+    return f"{math.ceil(bound * 10_000) / 100:.2f}%"
 
 
 def gigabytes(count: int) -> str:

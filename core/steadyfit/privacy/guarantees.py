@@ -10,6 +10,7 @@ from steadyfit.spec.models import Custom, Timm
 from steadyfit.spec.privacy import Privacy
 from steadyfit.spec.replicas import Halves, Replicas
 from steadyfit.spec.transforms import Backbone, GaussianNoise
+from steadyfit.spelling import bound_percent as bound_percent
 
 
 def guess_bound(budget: float, choices: int) -> float:
@@ -30,11 +31,6 @@ def guess_bound(budget: float, choices: int) -> float:
 def membership_bound(budget: float, replicas: Replicas) -> float | None:
     """None unless under `halves`, the only sampling that makes membership a fair coin."""
     return guess_bound(budget, 2) if isinstance(replicas.sampling, Halves) else None
-
-
-def bound_percent(bound: float) -> str:
-    """Rounded up, since a bound that is rounded down no longer holds."""
-    return f"{math.ceil(bound * 10_000) / 100:.2f}%"
 
 
 def guarantee(entry: Privacy, spec: Spec, pool_size: int, noise_norm: float) -> str:

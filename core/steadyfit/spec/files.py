@@ -1,30 +1,12 @@
 """Specs from mappings, and from YAML and JSON files."""
 
-import json
 import os
-from pathlib import Path
-from typing import Any
 
 from pydantic import ValidationError
-from ruamel.yaml import YAML
-from ruamel.yaml.constructor import SafeConstructor
-from ruamel.yaml.error import MarkedYAMLError, YAMLError
-from ruamel.yaml.nodes import ScalarNode
 
 from steadyfit.errors import FieldError, SpecError
 from steadyfit.spec.experiment import Spec
-
-# Fields that hold free text. YAML would read `name: 695e0514` as a number, and 2024-01-31 as a date.
-_TEXT_FIELDS = frozenset({"name", "dataset", "sha256", "model", "weights"})
-
-
-class _KeepsText(SafeConstructor):
-    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
-        for position, (key, value) in enumerate(node.value):
-            is_text = isinstance(key, ScalarNode) and key.value in _TEXT_FIELDS
-            if is_text and isinstance(value, ScalarNode) and value.tag != "tag:yaml.org,2002:null":
-                node.value[position] = key, ScalarNode("tag:yaml.org,2002:str", value.value)
-        return super().construct_mapping(node, deep)
+from steadyfit.spec.reading import read_fields
 
 
 def parse_spec(fields: object) -> Spec:
@@ -35,44 +17,6 @@ def parse_spec(fields: object) -> Spec:
         raise SpecError([FieldError(error["loc"], error["msg"]) for error in failure.errors()]) from None
 
 
-def parse_json(text: str | bytes) -> object:
-    """Like `json.loads`, but a repeated key is a `ValueError`: its first value would be lost unseen."""
-
-    def unique(pairs: list[tuple[str, object]]) -> dict[str, object]:
-        fields: dict[str, object] = {}
-        for key, value in pairs:
-            if key in fields:
-                raise ValueError(f"the key {key!r} is given twice")
-            fields[key] = value
-        return fields
-
-    return json.loads(text, object_pairs_hook=unique)
-
-
 def load_spec(path: str | os.PathLike[str]) -> Spec:
     """Read a spec from a YAML or JSON file. Raises `SpecError`."""
-    path = Path(path)
-    is_json = path.suffix.lower() == ".json"
-    try:
-        content = path.read_bytes()
-        text = content.decode(json.detect_encoding(content))
-        fields = parse_json(text) if is_json else _parse_yaml(text)
-    except OSError as error:
-        reason = f"{error.strerror}. Check the path"
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        reason = f"line {line} is not UTF-8. Save the file as UTF-8"
-    except MarkedYAMLError as error:
-        cause = ", ".join(filter(None, [error.context, error.problem]))
-        reason = f"line {error.problem_mark.line + 1} is not valid YAML: {cause}"
-    except (YAMLError, ValueError, TypeError, KeyError, AssertionError, RecursionError) as error:
-        reason = f"it is not valid {'JSON' if is_json else 'YAML'} ({error})"
-    else:
-        return parse_spec(fields)
-    raise SpecError([FieldError((), f"Cannot read {path}: {reason}.")])
-
-
-def _parse_yaml(text: str) -> object:
-    reader = YAML(typ="safe", pure=True)  # YAML 1.2, in which 1e-3 is a number
-    reader.Constructor = _KeepsText
-    return reader.load(text)
+    return parse_spec(read_fields(path))

@@ -1,0 +1,45 @@
+"""What the commands share: their common arguments, and the client."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from fractions import Fraction
+from typing import Annotated, Literal
+
+import typer
+
+import steadyfit
+from steadyfit_cli.errors import explained
+
+
+def number_of_nats(text: str) -> float:
+    try:
+        above, slash, below = text.partition("/")
+        return float(Fraction(float(above)) / (Fraction(float(below)) if slash else 1))
+    except (ValueError, ZeroDivisionError, OverflowError):
+        raise typer.BadParameter(f"{text!r} is no number. Write it as in 0.01 or 1/128.") from None
+
+
+_NAMED = "its id, the start of that, or its name"
+
+Experiment = Annotated[str, typer.Argument(metavar="ID", help=f"An experiment: {_NAMED}.")]
+Sweep = Annotated[str, typer.Argument(metavar="ID", help=f"A sweep: {_NAMED}.")]
+Run = Annotated[str, typer.Argument(metavar="ID", help=f"An experiment or a sweep: {_NAMED}.")]
+Runs = Annotated[list[str], typer.Argument(metavar="ID...", help=f"Experiments or sweeps, each by {_NAMED}.")]
+AnyWork = Annotated[str, typer.Argument(metavar="ID", help="An experiment, a sweep, a release, or any other work.")]
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else.")]
+Wait = Annotated[bool, typer.Option(help="Follow the work and show its results; or print only its id.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the file if it exists.")]
+Budget = Annotated[float | None, typer.Option(parser=number_of_nats, metavar="NATS", help="As in 0.01 or 1/128.")]
+Protects = Annotated[Literal["record", "subset", "replica"] | None, typer.Option(help="What the noise hides.")]
+Shape = Annotated[
+    Literal["isotropic", "diagonal", "feature", "eigen"] | None, typer.Option(help="How the noise is spread.")
+]
+Preset = Annotated[str | None, typer.Option(help="One of `steadyfit presets`.")]
+Scale = Annotated[Literal["paper", "small", "tiny"] | None, typer.Option(help="The preset's size; left out, small.")]
+
+
+@contextmanager
+def connected() -> Iterator["steadyfit.Client"]:
+    with explained(), steadyfit.Client() as client:
+        yield client

@@ -1,0 +1,27 @@
+"""The commands, as `steadyfit --help` groups them."""
+
+from collections.abc import Callable
+
+import typer
+
+from steadyfit_cli.commands import comparing, datasets, exporting, listing, managing, privacy, showing, submitting
+
+_PANELS: dict[str, list[Callable[..., None]]] = {
+    "Data": [datasets.upload, datasets.datasets, datasets.ledger],
+    "Experiments": [
+        *(submitting.init, submitting.submit, showing.watch),
+        *(managing.cancel, managing.retry, managing.edit, managing.delete),
+    ],
+    "Results": [showing.show, comparing.compare, comparing.rank, comparing.best, exporting.export, exporting.report],
+    "Privacy": [
+        *(privacy.privatize, privacy.privacy_curve, privacy.dp_baseline),
+        *(privacy.audit, privacy.release, privacy.download),
+    ],
+    "Lists": [listing.ls, listing.sweeps, listing.releases, listing.presets, listing.fields, listing.workers],
+}
+
+
+def add_commands(app: typer.Typer) -> None:
+    for panel, commands in _PANELS.items():
+        for command in commands:
+            app.command(rich_help_panel=panel)(command)

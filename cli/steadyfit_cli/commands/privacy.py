@@ -1,0 +1,147 @@
+"""What is asked of trained replicas: privatizations, privacy curves, DP-SGD baselines, audits and releases."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import steadyfit
+from steadyfit.client.bodies import given
+from steadyfit.client.saving import writable
+from steadyfit_cli.commands.arguments import (
+    AsJson,
+    Budget,
+    Experiment,
+    Overwrite,
+    Protects,
+    Shape,
+    Wait,
+    connected,
+    number_of_nats,
+)
+from steadyfit_cli.commands.showing import awaited, conclude, queued
+from steadyfit_cli.terminal import note
+from steadyfit_cli.wording import short
+
+_BUDGETS = "Repeat it for each. Left out, the powers of two from 1/4096 to 1/2."
+_INHERITED = "Left out, the experiment's."
+
+Privatized = Annotated[
+    str, typer.Argument(metavar="ID", help="A privatization, or an experiment: the options choose among several.")
+]
+Draws = Annotated[int | None, typer.Option(help="Noised models whose accuracy is averaged.")]
+
+
+def privatize(
+    id: Experiment,
+    budget: Budget = None,
+    protects: Protects = None,
+    shape: Shape = None,
+    draws: Draws = None,
+    wait: Wait = True,
+    as_json: AsJson = False,
+) -> None:
+    """Try another budget or shape of noise on the stored replicas, without training again."""
+    with connected() as client:
+        entry = given(budget=budget, protects=protects, shape=shape, draws=draws)
+        queued(client, client.privatize(id, **entry), wait, as_json)
+
+
+def privacy_curve(
+    id: Experiment,
+    budget: Annotated[list[float] | None, typer.Option(parser=number_of_nats, metavar="NATS", help=_BUDGETS)] = None,
+    protects: Protects = None,
+    shape: Shape = None,
+    draws: Draws = None,
+    wait: Wait = True,
+    as_json: AsJson = False,
+) -> None:
+    """Measure privatized accuracy at many budgets."""
+    with connected() as client:
+        entry = given(protects=protects, shape=shape, draws=draws)
+        queued(client, client.submit_privacy_curve(id, budgets=budget or None, **entry), wait, as_json)
+
+
+def dp_baseline(
+    id: Experiment,
+    budget: Budget = None,
+    delta: Annotated[float | None, typer.Option(help="The delta at which epsilon is stated.")] = None,
+    max_norm: Annotated[float | None, typer.Option(help="Each row's gradient is clipped to this.")] = None,
+    epochs: Annotated[int | None, typer.Option(help=_INHERITED)] = None,
+    learning_rate: Annotated[float | None, typer.Option(help=_INHERITED)] = None,
+    momentum: Annotated[float | None, typer.Option(help=_INHERITED)] = None,
+    weight_decay: Annotated[float | None, typer.Option(help=_INHERITED)] = None,
+    batch_size: Annotated[int | None, typer.Option(help=f"0 is the whole pool. {_INHERITED}")] = None,
+    runs: Annotated[int | None, typer.Option(help="Trainings whose accuracy is averaged.")] = None,
+    wait: Wait = True,
+    as_json: AsJson = False,
+) -> None:
+    """Train the same model with DP-SGD, at the membership bound that a budget gives."""
+    settings: dict[str, Any] = given(budget=budget, delta=delta, max_norm=max_norm, runs=runs)
+    settings |= given(epochs=epochs, learning_rate=learning_rate, momentum=momentum, weight_decay=weight_decay)
+    if batch_size is not None:
+        settings["batch_size"] = batch_size or None
+    with connected() as client:
+        queued(client, client.submit_dp_baseline(id, **settings), wait, as_json)
+
+
+def audit(
+    id: Privatized,
+    budget: Budget = None,
+    protects: Protects = None,
+    shape: Shape = None,
+    targets: Annotated[int | None, typer.Option(help="Fresh models to attack. More give narrower intervals.")] = None,
+    wait: Wait = True,
+    as_json: AsJson = False,
+) -> None:
+    """Attack a privatization. The exit status is 6 if the attack does better than the bound."""
+    with connected() as client:
+        privatization = client.privatization(id, budget=budget, protects=protects, shape=shape)
+        queued(client, client.audit(privatization, targets=targets), wait, as_json)
+
+
+def release(
+    id: Privatized,
+    budget: Budget = None,
+    protects: Protects = None,
+    shape: Shape = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="Also download the model to here.")] = None,
+    overwrite: Overwrite = False,
+    wait: Wait = True,
+    as_json: AsJson = False,
+) -> None:
+    """Make a noised model that may leave the lab. Each release spends its budget again."""
+    with connected() as client:
+        if output and not wait:
+            raise steadyfit.InputError(
+                "--output takes waiting. Leave out --no-wait, or use `steadyfit download` later."
+            )
+        if output:
+            writable(output, overwrite)  # before any budget is spent
+        made = client.release(client.privatization(id, budget=budget, protects=protects, shape=shape))
+        if output is None:
+            queued(client, made, wait, as_json)
+            return
+        try:
+            conclude(client, awaited(client, made, as_json), as_json)
+            _save(client, made, output, overwrite, as_json)
+        except (steadyfit.UnreachableError, steadyfit.DownloadError, steadyfit.InputError, OSError):
+            note(f"The budget is spent, so do not release again. Use `steadyfit download {made.id}`.")
+            raise
+
+
+def download(
+    id: Annotated[str, typer.Argument(metavar="ID", help="A release: its id, or the start of that.")],
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="Left out, release-ID.safetensors.")] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Save a release's model for `steadyfit.load_release`, and check its hash."""
+    with connected() as client:
+        found = client.get(id)
+        _save(client, found, output or Path(f"release-{short(found.id)}.safetensors"), overwrite, quiet=False)
+
+
+def _save(client: "steadyfit.Client", release: "steadyfit.Answer", path: Path, overwrite: bool, quiet: bool) -> None:
+    client.download_release(release, path, overwrite=overwrite)
+    if not quiet:
+        note(f"Wrote {path}")

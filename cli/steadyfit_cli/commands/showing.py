@@ -1,0 +1,108 @@
+"""`show` and `watch`, and how every command that queues work ends."""
+
+from typing import Annotated
+
+import typer
+
+import steadyfit
+from steadyfit.client.answers import Answer, kind_of, noun
+from steadyfit_cli.commands.arguments import AnyWork, AsJson, connected
+from steadyfit_cli.commands.progress import follow
+from steadyfit_cli.errors import Status
+from steadyfit_cli.terminal import note, print_facts, print_json
+from steadyfit_cli.views.comparisons import print_sweep
+from steadyfit_cli.views.experiments import print_experiment
+from steadyfit_cli.views.measures import print_privatizations
+from steadyfit_cli.views.privacy import print_audit, print_baseline, print_release
+from steadyfit_cli.views.work import standing
+
+
+def show(id: AnyWork, as_json: AsJson = False) -> None:
+    """Show an experiment and all that was made of it, a sweep, a release, or any other work."""
+    with connected() as client:
+        print_work(client, client.get(id), as_json)
+
+
+def watch(
+    id: AnyWork,
+    timeout: Annotated[float | None, typer.Option(min=0, help="Stop waiting after this many seconds.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Follow work to its end with a progress bar, then show it. Ctrl-C leaves it running."""
+    with connected() as client:
+        conclude(client, follow(client, client.get(id), timeout, quiet=as_json), as_json)
+
+
+def queued(client: "steadyfit.Client", work: Answer, wait: bool, as_json: bool) -> None:
+    """Without `wait`, standard output is the id alone."""
+    if wait:
+        conclude(client, awaited(client, work, as_json), as_json)
+    elif as_json:
+        print_json(work)
+    else:
+        print(work.id)
+
+
+def awaited(client: "steadyfit.Client", work: Answer, as_json: bool) -> Answer:
+    if not as_json:
+        note(f"Queued {noun(kind_of(work))} {work.id}")
+    return follow(client, work, quiet=as_json)
+
+
+def conclude(client: "steadyfit.Client", work: Answer, as_json: bool) -> None:
+    """Show work that has ended, and end with its status."""
+    from steadyfit.client.waiting import require_success
+
+    print_work(client, work, as_json)
+    if require_success(work).get("outcome") == "bound_exceeded":
+        note("Error: The attack did better than the bound. Do not release this privatization.")
+        raise typer.Exit(Status.BOUND_EXCEEDED)
+
+
+def print_work(client: "steadyfit.Client", work: Answer, as_json: bool) -> None:
+    kind = kind_of(work)
+    if kind == "experiments":
+        work = Answer(work | _made_of(client, work), kind)
+    elif kind == "sweeps":
+        work = Answer(work | {"table": client.compare(work)}, kind)
+    if as_json:
+        print_json(work)
+    elif kind == "experiments":
+        print_experiment(work)
+    elif kind == "sweeps":
+        print_sweep(work)
+    elif kind == "releases":
+        print_release(work)
+    else:
+        print_facts(standing(work) | {"experiment": work.experiment_id})
+        if kind == "audits":
+            print_audit(work, client.get(work.privatization_id))
+        elif kind == "dp-baselines":
+            print_baseline(work)
+        else:
+            print_privatizations(work.get("points", [work]))
+
+
+def _made_of(client: "steadyfit.Client", experiment: Answer) -> dict[str, object]:
+    curves = client.curves(experiment)
+    # Before the privatizations, so that each one's privatization is among those.
+    audits, releases = client.audits(experiment), client.releases(experiment)
+    return {
+        "curves": curves,
+        "eigenvalues": client.eigenvalues(experiment, epoch=curves[-1].epoch) if curves else [],
+        "input_stability": _input_stability(client, experiment),
+        "privatizations": client.privatizations(experiment),
+        "privacy_curves": client.privacy_curves(experiment),
+        "audits": audits,
+        "dp_baselines": client.dp_baselines(experiment),
+        "releases": releases,
+    }
+
+
+def _input_stability(client: "steadyfit.Client", experiment: Answer) -> Answer | None:
+    try:
+        return client.input_stability(experiment)
+    except steadyfit.RefusedError as error:
+        if error.code != "not_measured":
+            raise
+        return None

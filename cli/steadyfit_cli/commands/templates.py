@@ -1,0 +1,114 @@
+"""A spec as YAML, with each field's own description above it."""
+
+import textwrap
+from collections.abc import Iterator
+from typing import Any, get_args
+
+from pydantic import BaseModel
+
+import steadyfit
+from steadyfit.data.catalog import BUILTIN, unknown_dataset
+from steadyfit.data.dataset import DatasetInfo
+from steadyfit.presets.catalog import PRESETS, needs_images, ready_cases
+from steadyfit.presets.setting import ScaleName
+from steadyfit.spec.files import parse_spec
+from steadyfit.spec.sweep import SweepSpec
+from steadyfit.spelling import did_you_mean
+from steadyfit_cli.wording import as_yaml
+
+_WIDTH = 100
+_GRID = "  training.weight_decay: [0.001, 0.01, 0.1]"
+_MOST_VALIDATION_ROWS = 5000
+
+
+def template(dataset: str | None, preset: str | None, case: int, scale: ScaleName, is_sweep: bool) -> str:
+    """It takes a service only if the spec depends on the size of an uploaded data set."""
+    preface: list[str] = []
+    if preset is None:
+        data: dict[str, Any] = {"dataset": "digits" if dataset is None else dataset}
+        if is_sweep:
+            data["validation_size"] = min(_training_rows(data["dataset"]) // 5, _MOST_VALIDATION_ROWS)
+        spec = parse_spec({"data": data})
+    else:
+        spec, preface = _of_preset(preset, case, scale, dataset)
+    if is_sweep:
+        about = {name: _comment(field.description or "", "") for name, field in SweepSpec.model_fields.items()}
+        lines = [*about["name"], "name: null", "", *about["base"], "base:", *_lines(spec, "  "), ""]
+        lines += [*about["grid"], "grid:", _GRID]
+    else:
+        lines = [*_lines(spec, "")]
+    usage = "# Queue this with `steadyfit submit FILE`. A field that is left out gets its default."
+    return "\n".join([usage, *preface, "", *lines, ""])
+
+
+def builtin(name: str) -> DatasetInfo:
+    if name not in BUILTIN:
+        raise unknown_dataset(name, [], "start the service")
+    return BUILTIN[name]
+
+
+def _training_rows(dataset: str) -> int:
+    if dataset in BUILTIN:
+        return BUILTIN[dataset].train_rows
+    with steadyfit.Client() as client:
+        return int(client.wait(client.dataset(dataset)).train_rows)
+
+
+def _of_preset(name: str, case: int, scale: ScaleName, dataset: str | None) -> tuple[steadyfit.Spec, list[str]]:
+    known = {preset.name: preset for preset in PRESETS}
+    if name not in known:
+        raise steadyfit.InputError(f"There is no preset {name!r}.{did_you_mean(name, known)} Use: {', '.join(known)}.")
+    try:  # the service may have features stored that spare the preset its backbone
+        with steadyfit.Client() as client:
+            served = client.preset(name, scale=scale, dataset=dataset).cases
+        cases = [(each.label, parse_spec(each.spec)) for each in served]
+    except steadyfit.UnreachableError:
+        if dataset not in (None, *BUILTIN):
+            raise
+        cases = [(each.label, each.spec) for each in ready_cases(known[name], scale, dataset, builtin)]
+    if not cases:
+        raise needs_images(known[name], dataset)
+    listed = [f"{number}: {label}" for number, (label, _) in enumerate(cases, start=1)]
+    if case > len(cases):
+        raise steadyfit.InputError("\n  ".join([f"{name} has no case {case}. Choose one of:", *listed]))
+    about = f"Case {case} of the preset {name}, at the {scale} scale. {known[name].claim} Its cases, for --case:"
+    return cases[case - 1][1], [*_comment(about, ""), *(f"#   {line}" for line in listed)]
+
+
+def _lines(section: BaseModel, indent: str) -> Iterator[str]:
+    plain = section.model_dump(mode="json")
+    for name, field in type(section).model_fields.items():
+        if name == "sha256":  # it would hold the file to this data set
+            continue
+        value, variants = getattr(section, name), [*_sections_in(field.annotation)]
+        is_spelled_out = bool(value and variants) and "kind" not in variants[0].model_fields
+        forms = "; ".join(map(_form, variants)) if variants and not is_spelled_out else ""
+        yield from _comment(f"{field.description}{forms and ' Forms: '}{forms}", indent)
+        if not is_spelled_out:
+            yield f"{indent}{name}: {as_yaml(plain[name])}"
+            continue
+        yield f"{indent}{name}:"
+        if isinstance(value, tuple):
+            first, *others = value
+            yield from (f"{indent}  -", *_lines(first, f"{indent}    "))
+            yield from (f"{indent}  - {as_yaml(other.model_dump(mode='json'))}" for other in others)
+        else:
+            yield from _lines(value, f"{indent}  ")
+
+
+def _sections_in(annotation: object) -> Iterator[type[BaseModel]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation
+    for inner in get_args(annotation):
+        yield from _sections_in(inner)
+
+
+def _form(section: type[BaseModel]) -> str:
+    fields = section.model_fields
+    names = [f"kind: {' | '.join(get_args(fields[name].annotation))}" if name == "kind" else name for name in fields]
+    return "{" + ", ".join(names) + "}"
+
+
+def _comment(text: str, indent: str) -> list[str]:
+    prefix = f"{indent}# "
+    return textwrap.wrap(" ".join(text.split()), _WIDTH, initial_indent=prefix, subsequent_indent=prefix)

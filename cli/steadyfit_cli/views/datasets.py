@@ -1,0 +1,101 @@
+"""Data sets, how their columns were read, and their ledgers."""
+
+from collections.abc import Sequence
+
+from steadyfit.client.answers import Answer
+from steadyfit_cli.tables import print_table
+from steadyfit_cli.terminal import heading, print_facts, say
+from steadyfit_cli.views.privacy import print_releases
+from steadyfit_cli.wording import nats
+
+_MOST_NAMES = 12
+
+
+def print_datasets(datasets: Sequence[Answer]) -> None:
+    print_table(
+        [
+            {
+                "name": each.name,
+                "status": None if each.status == "succeeded" else each.status,
+                "kind": each.kind,
+                "shape": _shape(each),
+                "classes": each.classes,
+                "train": each.train_rows,
+                "test": each.test_rows,
+                "public": each.public_rows or None,
+            }
+            for each in datasets
+        ]
+    )
+
+
+def print_dataset(dataset: Answer) -> None:
+    facts = {"data set": dataset.name, "status": dataset.status, "error": dataset.error and dataset.error.detail}
+    if dataset.status == "succeeded":
+        facts |= {
+            "rows": f"{dataset.train_rows} training, {dataset.test_rows} test, {dataset.public_rows} public",
+            dataset.kind: _shape(dataset),
+            "classes": f"{dataset.classes}: {_some(dataset.labels)}" if dataset.labels else dataset.classes,
+            "sha256": dataset.sha256,
+        }
+    print_facts(facts)
+    if columns := dataset.get("columns"):
+        _print_columns(columns)
+
+
+def print_ledger(ledger: Answer) -> None:
+    print_facts({"spent": f"{nats(ledger.spent)} nats", "cap": "none" if ledger.cap is None else nats(ledger.cap)})
+    if ledger.totals:
+        heading("Totals")
+        print_table(
+            [
+                {name.replace("_", " "): value for name, value in total.items()} | {"budget": nats(total.budget)}
+                for total in ledger.totals
+            ]
+        )
+    if ledger.releases:
+        heading("Releases")
+        print_releases(ledger.releases)
+    if ledger.public_uses:
+        heading("Rows that a release gave no protection")
+        print_table([{"release": use.release_id, "rows": use.rows} for use in ledger.public_uses])
+    print()
+    say(ledger.note)
+
+
+def _print_columns(columns: Sequence[Answer]) -> None:
+    heading("Columns")
+    print_table(
+        [
+            {
+                "": column.position,
+                "name": column.name + "*" * bool(column.from_private_rows),
+                "read as": column.kind,
+                "with": _reading(column),
+                "missing": column.missing_rows or None,
+                "unknown": column.unknown_rows or None,
+            }
+            for column in columns
+        ]
+    )
+    if any(column.from_private_rows for column in columns):
+        print()
+        say(
+            "* Its kind, scale or categories come from private rows, and a release gives those no protection. "
+            "To avoid that, upload with --columns or --public-file."
+        )
+
+
+def _reading(column: Answer) -> str:
+    if column.categories:
+        return _some(column.categories)
+    return column.note or "" if column.mean is None else f"mean {column.mean:.6g}, std {column.std:.6g}"
+
+
+def _shape(dataset: Answer) -> str | None:
+    return "x".join(map(str, dataset.shape)) if dataset.shape else None
+
+
+def _some(names: Sequence[str]) -> str:
+    rest = len(names) - _MOST_NAMES
+    return ", ".join(names[:_MOST_NAMES]) + f" and {rest} more" * (rest > 0)

@@ -1,0 +1,99 @@
+"""One experiment, and lists of them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from steadyfit.client.answers import ACTIVE, Answer
+from steadyfit_cli.tables import print_table
+from steadyfit_cli.terminal import heading, print_facts, say
+from steadyfit_cli.views.caveats import are_alike, print_caveats, protection
+from steadyfit_cli.views.measures import print_results
+from steadyfit_cli.views.privacy import print_audit, print_baseline, print_releases
+from steadyfit_cli.views.work import standing
+from steadyfit_cli.wording import as_yaml, bound, figure, local_time, percent, setting, short
+
+_ALWAYS_LISTED = ("id", "name", "tags", "status", "summary.accuracy", "privatized.accuracy")
+
+
+def print_experiment(experiment: Answer) -> None:
+    """It has all that was made of it, as `show --json` gives it."""
+    progress, spec = experiment.progress, experiment.spec
+    is_under_way = experiment.status in ACTIVE and progress.total
+    print_facts(
+        standing(experiment)
+        | {
+            "progress": f"{progress.stage}, {progress.done} of {progress.total}" if is_under_way else None,
+            "sweep": experiment.sweep_id,
+            "tags": ", ".join(experiment.tags),
+            "notes": experiment.notes,
+        }
+        | {name: _section(value) for name, value in spec.items() if name not in ("name", "privacy")}
+    )
+    if experiment.curves:
+        print_results(None, experiment.curves, experiment.eigenvalues, experiment.privatizations)
+    if inputs := experiment.input_stability:
+        heading("Input")
+        say(f"The subsets' class means deviate by {inputs.deviation:.4g}, or {inputs.percent_deviation:.4g}% of norm.")
+    by_id = {each.id: each for each in experiment.privatizations}
+    for audit in experiment.audits:
+        print_audit(audit, by_id[audit.privatization_id])
+    for baseline in experiment.dp_baselines:
+        print_baseline(baseline)
+    if experiment.releases:
+        heading("Releases")
+        print_releases(experiment.releases)
+    for warning in experiment.warnings:
+        print()
+        say(f"Warning: {warning}")
+
+
+def print_experiments(experiments: Sequence[Answer], fields: Sequence[str]) -> None:
+    """`fields` were filtered or sorted on, and get columns in place of deviation."""
+    names = [name.removeprefix("spec.") for name in fields]
+    extra = [name for name in names if name not in _ALWAYS_LISTED and not name.startswith("input_stability.")]
+    privatized = [each.privatized for each in experiments if each.privatized]
+    is_alike, rows = are_alike(privatized), []
+    for each in experiments:
+        private = each.privatized
+        rows.append(
+            {
+                "id": short(each.id),
+                "name": " ".join([each.name or _described(each.spec), *(f"#{tag}" for tag in each.tags)]),
+                "status": each.status,
+                "accuracy": percent(each.summary and each.summary.accuracy),
+                "deviation": None if extra else figure(each.summary and each.summary.deviation),
+                "noised": percent(private and private.accuracy),
+                "protects": protection(private) if private and not is_alike else None,
+            }
+            | {name: _cell(each, name) for name in extra}
+        )
+    print_table(rows)
+    print_caveats(privatized, has_restarts=any(each.privatized and each.spec.training.restarts for each in experiments))
+
+
+def _described(spec: Answer) -> str:
+    return f"({spec.data.dataset} {spec.model.kind})"
+
+
+def _section(value: object) -> str | None:
+    if not isinstance(value, dict):
+        return None if value is None else as_yaml(value)
+    return as_yaml({name: each for name, each in value.items() if each not in (None, []) and name != "sha256"})[1:-1]
+
+
+def _cell(experiment: Answer, field: str) -> str | None:
+    value = _within(experiment.spec | experiment, field.split("."))
+    if field == "created_at":
+        return local_time(value)
+    if field == "privatized.membership_bound":
+        return bound(value)
+    is_measured = isinstance(value, float) and field.startswith(("summary.", "privatized."))
+    if is_measured and field.endswith("accuracy"):
+        return percent(value)
+    return figure(value) if is_measured and field != "privatized.budget" else setting(value)
+
+
+def _within(value: Any, path: Sequence[str]) -> Any:
+    if path and isinstance(value, list):
+        return [_within(item, path) for item in value]
+    return _within(value.get(path[0]), path[1:]) if path and isinstance(value, dict) else None if path else value

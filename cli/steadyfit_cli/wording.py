@@ -1,0 +1,59 @@
+"""Values as people read them. None stays None."""
+
+import json
+import math
+import re
+from datetime import datetime
+
+from steadyfit.spelling import bound_percent
+
+_SHORT_ID = 8
+_PLAIN = re.compile(r"(?!(null|true|false)$)[a-z][\w./-]*", re.ASCII | re.IGNORECASE)
+
+
+def short(id: str) -> str:
+    return id[:_SHORT_ID]
+
+
+def percent(fraction: float | None) -> str | None:
+    return None if fraction is None else f"{fraction:.2%}"
+
+
+def with_spread(fraction: float | None, std: float | None) -> str | None:
+    return None if fraction is None or std is None else f"{fraction:.2%} +/- {100 * std:.2f}"
+
+
+def bound(fraction: float | None) -> str | None:
+    return None if fraction is None else bound_percent(fraction)
+
+
+def figure(number: float | None) -> str | None:
+    return None if number is None else f"{number:.4g}"
+
+
+def nats(budget: float) -> str:
+    """Never rounded, so that it can be typed back: 1/128, or 0.01."""
+    mantissa, exponent = math.frexp(budget)
+    return f"1/{2 ** (1 - exponent)}" if mantissa == 0.5 and -20 < exponent <= 0 else repr(budget).removesuffix(".0")
+
+
+def local_time(time: str | None) -> str | None:
+    return None if time is None else f"{datetime.fromisoformat(time).astimezone():%Y-%m-%d %H:%M}"
+
+
+def as_yaml(value: object) -> str:
+    """On one line, as a spec would have it."""
+    match value:
+        case dict():
+            return "{" + ", ".join(f"{name}: {as_yaml(each)}" for name, each in value.items()) + "}"
+        case list():
+            return "[" + ", ".join(map(as_yaml, value)) + "]"
+        case str() if _PLAIN.fullmatch(value):
+            return value
+        case _:
+            return json.dumps(value, ensure_ascii=False)
+
+
+def setting(value: object) -> str:
+    """A field's value in a table, where text needs no quotes."""
+    return value if isinstance(value, str) else as_yaml(value)

@@ -1,0 +1,87 @@
+"""The part of the client that takes work of any kind."""
+
+from collections.abc import Callable
+from typing import Self
+
+from steadyfit.client.answers import Answer, Answers, kind_of
+from steadyfit.client.connection import Connection, patiently
+from steadyfit.client.finding import WORK, Reference, locate, route_of
+from steadyfit.client.problems import Interrupted
+from steadyfit.client.waiting import polled, require_success
+from steadyfit.errors import RefusedError
+
+
+class BaseClient:
+    def __init__(self, url: str | None = None, token: str | None = None) -> None:
+        self._connection = Connection(url, token)
+
+    @property
+    def url(self) -> str:
+        """The service's address."""
+        return self._connection.url
+
+    def __repr__(self) -> str:
+        return f"steadyfit.Client({self.url!r})"
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def get(self, work: Reference) -> Answer:
+        """An experiment, sweep, privatization, privacy curve, baseline, audit or release, as it is now."""
+        found = self._any(work)
+        return self._connection.get(route_of(found), kind_of(found)) if found is work else found
+
+    def wait(
+        self, work: Reference, *, timeout: float | None = None, on_progress: Callable[[Answer], object] | None = None
+    ) -> Answer:
+        """The work once it has succeeded. `on_progress` is given its state about once a second.
+
+        Raises `WorkError` if it fails or is cancelled, and `WaitTimeoutError` after `timeout` seconds. The service
+        may be away for up to ten minutes at a time.
+        """
+        for state in polled(self._connection, self._any(work), timeout):
+            if on_progress:
+                on_progress(state)
+        return require_success(state)
+
+    def health(self) -> Answer:
+        """The service's `status` and `version`."""
+        return self._connection.ask_once("GET", "/health")
+
+    def workers(self) -> Answers:
+        """The live workers, with their devices and jobs."""
+        return self._connection.items("/v1/workers")
+
+    def metrics(self) -> str:
+        """The service's metrics, in Prometheus's text format."""
+
+        def read() -> str:
+            with self._connection.stream("GET", "/metrics") as response:
+                return response.read().decode()
+
+        return patiently(read)
+
+    def _any(self, work: Reference) -> Answer:
+        return work if isinstance(work, Answer) and kind_of(work) else locate(self._connection, work, WORK)
+
+    def _delete(self, route: str) -> None:
+        may_be_done = False
+
+        def delete() -> None:
+            nonlocal may_be_done
+            try:
+                self._connection.ask_once("DELETE", route)
+            except Interrupted:
+                may_be_done = True
+                raise
+            except RefusedError as error:
+                if not (may_be_done and error.code == "not_found"):
+                    raise
+
+        patiently(delete)

@@ -1,0 +1,14 @@
+"""The client, put together."""
+
+from steadyfit.client.datasets import Datasets
+from steadyfit.client.pictures import Pictures
+from steadyfit.client.privacy import Privacy
+from steadyfit.client.results import Results
+
+
+class Client(Datasets, Results, Privacy, Pictures):
+    """All that a steadyfit service does, at `url` or STEADYFIT_URL, with `token` or STEADYFIT_TOKEN.
+
+    Work is named by an answer about it, or by its id. An experiment, a sweep or a release may also be named by the
+    start of its id, and an experiment or a sweep by its name. What queues work returns at once: `wait` for it.
+    """

@@ -1,0 +1,160 @@
+"""Requests to one service, sent again while that is safe and may help."""
+
+import os
+import re
+import ssl
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from typing import Any, TypeVar
+from urllib.parse import quote
+from uuid import uuid4
+
+import httpx
+
+from steadyfit.client.answers import Answer, Answers, Kind
+from steadyfit.client.bodies import as_json, given
+from steadyfit.client.problems import Interrupted, NotConnected, error_of, foreign_answer
+from steadyfit.errors import InputError, RefusedError, UnreachableError
+
+DEFAULT_URL = "http://127.0.0.1:8000"
+ANSWER_SECONDS = 120.0
+_CONNECT_SECONDS = 5.0
+_PATIENCE_SECONDS = 20.0
+_PAGE = 1000
+
+Outcome = TypeVar("Outcome")
+
+
+class Connection:
+    def __init__(self, url: str | None, token: str | None) -> None:
+        address = _address(url or os.environ.get("STEADYFIT_URL") or DEFAULT_URL)
+        self.url = str(address).rstrip("/")
+        token = (os.environ.get("STEADYFIT_TOKEN", "") if token is None else token).strip()
+        if not re.fullmatch(r"[!-~]*", token):
+            raise InputError("The token has characters that no token has. Copy it again into STEADYFIT_TOKEN.")
+        # Plain HTTP is spared the time that it takes to load certificates.
+        verify = address.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        # With a transport of its own httpx uses none of the environment's proxies, which would see token and data.
+        self._http = httpx.Client(
+            base_url=address,
+            headers={"Authorization": f"Bearer {token}"} if token else {},
+            transport=httpx.HTTPTransport(verify=verify),
+        )
+
+    def close(self) -> None:
+        self._http.close()
+
+    def get(self, path: str, kind: Kind | None = None, **params: Any) -> Answer:
+        return patiently(lambda: self.ask_once("GET", path, kind, params=given(**params)))
+
+    def items(self, path: str, kind: Kind | None = None, most: int | None = None, **params: Any) -> Answers:
+        """All of a list, or the first `most`."""
+        found, cursor = Answers(), None
+        while most is None or len(found) < most:
+            limit = _PAGE if most is None else min(most - len(found), _PAGE)
+            page = self.get(path, limit=limit, cursor=cursor, **params)
+            if "items" not in page:
+                raise UnreachableError(f"The answer from {self.url} is not steadyfit's. Check STEADYFIT_URL.")
+            for item in page["items"]:
+                item._kind = kind
+            found += page["items"]
+            if (cursor := page.get("next")) is None:
+                break
+        return found
+
+    def send(self, method: str, path: str, kind: Kind | None = None, body: object = None, **params: Any) -> Answer:
+        """Every try has the same Idempotency-Key, so none queues what an earlier one has."""
+        headers = {"Idempotency-Key": str(uuid4())} | ({} if body is None else {"Content-Type": "application/json"})
+        content = None if body is None else as_json(body)
+        with _outcome_unknown():
+            return patiently(
+                lambda: self.ask_once(method, path, kind, params=given(**params), content=content, headers=headers)
+            )
+
+    def send_form(self, path: str, kind: Kind, fields: Mapping[str, str], files: Mapping[str, Any]) -> Answer:
+        """It is sent once, and the service may take as long as it needs to read the files."""
+        with _outcome_unknown():
+            return self.ask_once("POST", path, kind, seconds=None, data=fields, files=files)
+
+    def ask_once(self, method: str, path: str, kind: Kind | None = None, **options: Any) -> Answer:
+        with self.stream(method, path, **options) as response:
+            response.read()
+        try:
+            return Answer({} if response.status_code == 204 else response.json(), kind)
+        except (ValueError, TypeError):
+            raise foreign_answer(response, self.url) from None
+
+    @contextmanager
+    def stream(
+        self, method: str, path: str, seconds: float | None = ANSWER_SECONDS, **options: Any
+    ) -> Iterator[httpx.Response]:
+        """A successful response, not yet read. `seconds` is the longest silence."""
+        timeout = httpx.Timeout(seconds, connect=min(seconds or _CONNECT_SECONDS, _CONNECT_SECONDS))
+        try:
+            request = self._http.build_request(method, path, timeout=timeout, **options)
+        except (UnicodeError, httpx.InvalidURL):
+            raise InputError("An argument is too long, or is not valid Unicode. Check it.") from None
+        try:
+            with closing(self._http.send(request, stream=True)) as response:
+                if not response.is_success:
+                    response.read()
+                    raise error_of(response, self.url)
+                yield response
+        except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+            raise NotConnected(
+                f"No steadyfit service answers at {self.url} ({_cause(error)}). Start one with `steadyfit serve`, or "
+                "set STEADYFIT_URL."
+            ) from None
+        except httpx.RequestError as error:
+            raise Interrupted(f"The service at {self.url} stopped answering ({_cause(error)}).") from None
+
+
+def patiently(request: Callable[[], Outcome]) -> Outcome:
+    """A service that is not there fails at once. One that was there may be restarting, so it gets some time."""
+    first: Interrupted | None = None
+    deadline, pause = 0.0, 0.1
+    while True:
+        try:
+            return request()
+        except (NotConnected, Interrupted) as error:
+            if first is None and isinstance(error, Interrupted):
+                first, deadline = error, time.monotonic() + _PATIENCE_SECONDS
+            elif first is None or time.monotonic() > deadline:
+                raise first or error from None
+        time.sleep(pause)
+        pause = min(2 * pause, 2)
+
+
+def path_of(kind: Kind | str, name: str | Mapping[str, Any], *rest: str) -> str:
+    """The path of one resource, by its id or name."""
+    text = name if isinstance(name, str) else name["name" if kind in ("datasets", "presets") else "id"]
+    if text in ("", ".", "..") or "/" in text:  # however they are quoted, these would lead to another route
+        raise RefusedError(f"None of the {kind} is called {text!r}.")
+    return "/".join(["/v1", kind, quote(text, safe="", errors="backslashreplace"), *rest])
+
+
+@contextmanager
+def _outcome_unknown() -> Iterator[None]:
+    try:
+        yield
+    except Interrupted as error:
+        error.args = (f"{error} It may have carried out the request: look before you repeat it.",)
+        raise
+
+
+def _address(url: str) -> httpx.URL:
+    try:
+        address = httpx.URL(url.strip())
+        host = re.fullmatch(rb"[\w.:-]+", address.raw_host.decode().encode("idna"))
+        is_usable = address.scheme in ("http", "https") and host and 0 <= (address.port or 0) < 2**16
+        if is_usable and not (address.userinfo or address.query or address.fragment):
+            return address
+    except (httpx.InvalidURL, UnicodeError):
+        pass
+    # The URL is not repeated: it may hold a password.
+    raise InputError(f"Give the service's address (STEADYFIT_URL) in the form {DEFAULT_URL}, without a password.")
+
+
+def _cause(error: Exception) -> str:
+    return re.sub(r"^\[Errno -?\d+\] ", "", str(error)).rstrip(".") or type(error).__name__

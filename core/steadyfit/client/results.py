@@ -1,0 +1,96 @@
+"""What experiments and sweeps measured."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from steadyfit.client.answers import Answer, Answers, Rows, flattened, kind_of
+from steadyfit.client.bodies import FilePath
+from steadyfit.client.downloads import download
+from steadyfit.client.experiments import Experiments
+from steadyfit.client.finding import Reference, locate, route_of
+
+# The columns of a sweep's table, by the privatization's field.
+_PRIVATIZED = {
+    "id": "privatization_id",
+    **{name: name for name in ("protects", "shape", "budget", "draws")},
+    **{name: f"privatized_{name}" for name in ("accuracy", "accuracy_std", "validation_accuracy")},
+    **{name: name for name in ("clean_accuracy", "noise_norm", "membership_bound", "guarantee")},
+}
+_LABELS = ("name", "tags", "notes")
+
+
+class Results(Experiments):
+    def curves(self, *works: Reference) -> Answers:
+        """Every point measured so far. Those of a sweep, or of several experiments, say whose they are."""
+        found, rows = self._runs(works), Rows()
+        for work in found:
+            points = self._connection.items(route_of(work, "curves"))
+            is_named = len(found) == 1 or kind_of(work) == "sweeps"
+            rows += points if is_named else (Answer({"experiment_id": work.id} | point) for point in points)
+        return rows
+
+    def eigenvalues(self, experiment: Reference, *, epoch: int | None = None) -> list[float]:
+        """The spectrum of the replicas' covariance, descending, at the latest epoch or at this one."""
+        route = route_of(self._experiment(experiment), "eigenvalues")
+        return list(self._connection.get(route, epoch=epoch).eigenvalues)
+
+    def input_stability(self, experiment: Reference) -> Answer:
+        """How far the transformed data itself varies between subsets."""
+        return self._connection.get(route_of(self._experiment(experiment), "input-stability"))
+
+    def download_replicas(self, experiment: Reference, path: FilePath, *, overwrite: bool = False) -> Path:
+        """Save the trained replicas as safetensors. They carry no noise, and must not leave the lab."""
+        return download(self._connection, route_of(self._experiment(experiment), "replicas"), path, overwrite)
+
+    def compare(self, *works: Reference) -> Answers:
+        """Experiments and sweeps as one table, with a row for each experiment and privacy entry of its spec.
+
+        The columns before `experiment_id` are the fields that differ, or a lone sweep's grid. The others are those
+        of a sweep's table, then `name`, `tags` and `notes`.
+        """
+        found = self._runs(works)
+        experiments: dict[str, Answer] = {}
+        rows: dict[tuple[str, str | None], dict[str, Any]] = {}
+        for work in found:
+            is_sweep = kind_of(work) == "sweeps"
+            table = self._connection.items(route_of(work, "table")) if is_sweep else None
+            members = self.experiments(f"sweep_id={work.id}") if is_sweep else [self.get(work)]
+            experiments |= {member.id: member for member in members}
+            for row in self._rows_of(members[0]) if table is None else table:
+                results = {name: value for name, value in row.items() if name not in work.get("columns", ())}
+                rows[row["experiment_id"], row["privatization_id"]] = row if len(found) == 1 else results
+        varied = _differences(list(experiments.values()) if len(found) > 1 else [])
+        # One that has not started has no measures, so the columns are those of the fullest row.
+        blank = {name: None for row in sorted(rows.values(), key=len)[-1:] for name in row}
+        return Rows(
+            Answer(varied.get(id, {}) | blank | row | {name: experiments[id][name] for name in _LABELS})
+            for (id, _), row in rows.items()
+            if id in experiments
+        )
+
+    def ranking(self, sweep: Reference, *, budget: float | None = None, protects: str | None = None) -> Answers:
+        """A sweep's experiments by privatized validation accuracy, best first. Test rows take no part in it."""
+        route = route_of(locate(self._connection, sweep, ["sweeps"]), "ranking")
+        ranking = self._connection.get(route, budget=budget, protects=protects)
+        return Rows(Answer(row | {"protects": ranking.protects, "budget": ranking.budget}) for row in ranking["items"])
+
+    def _rows_of(self, experiment: Answer) -> Iterator[dict[str, Any]]:
+        spec, error = experiment.spec, experiment.error
+        identity = {"experiment_id": experiment.id, "status": experiment.status, "error_code": error and error.code}
+        own = 1 if spec.training.restarts and spec.training.restarts.noise else len(spec.privacy)
+        for entry in self._connection.items(route_of(experiment, "privatizations"), most=own) or [Answer()]:
+            yield identity | (experiment.summary or {}) | {new: entry.get(old) for old, new in _PRIVATIZED.items()}
+
+
+def _differences(experiments: Sequence[Answer]) -> dict[str, dict[str, Any]]:
+    """By id, the fields of the spec that are not the same in all. `privacy` has columns of its own."""
+    specs = {each.id: dict(flattened(each.spec)) for each in experiments}
+    names = dict.fromkeys(name for spec in specs.values() for name in spec)
+    varied = [
+        name
+        for name in names
+        if name not in ("name", "privacy", "data.sha256")
+        and any(spec.get(name) != specs[experiments[0].id].get(name) for spec in specs.values())
+    ]
+    return {id: {name: spec.get(name) for name in varied} for id, spec in specs.items()}
