@@ -49,7 +49,7 @@ def fill() -> None:
             session.execute(insert(CurvePointRow), [point.model_dump() | rest for point in result.curves])
             privatized = result.privatizations[0].model_dump(mode="json") | {"accuracy": source.random()}
             session.execute(update(PrivatizationRow).filter_by(experiment_id=own).values(result=privatized))
-        session.execute(update(JobRow).values(status="succeeded"))
+        session.execute(update(JobRow).values(status="succeeded", finished_at=JobRow.created_at))
         reindex(session, ids)
         if session.get_bind().dialect.name == "postgresql":
             session.execute(text("ANALYZE"))  # as autovacuum would have by now

@@ -1,5 +1,6 @@
 """Start the API, a worker or a migration from the environment's settings."""
 
+import gc
 import logging
 import signal
 import socket
@@ -40,6 +41,10 @@ class _Server(uvicorn.Server):
         super().__init__(config)
         logging.getLogger("uvicorn.error").addFilter(is_not_logged_here)
         self._service = service
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        gc.freeze()  # going through all that was imported would hold up every few requests for 0.15 s
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._service.closing.set()

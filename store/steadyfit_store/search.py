@@ -15,11 +15,14 @@ from steadyfit_store.fields import SearchField
 from steadyfit_store.filters import Filter, SearchError, find_field, parse_filter
 from steadyfit_store.jobs import ACTIVE
 from steadyfit_store.overviews import LARGEST_EXACT
-from steadyfit_store.tables import ExperimentRow, FieldValueRow, JobRow, Status
+from steadyfit_store.tables import FieldValueRow, JobRow, Status
 
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 # Text is sorted by its start, which keeps a cursor short.
 _SORTED_CHARACTERS = 200
+
+# One narrow row for each experiment, with its number and, as `text`, its id.
+_EACH = aliased(FieldValueRow)
 
 _Place = tuple[str | float | None, int]
 
@@ -28,8 +31,9 @@ def search(
     session: Session, filters: Sequence[str], sort: str | None, limit: int, cursor: str | None
 ) -> tuple[list[int], str | None]:
     """The experiments' numbers, and the next page's cursor. Raises `SearchError`."""
-    number = ExperimentRow.number
-    query = select(number).where(*(_condition(parse_filter(text)) for text in filters)).limit(limit + 1)
+    number = _EACH.experiment
+    conditions = [_condition(parse_filter(text)) for text in filters]
+    query = select(number).where(_EACH.field == "id", *conditions).limit(limit + 1)
     if not sort:
         after = [] if cursor is None else [number < _read_number(cursor)]
         numbers = list(session.scalars(query.where(*after).order_by(number.desc())))
@@ -49,13 +53,15 @@ def search(
 
 def _condition(rule: Filter) -> ColumnElement[bool]:
     """A field in a list matches if any member does. `!=` is the opposite of `=`."""
+    is_negated, row = (rule.operator == "!=") != (rule.value is None), FieldValueRow
     if (computed := _from_jobs(rule.field)) is not None:
         holds = and_(computed.is_not(None), *_tests(rule, computed, computed, computed))
-    else:
-        row = FieldValueRow
-        own = row.field == rule.field.name, row.experiment == ExperimentRow.number
-        holds = exists().where(*own, *_tests(rule, row.number, row.text, row.folded))
-    return ~holds if (rule.operator == "!=") != (rule.value is None) else holds
+        return ~holds if is_negated else holds
+    tests = [row.field == rule.field.name, *_tests(rule, row.number, row.text, row.folded)]
+    # IN reads the field's values in one run. NOT IN can take quadratic time on Postgres.
+    if is_negated:
+        return ~exists().where(row.experiment == _EACH.experiment, *tests)
+    return _EACH.experiment.in_(select(row.experiment).where(*tests))
 
 
 def _tests(rule: Filter, number: Any, text: Any, folded: Any) -> list[ColumnElement[bool]]:
@@ -78,9 +84,9 @@ def _from_jobs(field: SearchField) -> ColumnElement[Any] | None:
     """These change with every claim, so they are not copied. Each is as the experiment shows it."""
 
     def has_job(*statuses: Status) -> ColumnElement[bool]:
-        return ExperimentRow.id.in_(select(JobRow.owner_id).where(JobRow.status.in_(statuses)))
+        return _EACH.text.in_(select(JobRow.owner_id).where(JobRow.status.in_(statuses)))
 
-    own = JobRow.owner_id == ExperimentRow.id
+    own = JobRow.owner_id == _EACH.text
     if field.name == "status":
         return case(
             (has_job(*ACTIVE), case((exists().where(own, JobRow.status != "queued"), "running"), else_="queued")),
@@ -100,13 +106,13 @@ def _with_key(query: Select[int], field: SearchField) -> tuple[Select[int], Colu
     if (computed := _from_jobs(field)) is not None:
         return query, computed
     first = aliased(FieldValueRow)
-    own = and_(first.field == field.name, first.experiment == ExperimentRow.number, first.position == 0)
+    own = and_(first.field == field.name, first.experiment == _EACH.experiment, first.position == 0)
     key = func.substr(first.folded, 1, _SORTED_CHARACTERS) if field.type == "text" else first.number.expression
     return query.outerjoin(first, own), key
 
 
 def _after(place: _Place, key: ColumnElement[Any], is_falling: bool) -> ColumnElement[bool]:
-    value, is_older = place[0], ExperimentRow.number < place[1]
+    value, is_older = place[0], _EACH.experiment < place[1]
     if value is None:
         return and_(key.is_(None), is_older)
     return or_(key < value if is_falling else key > value, and_(key == value, is_older), key.is_(None))
