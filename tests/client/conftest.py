@@ -7,6 +7,9 @@ from functools import partial
 import pytest
 
 import steadyfit
+from steadyfit_store.settings import Settings
+from steadyfit_store.store import Store
+from steadyfit_store.tokens import create_token
 from tests.client.support import SWEEP, command
 from tests.support.deployment import Deployment
 
@@ -15,12 +18,21 @@ from tests.support.deployment import Deployment
 def service(tmp_path_factory):
     with closing(Deployment(tmp_path_factory.mktemp("service"))) as deployment:
         deployment.serve()
+        with closing(Store(Settings(home=deployment.home)).database) as database, database.writing() as session:
+            deployment.tokens = {scope: create_token(session, scope, scope)[1] for scope in ("lab", "release")}
+        deployment.api.http.headers["Authorization"] = f"Bearer {deployment.tokens['lab']}"
         yield deployment
+
+
+@pytest.fixture(autouse=True)
+def _with_a_token(request, monkeypatch):
+    if "service" in request.fixturenames:
+        monkeypatch.setenv("STEADYFIT_TOKEN", request.getfixturevalue("service").tokens["lab"])
 
 
 @pytest.fixture(scope="session")
 def client(service):
-    with steadyfit.Client(service.url) as client:
+    with steadyfit.Client(service.url, service.tokens["lab"]) as client:
         yield client
 
 
@@ -28,6 +40,11 @@ def client(service):
 def sweep(client):
     """It has succeeded. No test changes it."""
     return client.wait(client.submit(SWEEP))
+
+
+@pytest.fixture(scope="session")
+def release(client, sweep):
+    return client.wait(client.release(sweep.experiments[0].id))
 
 
 @pytest.fixture

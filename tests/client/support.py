@@ -18,9 +18,9 @@ SWEEP = {
 DIVERGING = digits(training={"learning_rate": 100, "weight_decay": 10})
 
 
-def command(url, *arguments, status=0, token=None):
+def command(url, *arguments, status=0):
     """Whatever it prints for people must fit 80 columns."""
-    environment = {"STEADYFIT_URL": url, "STEADYFIT_TOKEN": token, "COLUMNS": "80"}
+    environment = {"STEADYFIT_URL": url, "COLUMNS": "80"}
     done = CliRunner().invoke(app, list(map(str, arguments)), env=environment, catch_exceptions=False)
     assert done.exit_code == status, done.output
     if "--json" in arguments:

@@ -202,6 +202,20 @@ def test_each_way_to_end_has_its_status(cli, monkeypatch):
     assert cli("retry", id).stdout == f"{id}\n"
 
 
+def test_a_release_token_only_fetches_releases_and_a_wrong_one_is_told_so(cli, service, release, monkeypatch):
+    monkeypatch.setenv("STEADYFIT_TOKEN", service.tokens["release"] + "\n")
+    assert release.id[:8] in cli("releases").stdout
+    assert release.guarantee in cli("show", release.id).words
+    cli("download", release.id[:8], "-o", "model.safetensors")
+    assert steadyfit.load_release("model.safetensors").certificate.id == release.id
+    for arguments in (["ls"], ["show", release.experiment_id], ["release", release.experiment_id]):
+        assert "takes a `lab` token" in cli(*arguments, status=3).stderr
+    for token, status in [("", 3), ("not-a-secret", 3), ("not-a-secret ”", 2)]:
+        monkeypatch.setenv("STEADYFIT_TOKEN", token)
+        refusal = cli("show", release.id, status=status).stderr
+        assert ("STEADYFIT_TOKEN" in refusal, "not-a-secret" in refusal) == (True, False)
+
+
 def test_an_audit_that_refutes_the_bound_ends_with_status_6(service, client, sweep):
     audit = client.wait(client.audit(sweep.experiments[1].id, targets=4))
     refuting = answer(200, json.dumps(audit | {"outcome": "bound_exceeded"}).encode())

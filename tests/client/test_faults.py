@@ -12,11 +12,6 @@ from tests.support.data import blobs, digits, npz
 pytestmark = pytest.mark.servers
 
 
-@pytest.fixture(scope="module")
-def release(client, sweep):
-    return client.wait(client.release(sweep.experiments[0].id))
-
-
 def spoiling(words, *replacements):
     """The first requests that have these words are carried out, but get other answers."""
     remaining = iter(replacements)

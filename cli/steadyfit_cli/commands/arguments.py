@@ -24,10 +24,10 @@ _NAMED = "its id, the start of that, or its name"
 Experiment = Annotated[str, typer.Argument(metavar="ID", help=f"An experiment: {_NAMED}.")]
 Sweep = Annotated[str, typer.Argument(metavar="ID", help=f"A sweep: {_NAMED}.")]
 Run = Annotated[str, typer.Argument(metavar="ID", help=f"An experiment or a sweep: {_NAMED}.")]
-Runs = Annotated[list[str], typer.Argument(metavar="ID...", help=f"Experiments or sweeps, each by {_NAMED}.")]
+Runs = Annotated[list[str], typer.Argument(metavar="ID", help=f"Experiments or sweeps, each by {_NAMED}.")]
 AnyWork = Annotated[str, typer.Argument(metavar="ID", help="An experiment, a sweep, a release, or any other work.")]
 
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON in place of tables and progress.")]
 Wait = Annotated[bool, typer.Option(help="Follow the work and show its results; or print only its id.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the file if it exists.")]
 Budget = Annotated[float | None, typer.Option(parser=number_of_nats, metavar="NATS", help="As in 0.01 or 1/128.")]

@@ -23,7 +23,7 @@ Limit = Annotated[int | None, typer.Option(min=1, help=f"Left out, {_TABLE_ROWS}
 
 
 def ls(
-    filters: Annotated[list[str] | None, typer.Argument(metavar="[FILTER]...", help=_FILTERS)] = None,
+    filters: Annotated[list[str] | None, typer.Argument(metavar="FILTER", help=_FILTERS)] = None,
     sort: Annotated[str | None, typer.Option(help="A field, rising; or falling, with a - before it.")] = None,
     limit: Limit = None,
     as_json: AsJson = False,

@@ -55,7 +55,7 @@ def retry(id: Run, wait: Wait = False, as_json: AsJson = False) -> None:
 
 
 def delete(
-    id: Annotated[str | None, typer.Argument(metavar="[ID]", help="An experiment or a sweep.")] = None,
+    id: Annotated[str | None, typer.Argument(metavar="ID", help="An experiment or a sweep.")] = None,
     dataset: Annotated[str | None, typer.Option(help="An uploaded data set, in place of ID.")] = None,
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
 ) -> None:

@@ -124,7 +124,7 @@ def release(
             return
         try:
             conclude(client, awaited(client, made, as_json), as_json)
-            _save(client, made, output, overwrite, as_json)
+            _save(client, made.id, output, overwrite)
         except (steadyfit.UnreachableError, steadyfit.DownloadError, steadyfit.InputError, OSError):
             note(f"The budget is spent, so do not release again. Use `steadyfit download {made.id}`.")
             raise
@@ -137,11 +137,8 @@ def download(
 ) -> None:
     """Save a release's model for `steadyfit.load_release`, and check its hash."""
     with connected() as client:
-        found = client.get(id)
-        _save(client, found, output or Path(f"release-{short(found.id)}.safetensors"), overwrite, quiet=False)
+        _save(client, id, output or Path(f"release-{short(id)}.safetensors"), overwrite)
 
 
-def _save(client: "steadyfit.Client", release: "steadyfit.Answer", path: Path, overwrite: bool, quiet: bool) -> None:
-    client.download_release(release, path, overwrite=overwrite)
-    if not quiet:
-        note(f"Wrote {path}")
+def _save(client: "steadyfit.Client", release_id: str, path: Path, overwrite: bool) -> None:
+    note(f"Wrote {client.download_release(release_id, path, overwrite=overwrite)}")

@@ -36,8 +36,7 @@ def locate(connection: Connection, reference: Reference, kinds: Sequence[Kind]) 
     if not (isinstance(text, str) and text):
         raise InputError(f"Give the id or name of the {wanted}, or the service's answer about it.")
     order = sorted(WORK, key=lambda kind: kind not in kinds)
-    is_id = _ID.fullmatch(text)
-    found = list(_by_id(connection, text, order)) if is_id else []
+    found = _by_id(connection, text, order) if _ID.fullmatch(text) else []
     found = found or _by_prefix_or_name(connection, text, [kind for kind in order if kind in (*kinds, *RUNS)])
     fitting = [each for each in found if kind_of(each) in kinds]
     if len(fitting) == 1:
@@ -56,11 +55,19 @@ def ambiguous(question: str, choices: Sequence[str]) -> Exception:
     return coded(InputError("\n  ".join([question, *choices[:_MOST_CHOICES], *rest])), "ambiguous")
 
 
-def _by_id(connection: Connection, text: str, kinds: Sequence[Kind]) -> Iterator[Answer]:
+def _by_id(connection: Connection, text: str, kinds: Sequence[Kind]) -> list[Answer]:
+    """A `release` token is refused all other kinds, which matters only if it is no release."""
+    forbidden = None
     for kind in kinds:
-        with _unless("not_found", "forbidden"):
-            yield connection.get(path_of(kind, text), kind)
-            return
+        try:
+            return [connection.get(path_of(kind, text), kind)]
+        except RefusedError as error:
+            if error.code not in ("not_found", "forbidden"):
+                raise
+            forbidden = error if error.code == "forbidden" else forbidden
+    if forbidden and kinds[0] != "releases":
+        raise forbidden
+    return []
 
 
 def _by_prefix_or_name(connection: Connection, text: str, kinds: Sequence[Kind]) -> list[Answer]:
