@@ -28,7 +28,9 @@ class BodyLimit:
             return await self._app(scope, receive, send)
         request, is_upload, received = Request(scope), scope["path"] == "/v1/datasets", 0
         limit = UPLOAD_BYTES if is_upload else JSON_BYTES
-        remedy = "Compress it with numpy.savez_compressed, or send fewer rows" if is_upload else "Send a shorter one"
+        remedy = (
+            "Compress it, as Parquet or by savez_compressed, or send fewer rows" if is_upload else "Send a shorter one"
+        )
         refusal = Refusal(413, "too_large", f"The body is larger than the limit of {limit:,} bytes. {remedy}.")
 
         async def counted() -> Message:

@@ -18,6 +18,7 @@ from steadyfit_store.deletion import InUseError
 from steadyfit_store.filters import SearchError
 from steadyfit_store.jobs import ExperimentGone
 from steadyfit_store.ledger import LedgerError
+from steadyfit_store.uploads import NameTakenError
 
 log = logging.getLogger(__name__)
 
@@ -84,7 +85,14 @@ def problem_responses(*statuses: int) -> dict[int | str, dict[str, Any]]:
 
 def answer_errors_with_problems(app: FastAPI) -> None:
     known = (HTTPException, RequestValidationError, SpecError, DataError, MissingArtifactError, LedgerError)
-    of_the_store = (InUseError, ExperimentGone, SearchError, StorageUnavailableError, StorageRefusedError)
+    of_the_store = (
+        InUseError,
+        NameTakenError,
+        ExperimentGone,
+        SearchError,
+        StorageUnavailableError,
+        StorageRefusedError,
+    )
     for kind in (*known, *of_the_store, *OUTAGE, Exception):
         app.add_exception_handler(kind, answer_with_problem)
     app.add_exception_handler(OSError, _answer_a_full_disk)
@@ -141,7 +149,7 @@ def _as_refusal(request: Request, error: Exception) -> Refusal:
             return Refusal(422, error.code, str(error), [FieldError(("file",), str(error))])
         case ExperimentGone():
             return Refusal(404, "not_found", "The experiment has just been deleted.")
-        case LedgerError() | InUseError():
+        case LedgerError() | InUseError() | NameTakenError():
             return Refusal(409, error.code, str(error))
         case MissingArtifactError():
             return Refusal(404, error.code, str(error))

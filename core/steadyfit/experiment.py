@@ -31,8 +31,9 @@ def run(
     """Train the replicas, measure their stability, and privatize them.
 
     `spec` is a `Spec`, a mapping of its fields, or the path of a YAML or JSON file. Its `data.dataset` is a
-    built-in name, the path of an `.npz` file, or the name of one in STEADYFIT_DATA_DIR. `on_progress` is
-    called with a `Progress` after each unit of work.
+    built-in name, the path of a table, an archive of images or an `.npz` file, or the name of one in
+    STEADYFIT_DATA_DIR; `data.read` gives a table's label. `on_progress` is called with a `Progress` after each
+    unit of work.
 
     `model` builds your own `nn.Module`. It is passed `shape` and `classes`, if it has parameters of those names.
 
@@ -54,7 +55,7 @@ def _with_own_model(spec: Spec) -> Spec:
 
 def _run(spec: Spec, report: OnProgress) -> Result:
     folders = Folders()
-    datasets = LocalDatasets(folders, report)
+    datasets = LocalDatasets(folders, report, spec.data)
     spec = resolve(spec, datasets.info)
     data = Prepared(spec.data, spec.seed, datasets.load, folders, report)
 

@@ -18,9 +18,9 @@ _ROWS_AT_ONCE = 1024
 
 def measure_input_stability(spec: Spec, data: Prepared) -> Stability:
     """A replica's vector is its class means, one after another. With restarts, these are the first round's."""
-    pool_size = len(data.pool_rows)
-    subsets, twin = draw_subsets(spec.replicas, pool_size, spec.seed).distinct()
-    return measure_in_parts(means[twin] for means in _class_means(data, subsets.membership(pool_size), twin))
+    subsets, twin = draw_subsets(spec.replicas, data.pool_size, spec.seed, persons=data.pool_persons).distinct()
+    members = subsets.membership(len(data.pool_rows))
+    return measure_in_parts(means[twin] for means in _class_means(data, members, twin))
 
 
 def _class_means(data: Prepared, members: Mask, twin: np.ndarray) -> Iterator[Floats]:

@@ -11,7 +11,7 @@ from steadyfit.data.backbone import headless_backbone
 from steadyfit.data.dataset import DatasetInfo
 from steadyfit.models.build import build_network
 from steadyfit.models.layers import trainable_names
-from steadyfit.spec.data_checks import final_form, pool_size, public_rows
+from steadyfit.spec.data_checks import final_form, pool_size
 from steadyfit.spec.experiment import Spec
 from steadyfit.spec.models import LeastSquares, NetworkModel
 from steadyfit.spec.transforms import Backbone
@@ -25,13 +25,14 @@ def estimate_memory(spec: Spec, dataset: DatasetInfo) -> int:
     data, count, is_network = spec.data, spec.replicas.count, isinstance(spec.model, NetworkModel)
     form = final_form(data, dataset)
     shape = form.shape or _backbone_shape(spec)
-    values, pool = math.prod(shape), pool_size(data, dataset)
+    values, pool = math.prod(shape), dataset.usual_rows(pool_size(data, dataset))
     network = build_network(spec.model, shape, dataset.pixels, dataset.class_names, fetch=False)
     sizes = {name: parameter.numel() for name, parameter in network.module.named_parameters()}
     trained = sum(sizes[name] for name in trainable_names(network, spec.training.trainable))
 
     stored = dataset.train_rows + dataset.test_rows + dataset.public_rows
-    used = pool + (data.test_size or dataset.test_rows) + data.validation_size + public_rows(data, dataset)
+    set_aside = dataset.public_rows + dataset.usual_rows(data.public_size + data.validation_size)
+    used = pool + (data.test_size or dataset.test_rows) + set_aside
     made_once = pool * data.augment_copies if data.augment and not form.is_image else 0
     copies_of_rows = (1 if is_network else 3) + (1 if data.transforms else 0)
     runs_a_network = is_network or any(isinstance(step, Backbone) for step in data.transforms)

@@ -79,7 +79,9 @@ class Privatization(Record):
     guarantee: str
 
 
-Stage = Literal["waiting", "downloading", "transforming", "pretraining", "training", "privatizing", "finished"]
+Stage = Literal[
+    "waiting", "downloading", "decoding", "transforming", "pretraining", "training", "privatizing", "finished"
+]
 
 
 class Progress(Record):
@@ -88,8 +90,8 @@ class Progress(Record):
     stage: Stage
     """What is being done, or was being done when the work stopped."""
     done: int
-    """Units finished: bytes when downloading, rows of one split when transforming, privacy entries when
-    privatizing, and otherwise epochs."""
+    """Units finished: bytes when downloading, images when decoding, rows of one split when transforming, privacy
+    entries when privatizing, and otherwise epochs."""
     total: int
     """Units in the whole stage; 0 if unknown."""
 

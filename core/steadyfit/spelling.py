@@ -1,7 +1,7 @@
 """Users' words inside messages."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 
@@ -23,3 +23,8 @@ def bound_percent(bound: float) -> str:
 
 def gigabytes(count: int) -> str:
     return f"{count / 1e9:,.2f} GB"
+
+
+def listed(words: Sequence[str], most: int) -> str:
+    """With commas, and the rest counted."""
+    return ", ".join(words[:most]) + (f" and {len(words) - most:,} more" if len(words) > most else "")

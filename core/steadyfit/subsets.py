@@ -48,7 +48,30 @@ class Subsets:
         return Subsets(chosen_rows, self.kept[chosen], self.slots_per_row), index
 
 
-def draw_subsets(replicas: Replicas, pool_size: int, seed: int, round: int = 0) -> Subsets:
+def draw_subsets(
+    replicas: Replicas, pool_size: int, seed: int, round: int = 0, persons: Indices | None = None
+) -> Subsets:
+    """With `persons`, which gives each pool row's, `pool_size` and all sizes count those."""
+    return _with_their_rows(_draw_records(replicas, pool_size, seed, round), replicas, pool_size, persons)
+
+
+def fresh_subsets(replicas: Replicas, draws: Floats, persons: Indices | None = None) -> Subsets:
+    """Independent subsets that are each distributed like a replica's, from uniform `draws` [subsets, pool size]."""
+    return _with_their_rows(_fresh_records(replicas, draws), replicas, draws.shape[1], persons)
+
+
+def _with_their_rows(drawn: Subsets, replicas: Replicas, pool_size: int, persons: Indices | None) -> Subsets:
+    """From subsets of persons to subsets of rows. Those differ in size, so all share the slots that any may use."""
+    if persons is None:
+        return drawn
+    if isinstance(replicas.sampling, Random):
+        slots, slots_per_row = np.arange(len(persons)), round(pool_size / replicas.sampling.size)
+    else:
+        slots, slots_per_row = np.flatnonzero(np.isin(persons, drawn.rows[0])), drawn.slots_per_row
+    return Subsets(slots[None], np.ascontiguousarray(drawn.membership(pool_size)[:, persons[slots]]), slots_per_row)
+
+
+def _draw_records(replicas: Replicas, pool_size: int, seed: int, round: int) -> Subsets:
     source, count = stream(seed, "subsets", round), replicas.count
 
     def draw(size: int | None) -> Indices:
@@ -71,8 +94,7 @@ def draw_subsets(replicas: Replicas, pool_size: int, seed: int, round: int = 0) 
             assert_never(replicas.sampling)
 
 
-def fresh_subsets(replicas: Replicas, draws: Floats) -> Subsets:
-    """Independent subsets that are each distributed like a replica's, from uniform `draws` [subsets, pool size]."""
+def _fresh_records(replicas: Replicas, draws: Floats) -> Subsets:
     match replicas.sampling:
         case Halves():
             return Subsets(np.arange(draws.shape[1])[None], draws < 0.5, slots_per_row=2)

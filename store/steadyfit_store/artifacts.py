@@ -11,7 +11,7 @@ from uuid import uuid4
 from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
 
-from steadyfit.atomic import write_atomically
+from steadyfit.atomic import remove_partial, write_atomically
 from steadyfit.errors import SteadyfitError
 
 log = logging.getLogger(__name__)
@@ -140,6 +140,7 @@ class Folder(Artifacts):
 
     def discard(self, key: str) -> None:
         with self._explaining(), suppress(FileNotFoundError):
+            remove_partial(self.root / key)
             self._files.rm(self._path(key), recursive=True)
 
     @contextmanager

@@ -8,6 +8,8 @@ from sqlalchemy.orm import Session
 
 from steadyfit.errors import SteadyfitError
 from steadyfit_store import jobs
+from steadyfit_store.clock import DatabaseSeconds
+from steadyfit_store.datasets import archives_folder
 from steadyfit_store.jobs import Claim
 from steadyfit_store.scratch import sweep_scratch
 from steadyfit_store.store import Store
@@ -47,19 +49,27 @@ def delete_experiments(session: Session, ids: Sequence[str]) -> None:
     session.execute(delete(SubmissionRow).where(SubmissionRow.id.in_({job.submission_id for job in locked}), ~has_jobs))
 
 
-def delete_dataset(session: Session, name: str) -> None:
-    """Raises `InUseError`."""
-    row = session.get(DatasetRow, name, with_for_update=True)
-    if row is None:
+def delete_dataset(session: Session, name: str, only_of_job: int | None = None) -> None:
+    """This stops its decoding. Raises `InUseError`."""
+    job_id = only_of_job or session.scalar(select(DatasetRow.job_id).filter_by(name=name))
+    job = session.get(JobRow, job_id, with_for_update=True) if job_id else None  # first, as the job itself locks them
+    row = session.get(DatasetRow, name, with_for_update={"of": DatasetRow}, populate_existing=True)
+    if row is None or row.job_id != job_id:  # another request has deleted it, and may have given the name away
         return
     if users := session.scalars(select(DatasetUseRow.experiment_id).filter_by(name=name)).all():
         more = f" and {len(users) - 3} more" if len(users) > 3 else ""
         raise InUseError(
             f"Experiments still read the data set {name!r}: {', '.join(users[:3])}{more}. Delete them first."
         )
-    session.add(DeletedFilesRow(key=row.artifact))
-    session.merge(DeletedDatasetRow(sha256=row.info["sha256"]))
+    for key in [job.owner_id, archives_folder(job.owner_id)] if job else [row.artifact]:
+        session.merge(DeletedFilesRow(key=key, is_removed=False))
+    if row.info:
+        session.merge(DeletedDatasetRow(sha256=row.info["sha256"]))
     session.delete(row)
+    session.flush()
+    if job:
+        session.execute(delete(JobRow).filter_by(id=job.id))
+        session.execute(delete(SubmissionRow).filter_by(id=job.submission_id))
 
 
 def note_files_again(session: Session, claim: Claim) -> None:
@@ -70,9 +80,11 @@ def note_files_again(session: Session, claim: Claim) -> None:
 
 def remove_rubbish(store: Store) -> None:
     """The files of all that was deleted, with this machine's caches of it, and scratch files that are done with."""
+    _note_spent_archives(store)
     with store.database.reading() as session:
-        keys = session.scalars(select(DeletedFilesRow.key).filter_by(is_removed=False)).all()
-        uploaded = select(DatasetRow.info["sha256"].as_string())
+        is_due = DeletedFilesRow.not_before <= DatabaseSeconds()
+        keys = session.scalars(select(DeletedFilesRow.key).filter_by(is_removed=False).where(is_due)).all()
+        uploaded = select(DatasetRow.info["sha256"].as_string()).where(DatasetRow.info.is_not(None))
         gone = session.scalars(select(DeletedDatasetRow.sha256).where(DeletedDatasetRow.sha256.not_in(uploaded))).all()
     for sha256 in gone:
         shutil.rmtree(store.settings.cache_of(sha256), ignore_errors=True)  # what is left is tried again next time
@@ -81,3 +93,16 @@ def remove_rubbish(store: Store) -> None:
         with store.database.writing() as session:
             session.execute(update(DeletedFilesRow).filter_by(key=key).values(is_removed=True))
     sweep_scratch(store)
+
+
+def _note_spent_archives(store: Store) -> None:
+    """However their job has ended. If it failed, so goes whatever it had written."""
+    ended = select(JobRow).join(DatasetRow).where(DatasetRow.archives.is_not(None), JobRow.status.not_in(jobs.ACTIVE))
+    with store.database.reading() as session:
+        found = session.scalars(ended).all()
+    for job in found:
+        spent = update(DatasetRow).where(DatasetRow.job_id == job.id, DatasetRow.archives.is_not(None))
+        with store.database.writing() as session:
+            if session.scalar(spent.values(archives=None).returning(DatasetRow.name)):
+                keys = [archives_folder(job.owner_id), *[job.owner_id] * (job.status != "succeeded")]
+                session.add_all(DeletedFilesRow(key=key) for key in keys)

@@ -13,9 +13,17 @@ from steadyfit_store.tables import DependencyRow, JobKind, JobRow, Status, Submi
 
 ACTIVE: tuple[Status, ...] = ("queued", "running")
 MAX_CRASHES = 3
-# Privatizing takes seconds and completes an experiment, so it goes first; a release trains only one model; and a
-# shard belongs to training that has begun.
-_PRIORITY: dict[JobKind, int] = {"train": 0, "audit": 0, "dp_baseline": 0, "shard": 1, "release": 5, "privatize": 10}
+# Privatizing takes seconds and completes an experiment, so it goes first; a release trains only one model; a
+# shard belongs to training that has begun; and no work on an archive can be asked for until it is decoded.
+_PRIORITY: dict[JobKind, int] = {
+    "train": 0,
+    "audit": 0,
+    "dp_baseline": 0,
+    "shard": 1,
+    "release": 5,
+    "decode": 5,
+    "privatize": 10,
+}
 _QUEUED_AGAIN: dict[str, Any] = {"status": "queued", "lease_ends": None, "stage": "waiting", "done": 0, "total": 0}
 
 

@@ -1,7 +1,8 @@
-"""Each data set's record of its releases. It is kept by content, so that a second name for the same data shares it."""
+"""Each data set's record of its releases. It is kept by content, so that another upload of the same rows shares it."""
 
 import math
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, select
 from sqlalchemy.exc import IntegrityError
@@ -20,6 +21,14 @@ from steadyfit_store.tables import JobRow, LedgerRow, PrivatizationRow, PublicUs
 
 _VOID = ("failed", "cancelled")
 _COUNTS = JobRow.status.not_in(_VOID)
+_WHOLE_FILE = "public_file"
+
+
+class _Use(NamedTuple):
+    """So many records at the start of one arrangement's fixed order."""
+
+    rows: int
+    arrangement: str
 
 
 class LedgerError(SteadyfitError):
@@ -68,19 +77,20 @@ def add_release(session: Session, release_id: str, privatization: PrivatizationR
     """Queue it, and enter it in the ledger. Raises `LedgerError`."""
     spec, entry = Spec.model_validate(privatization.experiment.spec), Privacy.model_validate(privatization.entry)
     dataset = look_up(session, spec.data.dataset)
-    pool, public = split(spec.data, dataset.train_rows, dataset.test_rows).pool, _public_uses(session, spec, dataset)
+    pool, public = split(spec.data, dataset.records, dataset.test_rows).pool, _public_uses(session, spec, dataset)
     ledgers = {sha256: lock_ledger(session, sha256) for sha256 in sorted(public)}
-    ledger = ledgers.pop(dataset.sha256)
+    ledger = ledgers.pop(dataset.origin.content)
     if any(other.cap is not None for other in ledgers.values()):
         raise CapError(
-            "The backbone was trained on a data set that has a cap, and would leave with no noise at all. Run the "
-            "spec with another backbone."
+            "The backbone was trained on, or the public_file is, a data set that has a cap. What was learned from it "
+            "would leave with no noise at all. Run the spec with another backbone or public_file."
         )
-    _check_cap(ledger, entry, spent(releases_of(session, dataset.sha256)))
+    _check_cap(ledger, entry, spent(releases_of(session, ledger.sha256)))
     _check_overlap(session, dataset, pool, public)
     release = ReleaseRow(
         id=release_id,
-        sha256=dataset.sha256,
+        sha256=ledger.sha256,
+        arrangement=dataset.origin.arrangement,
         experiment_id=privatization.experiment_id,
         privatization_id=privatization.id,
         job=jobs.enqueue_later(session, "release", release_id, privatization.experiment_id),
@@ -88,20 +98,24 @@ def add_release(session: Session, release_id: str, privatization: PrivatizationR
         budget=entry.budget,
         pool_start=pool.start,
         pool_stop=pool.stop,
-        certificate=certify(release_id, ledger.id, spec, entry, len(pool)).model_dump(mode="json"),
+        certificate=certify(release_id, ledger.id, spec, entry, dataset).model_dump(mode="json"),
     )
     session.add(release)
     session.flush()
-    session.add_all(PublicUseRow(release_id=release_id, sha256=sha256, rows=rows) for sha256, rows in public.items())
+    session.add_all(
+        PublicUseRow(release_id=release_id, sha256=sha256, **use._asdict()) for sha256, use in public.items()
+    )
 
 
-def _public_uses(session: Session, spec: Spec, dataset: DatasetInfo) -> dict[str, int]:
-    """By data set: how many rows at the start of its fixed order the spec treats as public."""
-    uses = {dataset.sha256: spec.data.public_size}
+def _public_uses(session: Session, spec: Spec, dataset: DatasetInfo) -> dict[str, _Use]:
+    """By content: what the spec treats as public."""
+    uses = {dataset.origin.content: _Use(spec.data.public_size, dataset.origin.arrangement)}
     for transform in spec.data.transforms:
         if isinstance(transform, Backbone) and transform.pretrain:
             other = look_up(session, transform.pretrain.dataset)
-            uses[other.sha256] = transform.pretrain.size or other.train_rows
+            uses[other.origin.content] = _Use(transform.pretrain.size or other.train_rows, other.origin.arrangement)
+    if content := dataset.origin.public_content:
+        uses[content] = _Use(dataset.public_rows, _WHOLE_FILE)
     return uses
 
 
@@ -120,26 +134,37 @@ def _check_cap(ledger: LedgerRow, entry: Privacy, total: float) -> None:
         )
 
 
-def _check_overlap(session: Session, dataset: DatasetInfo, pool: range, public: dict[str, int]) -> None:
-    sha256 = dataset.sha256
+def _check_overlap(session: Session, dataset: DatasetInfo, pool: range, public: dict[str, _Use]) -> None:
+    """Positions can be compared only within one arrangement. In any other, a public row may lie anywhere."""
+    own = dataset.origin
 
     def earlier(*conditions: ColumnElement[bool]) -> ReleaseRow | None:
         query = select(ReleaseRow).join(ReleaseRow.job).where(_COUNTS)
         return session.scalar(query.where(*conditions).order_by(ReleaseRow.number).limit(1))
 
-    for other, rows in public.items():
-        if release := earlier(ReleaseRow.sha256 == other, ReleaseRow.pool_start < rows):
-            remedy = f"a data.public_size of {release.pool_start}" if other == sha256 else "another backbone"
+    for content, use in public.items():
+        meets = (ReleaseRow.pool_start < use.rows) | (ReleaseRow.arrangement != use.arrangement)
+        if use.rows and (release := earlier(ReleaseRow.sha256 == content, meets)):
+            if content != own.content:
+                remedy = "another backbone" if use.arrangement != _WHOLE_FILE else "a data set with another public_file"
+            elif release.arrangement == own.arrangement:
+                remedy = f"a data.public_size of {release.pool_start}"
+            else:
+                remedy = "the upload of that release, which has these rows in another order or split"
             raise OverlapError(
                 f"Rows that this release treats as public lie in the private pool of release {release.id}, and "
                 f"would be given away. Run the spec with {remedy}."
             )
-    exposing = select(PublicUseRow.release_id).where(PublicUseRow.sha256 == sha256, PublicUseRow.rows > pool.start)
+    meets = (PublicUseRow.rows > pool.start) | (PublicUseRow.arrangement != own.arrangement)
+    exposing = select(PublicUseRow.release_id).where(PublicUseRow.sha256 == own.content, PublicUseRow.rows > 0, meets)
     if release := earlier(ReleaseRow.id.in_(exposing)):
-        rows = session.get_one(PublicUseRow, (release.id, sha256)).rows
-        remedy = (
-            f"Run the spec with a data.public_size of {rows}" if rows < dataset.train_rows else "No others are left"
-        )
+        used = session.get_one(PublicUseRow, (release.id, own.content))
+        if used.arrangement == _WHOLE_FILE or used.rows >= dataset.records:
+            remedy = "No others are left"
+        elif used.arrangement == own.arrangement:
+            remedy = f"Run the spec with a data.public_size of {used.rows}"
+        else:
+            remedy = "Run the spec with the upload of that release, which has these rows in another order or split"
         raise OverlapError(
             f"Rows of this release's pool were public in release {release.id}, so they cannot be protected. {remedy}."
         )

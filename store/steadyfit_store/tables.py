@@ -13,7 +13,7 @@ from steadyfit.spec.privacy import Protects
 from steadyfit_store.clock import UtcDateTime, utc_now
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
-JobKind = Literal["train", "shard", "privatize", "release", "audit", "dp_baseline"]
+JobKind = Literal["train", "shard", "privatize", "release", "audit", "dp_baseline", "decode"]
 Scope = Literal["lab", "release"]
 
 _Json = JSON(none_as_null=True).with_variant(JSONB(none_as_null=True), "postgresql")
@@ -136,14 +136,20 @@ class SnapshotRow(Base):
 
 
 class DatasetRow(Base):
-    """An uploaded data set. `info` is a `DatasetInfo`."""
+    """An uploaded data set. `info` is a `DatasetInfo`; images have none until their job has decoded them."""
 
     __tablename__ = "datasets"
 
     name: Mapped[str] = mapped_column(primary_key=True)
-    info: Mapped[dict[str, Any]]
-    artifact: Mapped[str]
+    info: Mapped[dict[str, Any] | None]
+    artifact: Mapped[str | None]
+    job_id: Mapped[int | None] = mapped_column(ForeignKey("jobs.id"))
+    # An `Archives`, for as long as their files are stored.
+    archives: Mapped[dict[str, Any] | None]
     created_at: Mapped[datetime] = mapped_column(default=utc_now)
+
+    # Joined, so that one statement sees a job succeed and its result arrive.
+    job: Mapped[JobRow | None] = relationship(lazy="joined")
 
 
 class ExperimentRow(Base):
@@ -203,6 +209,8 @@ class DeletedFilesRow(Base):
 
     key: Mapped[str] = mapped_column(primary_key=True)
     is_removed: Mapped[bool] = mapped_column(default=False)
+    # By the database's clock. An upload that succeeds before then withdraws its note.
+    not_before: Mapped[float] = mapped_column(default=0.0, server_default="0")
 
 
 class DeletedDatasetRow(Base):
@@ -292,7 +300,8 @@ class ReleaseRow(Base):
     job_id: Mapped[int] = mapped_column(ForeignKey("jobs.id"), unique=True)
     protects: Mapped[Protects]
     budget: Mapped[float]
-    # Positions in the data set's fixed order.
+    # Positions in the data set's fixed order, which is that of one `Lineage.arrangement` of the ledger's content.
+    arrangement: Mapped[str] = mapped_column(default="", server_default="")
     pool_start: Mapped[int]
     pool_stop: Mapped[int]
     certificate: Mapped[dict[str, Any]]
@@ -312,6 +321,7 @@ class PublicUseRow(Base):
     release_id: Mapped[str] = mapped_column(ForeignKey("releases.id"), primary_key=True)
     sha256: Mapped[str] = mapped_column(ForeignKey("ledgers.sha256"), primary_key=True)
     rows: Mapped[int]
+    arrangement: Mapped[str] = mapped_column(default="", server_default="")
 
 
 class SweepRow(Base):

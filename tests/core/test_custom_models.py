@@ -141,7 +141,9 @@ def test_a_release_needs_the_code_that_it_was_trained_in(tmp_path):
     factory, path = then(lambda own, scores: scores + own.seen), tmp_path / "model.safetensors"
     with using_factory(factory):
         ours = Run(tiny(OWN, training={"epochs": 10, "learning_rate": 0.1}, seed=7))
-        content, accuracy = make_release(ours.trained, FAINT, certify("release", "data", ours.spec, FAINT, 36))
+        content, accuracy = make_release(
+            ours.trained, FAINT, certify("release", "data", ours.spec, FAINT, ours.data.dataset.info)
+        )
     path.write_bytes(content)
     rows = ours.data.dataset.test.take(ours.data._row_numbers("test"))
     assert accuracy_of(steadyfit.load_release(path, model=factory), rows) == accuracy > 0.25

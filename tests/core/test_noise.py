@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from steadyfit import Spec
+from steadyfit.data.catalog import BUILTIN
 from steadyfit.privacy.calibration import calibrate
 from steadyfit.privacy.guarantees import guarantee, membership_bound
 from steadyfit.spec.privacy import Privacy
@@ -128,7 +129,7 @@ def test_the_membership_bound_uses_up_the_budget(budget):
 def test_only_halves_has_a_membership_bound():
     random = Replicas(sampling={"kind": "random", "size": 5})
     assert membership_bound(0.01, random) is None
-    assert "guess" not in guarantee(Privacy(protects="subset"), Spec(**digits(replicas=random)), 10, 1.0)
+    assert "guess" not in guarantee(Privacy(protects="subset"), Spec(**digits(replicas=random)), BUILTIN["digits"], 1.0)
 
 
 @pytest.mark.parametrize(
@@ -140,7 +141,7 @@ def test_only_halves_has_a_membership_bound():
     ],
 )
 def test_a_guarantee_says_what_it_leaves_out(protects, phrases):
-    text = guarantee(Privacy(protects=protects), Spec(**digits(replicas={})), 1438, 1.0)
+    text = guarantee(Privacy(protects=protects), Spec(**digits(replicas={})), BUILTIN["digits"], 1.0)
     assert "no noise" not in text
     for phrase in [*phrases, "0.0078125 nats", "56.25%", "not differential privacy", "in the pool", "recipe"]:
         assert phrase in text

@@ -28,7 +28,7 @@ def released(tmp_path):
     """Gives a release's file and the accuracy that came with it."""
 
     def make(run, entry):
-        certificate = certify("release", "data", run.spec, entry, len(run.data.pool))
+        certificate = certify("release", "data", run.spec, entry, run.data.dataset.info)
         content, accuracy = release.make_release(run.trained, entry, certificate)
         path = tmp_path / f"{len(list(tmp_path.iterdir()))}.safetensors"
         path.write_bytes(content)

@@ -42,8 +42,10 @@ class Api:
         """The new experiment's path."""
         return "/v1/experiments/" + self.post("/v1/experiments", spec)["id"]
 
-    def upload(self, name, content):
-        return self.http.post("/v1/datasets", data={"name": name}, files={"file": ("data.npz", content)})
+    def upload(self, name, content, **fields):
+        files = {"file": content} | {key: value for key, value in fields.items() if isinstance(value, bytes)}
+        form = {key: value for key, value in fields.items() if key not in files}
+        return self.http.post("/v1/datasets", data={"name": name, **form}, files=files)
 
     def finished(self, path, seconds=600):
         eventually(lambda: self.get(path)["status"] not in ("queued", "running"), seconds, pause=0.2)

@@ -39,8 +39,9 @@ def tiny(model="cnn", data=None, training=None, **sections):
 
 def prepared(fields):
     """The resolved spec, and its data."""
-    datasets = LocalDatasets(Folders(), ignore)
-    spec = resolve(parse_spec(fields), datasets.info)
+    spec = parse_spec(fields)
+    datasets = LocalDatasets(Folders(), ignore, spec.data)
+    spec = resolve(spec, datasets.info)
     return spec, Prepared(spec.data, spec.seed, datasets.load, Folders(), ignore)
 
 
@@ -52,7 +53,7 @@ class Run:
             Trainer(self.spec, self.data, resume), lambda point, _: self.curve.append(point), self.checkpoints.append
         )
         self.theta = self.replicas.parameters
-        self.subsets = draw_subsets(self.spec.replicas, len(self.data.pool), self.spec.seed)
+        self.subsets = draw_subsets(self.spec.replicas, self.data.pool_size, self.spec.seed, 0, self.data.pool_persons)
 
     @cached_property
     def trained(self):

@@ -14,6 +14,7 @@ from steadyfit.releases.certificate import Certificate
 from steadyfit.releases.release import make_release
 from steadyfit.spec.privacy import Privacy
 from steadyfit_store.tables import EvaluationRow, PrivatizationRow, ReleaseRow
+from steadyfit_worker.archives import decode_archives
 from steadyfit_worker.attempt import Attempt
 from steadyfit_worker.inputs import open_trained
 from steadyfit_worker.shard import train_shard
@@ -35,6 +36,8 @@ def handle(attempt: Attempt) -> None:
             _audit(attempt)
         case "dp_baseline":
             _dp_baseline(attempt)
+        case "decode":
+            decode_archives(attempt)
         case _:
             assert_never(attempt.claim.kind)
 

@@ -73,7 +73,8 @@ def submit_dp_baseline(
     with service.store.database.writing() as session:
         experiment = find_experiment(session, id)
         spec = Spec.model_validate(experiment.spec)
-        settings = resolve_dp(settings, spec, pool_size(spec.data, look_up(session, spec.data.dataset)))
+        dataset = look_up(session, spec.data.dataset)
+        settings = resolve_dp(settings, spec, dataset.usual_rows(pool_size(spec.data, dataset)))
         replicas_key(experiment)
         baseline_id = idempotency.queue_once(
             session, settings, lambda new: add_evaluation(session, new, "dp_baseline", experiment, settings)

@@ -1,42 +1,46 @@
 """Upload and list data sets."""
 
-from typing import Annotated
+from collections.abc import Callable
 
-from fastapi import APIRouter, File, Form, Response, UploadFile
+from fastapi import APIRouter, Response
+from sqlalchemy.orm import Session
 
-from steadyfit.data.npz import read_npz
-from steadyfit.errors import FieldError
+from steadyfit.data.reading import check_archives, is_archive, read_files
 from steadyfit_app import limits
 from steadyfit_app.context import TheService
+from steadyfit_app.datasets.uploads import Upload
 from steadyfit_app.datasets.views import Dataset, DatasetName, show_dataset
+from steadyfit_app.idempotency import Idempotency
 from steadyfit_app.pages import DEFAULT_LIMIT, Limit, NameCursor, Page, cut_page
-from steadyfit_app.problems import Refusal, problem_responses
-from steadyfit_store.datasets import NAME, add_dataset, dataset_names
+from steadyfit_app.problems import problem_responses
+from steadyfit_store.datasets import dataset_names
+from steadyfit_store.uploads import add_archives, add_dataset
 
 router = APIRouter(prefix="/v1/datasets", tags=["data sets"])
 
-_NAME_RULE = "up to 100 ASCII letters, digits, dots, hyphens and underscores, starting with a letter or digit"
-_FILE = (
-    "An `.npz` file with `x_train`, `y_train`, `x_test` and `y_test`, or with `x` and `y` to be split; "
-    "`x_public` and `y_public` are optional. uint8 arrays of 3 or 4 dimensions are images."
-)
+_QUEUED = {"model": Dataset, "description": "The archive is sound, and a job will decode its images."}
 
 
-@router.post("", status_code=201, responses=problem_responses(409, 507))
-def upload_dataset(
-    name: Annotated[str, Form(description=f"What specs will call it: {_NAME_RULE}.", examples=["my-data"])],
-    file: Annotated[UploadFile, File(description=_FILE)],
-    service: TheService,
-    response: Response,
-) -> Dataset:
-    """Check and store a data set. It never changes afterwards, so a name is taken until it is deleted."""
-    if not NAME.fullmatch(name):
-        error = FieldError(("name",), f"Use {_NAME_RULE}.")
-        raise Refusal(422, "invalid_request", str(error), [error])
-    if not add_dataset(service.store, name, read_npz(file.file, limits.UNPACKED_BYTES)):
-        raise Refusal(409, "name_taken", f"There is already a data set {name!r}. Choose another name.")
-    response.headers["Location"] = f"{router.prefix}/{name}"
-    return get_dataset(name, service)
+@router.post("", status_code=201, responses={202: _QUEUED, **problem_responses(409, 507)})
+def upload_dataset(upload: Upload, idempotency: Idempotency, service: TheService, response: Response) -> Dataset:
+    """Check and store a data set. It never changes afterwards, so a name is taken until it is deleted.
+
+    Read the answer's `columns` and `notes`. An archive of images can be used once its `status` is `succeeded`.
+    """
+    if is_archive(upload.files):
+        check_archives(upload.files, upload.options, limits.UNPACKED_BYTES)
+        digest = upload.digest() if idempotency.key else None
+
+        def queue(session: Session, add: Callable[[], None]) -> None:
+            idempotency.queue_once(session, digest, lambda _: add())
+
+        add_archives(service.store, upload.name, upload.files, limits.UNPACKED_BYTES, queue)
+        service.wake()
+        response.status_code = 202
+    else:
+        add_dataset(service.store, upload.name, read_files(upload.files, upload.options, limits.UNPACKED_BYTES))
+    response.headers["Location"] = f"{router.prefix}/{upload.name}"
+    return get_dataset(upload.name, service)
 
 
 @router.get("")
@@ -49,6 +53,6 @@ def list_datasets(service: TheService, limit: Limit = DEFAULT_LIMIT, cursor: Nam
 
 @router.get("/{name}", responses=problem_responses(404))
 def get_dataset(name: DatasetName, service: TheService) -> Dataset:
-    """One data set's size, shape and classes."""
+    """One data set's status, size, shape and classes, and how it was read."""
     with service.store.database.reading() as session:
         return show_dataset(session, name)

@@ -6,47 +6,70 @@ from fastapi import Path
 from sqlalchemy.orm import Session
 
 from steadyfit.data.catalog import BUILTIN
-from steadyfit.results import Record
+from steadyfit.data.dataset import DatasetInfo
+from steadyfit.data.tables.columns import Column
+from steadyfit.results import Progress, Record
 from steadyfit_app.problems import Refusal
-from steadyfit_app.work import Failure
-from steadyfit_store.datasets import dataset_info
+from steadyfit_app.work import Failure, standing
+from steadyfit_store.datasets import dataset_info, find_upload, why_not_ready
 from steadyfit_store.tables import Status
 
 DatasetName = Annotated[str, Path(description="The data set's name.")]
 
 
 class Dataset(Record):
-    """A data set that a spec can name."""
+    """A data set that a spec can name. Until an archive is decoded, all from `train_rows` on is null."""
 
     name: str
     """What to put in a spec's `data.dataset`."""
     status: Status = "succeeded"
-    """`succeeded` means that specs can use it. Arrays are checked before the upload is answered."""
+    """`succeeded` means that specs can use it. Only an archive of images has any other, since a job decodes it."""
     error: Failure | None = None
     """Set when `status` is `failed` or `cancelled`."""
+    waiting_for: str | None = None
+    """While it is queued: what it waits for, in words."""
+    progress: Progress | None = None
+    """While it is being decoded: how far that has come."""
     builtin: bool
     """Whether it comes with steadyfit. The CIFAR sets are downloaded when first used."""
-    kind: Literal["images", "features"]
-    """Images are normalized and can go through a backbone. Features are used as they are."""
-    train_rows: int
+    kind: Literal["images", "features", "table"]
+    """Images are normalized and can go through a backbone. Features are used as they are. A table becomes features."""
+    notes: tuple[str, ...] = ()
+    """What was assumed, skipped or changed in reading the files."""
+    train_rows: int | None = None
     """Rows that the pool, and any public and validation rows, are taken from."""
-    test_rows: int
+    test_rows: int | None = None
     """Rows that accuracy is measured on."""
-    public_rows: int
-    """Rows uploaded as `x_public`."""
-    shape: tuple[int, ...]
+    public_rows: int | None = None
+    """Rows uploaded as `public_file` or `x_public`."""
+    persons: int | None = None
+    """With a person column, the persons of the training rows. A spec's sizes then count these."""
+    shape: tuple[int, ...] | None = None
     """The shape of one row; [channels, height, width] for images."""
-    classes: int
+    classes: int | None = None
     """The number of classes."""
-    labels: tuple[str, ...] | None
+    labels: tuple[str, ...] | None = None
     """Each class's label, in the order of a model's outputs. Null for `cifar100`, which keeps its own order."""
-    sha256: str
-    """Identifies the content."""
+    header: bool | None = None
+    """Whether a row of the table was read as the columns' names."""
+    columns: tuple[Column, ...] | None = None
+    """How each column of a table was read. Its features are in this order."""
+    sha256: str | None = None
+    """Identifies the content, as a model sees it."""
 
 
 def show_dataset(session: Session, name: str) -> Dataset:
-    info = dataset_info(session, name)
-    if info is None:
+    if info := dataset_info(session, name):
+        kind = "images" if info.pixels else "table" if info.columns else "features"
+        return Dataset.model_validate({"name": name, "builtin": name in BUILTIN, "kind": kind, **dict(info)})
+    if (row := find_upload(session, name)) is None or (job := row.job) is None:
         raise Refusal(404, "not_found", f"There is no data set {name!r}. GET /v1/datasets lists them.")
-    kind: Literal["images", "features"] = "images" if info.pixels else "features"
-    return Dataset(name=name, builtin=name in BUILTIN, kind=kind, **info.model_dump(exclude={"pixels"}))
+    progress = Progress(stage=job.stage, done=job.done, total=job.total) if job.status == "running" else None
+    facts = {"name": name, "builtin": False, "kind": "images", "progress": progress}
+    return Dataset.model_validate(facts | standing([job]))
+
+
+def ready_dataset(session: Session, name: str) -> DatasetInfo:
+    if info := dataset_info(session, name):
+        return info
+    raise Refusal(409, "not_decoded", why_not_ready(name, show_dataset(session, name).status))

@@ -12,20 +12,21 @@ from steadyfit.spec.base import Number, Section
 from steadyfit.spec.privacy import Protects
 from steadyfit_app.bodies import JsonRoute
 from steadyfit_app.context import TheService
-from steadyfit_app.datasets.views import show_dataset
+from steadyfit_app.datasets.views import ready_dataset
 from steadyfit_app.problems import problem_responses
 from steadyfit_app.releases.views import Release, show_release
 from steadyfit_store.ledger import counts, lock_ledger, public_uses_of, releases_of, spent
 from steadyfit_store.tables import LedgerRow
 
 router = APIRouter(
-    prefix="/v1/datasets/{name}/ledger", tags=["releases"], route_class=JsonRoute, responses=problem_responses(404)
+    prefix="/v1/datasets/{name}/ledger", tags=["releases"], route_class=JsonRoute, responses=problem_responses(404, 409)
 )
 
 Name = Annotated[str, Path(description="The data set's name.")]
 _NOTE = (
     "Each release has its own secret, so a total is bookkeeping and gives no bound on what the releases reveal "
-    "together. A file with any other content, even the same rows in another order, has another ledger and cap."
+    "together. A table or an archive has one ledger however it is saved, sorted or read; but one with a single row "
+    "more or less has another, with no cap, and so has an .npz file that differs in any way."
 )
 
 
@@ -44,7 +45,7 @@ class LedgerTotal(Record):
     pool_start: int
     """Where the pool begins in the data set's fixed order: the specs' `public_size`."""
     pool_size: int
-    """The records in the pool."""
+    """The records in the pool: rows, or with a person column persons."""
     releases: int
     """How many there are."""
     budget: float
@@ -57,7 +58,7 @@ class PublicUse(Record):
     release_id: str
     """The release, which may be one of another data set."""
     rows: int
-    """How many, from the start of the data set's fixed order."""
+    """How many, from the start of the data set's fixed order; with a person column, how many persons."""
 
 
 class Ledger(Record):
@@ -83,14 +84,14 @@ class Ledger(Record):
 def get_ledger(name: Name, service: TheService) -> Ledger:
     """A data set's releases, and the budget that they have spent."""
     with service.store.database.reading() as session:
-        return _show(session, show_dataset(session, name).sha256)
+        return _show(session, ready_dataset(session, name).origin.content)
 
 
 @router.put("")
 def set_cap(name: Name, body: Annotated[Cap, Body(examples=[{"cap": 0.25}])], service: TheService) -> Ledger:
     """Set or lift the cap. Releases that were already accepted stay."""
     with service.store.database.writing() as session:
-        ledger = lock_ledger(session, show_dataset(session, name).sha256)
+        ledger = lock_ledger(session, ready_dataset(session, name).origin.content)
         ledger.cap = body.cap
         return _show(session, ledger.sha256)
 
@@ -99,7 +100,7 @@ def _show(session: Session, sha256: str) -> Ledger:
     ledger, releases = session.get(LedgerRow, sha256), releases_of(session, sha256)
     groups = defaultdict(list)
     for release in filter(counts, releases):
-        groups[release.protects, release.pool_start, release.pool_stop].append(release)
+        groups[release.protects, release.pool_start, release.pool_stop, release.arrangement].append(release)
     return Ledger(
         data_id=ledger.id if ledger else None,
         cap=ledger.cap if ledger else None,
@@ -108,7 +109,7 @@ def _show(session: Session, sha256: str) -> Ledger:
             LedgerTotal(
                 protects=protects, pool_start=start, pool_size=stop - start, releases=len(own), budget=spent(own)
             )
-            for (protects, start, stop), own in groups.items()
+            for (protects, start, stop, _), own in groups.items()
         ],
         releases=[show_release(release) for release in releases],
         public_uses=[PublicUse(release_id=use.release_id, rows=use.rows) for use in public_uses_of(session, sha256)],

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from steadyfit.privacy.guarantees import left_out
+from steadyfit.privacy.guarantees import how_sure
 from steadyfit.spec.experiment import Spec
 from steadyfit.spec.privacy import Privacy, Protects
 from steadyfit_app.charts.subject import Subject
@@ -36,5 +36,5 @@ def guarantees_of(subject: Subject) -> list[Guarantee]:
 
 def _parted(text: str, protects: Protects, spec: Spec) -> tuple[str, tuple[str, ...]]:
     """A text in another version's words stays whole."""
-    promise, first, rest = text.partition(next(left_out(Privacy(protects=protects), spec)))
+    promise, first, rest = text.partition(how_sure(Privacy(protects=protects), spec))
     return promise.strip(), tuple(_BETWEEN_SENTENCES.split(first + rest)) if first else ()

@@ -11,7 +11,7 @@ from steadyfit.audits.game import play_replica_game
 from steadyfit.audits.lira import Lira
 from steadyfit.audits.rates import rate_attack
 from steadyfit.audits.report import AuditSettings, Findings
-from steadyfit.audits.verdict import judge, verdict
+from steadyfit.audits.verdict import BY_PERSON, judge, verdict
 from steadyfit.privacy.guarantees import membership_bound
 from steadyfit.privacy.privatize import noised_models
 from steadyfit.privacy.trained import Trained
@@ -27,17 +27,23 @@ _NOISED_SHADOWS = 32
 def audit(trained: Trained, entry: Privacy, settings: AuditSettings) -> Findings:
     """The targets never leave the lab, so they follow from the spec's seed and an audit can be repeated."""
     spec, data, theta, noise = trained.spec, trained.data, trained.replicas.parameters, trained.noise(entry)
-    pool_size, normal = len(data.pool_rows), stream(spec.seed, "audit noise").standard_normal
-    subsets = fresh_subsets(spec.replicas, uniform(stream(spec.seed, "audit subsets"), settings.targets, pool_size))
+    pool_size, normal = data.pool_size, stream(spec.seed, "audit noise").standard_normal
+    draws = uniform(stream(spec.seed, "audit subsets"), settings.targets, pool_size)
+    subsets = fresh_subsets(spec.replicas, draws, data.pool_persons)
     targets = train_fresh(spec, trained.learner, subsets, data.on_progress).cpu().numpy()
 
+    # A person is attacked as one record, by the mean margin of their rows.
+    owners = np.arange(pool_size) if data.pool_persons is None else data.pool_persons
+    _, firsts, sizes = np.unique(owners, return_index=True, return_counts=True)
+
     # Under `random`, a record may be in all shadows or in none, which leaves nothing to compare.
-    in_shadows = trained.replicas.membership[:, data.pool_rows]
+    in_shadows = trained.replicas.membership[:, data.pool_rows[firsts]]
     attacked = np.flatnonzero(in_shadows.any(axis=0) & ~in_shadows.all(axis=0))
-    in_shadows, in_targets = in_shadows[:, attacked], subsets.membership(pool_size)[:, attacked]
+    in_shadows, in_targets = in_shadows[:, attacked], subsets.membership(len(owners))[:, firsts[attacked]]
 
     def margins(models: Iterable[Floats]) -> Floats:
-        return np.concatenate([trained.learner.margins(torch.from_numpy(some))[:, attacked] for some in models])
+        of_rows = (trained.learner.margins(torch.from_numpy(some)) for some in models)
+        return np.concatenate([(np.add.reduceat(each, firsts, axis=1) / sizes)[:, attacked] for each in of_rows])
 
     mean, shadows = theta.mean(axis=0, dtype=np.float64), margins([theta])
     on_clean = Lira.fit(shadows, shadows, in_shadows)
@@ -55,11 +61,12 @@ def audit(trained: Trained, entry: Privacy, settings: AuditSettings) -> Findings
     )
     without_noise = rate_attack(on_clean.log_ratios(margins([targets])), in_targets, prior, exposed)
     game = play_replica_game(theta, noise, entry.budget, normal) if entry.protects == "replica" else None
-    bound, rows = membership_bound(entry.budget, spec.replicas), data.pool_rows[attacked[exposed]]
+    bound, by_person = membership_bound(entry.budget, spec.replicas), data.pool_persons is not None
+    rows = np.concatenate([data.pool_rows[firsts[record] :][: sizes[record]] for record in attacked[exposed]])
     drift = np.square(targets - mean).sum()
     return Findings(
         outcome=judge(with_noise, without_noise, bound, game),
-        verdict=verdict(entry.protects, with_noise, without_noise, bound, game),
+        verdict=BY_PERSON * by_person + verdict(entry.protects, with_noise, without_noise, bound, game),
         membership_bound=bound,
         with_noise=with_noise,
         without_noise=without_noise,

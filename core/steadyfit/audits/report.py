@@ -74,7 +74,8 @@ class Findings(Record):
     """Against the same targets as they were trained."""
     exposed_rows: list[int]
     """The most exposed 1% of the records, judged by the replicas alone, worst first. They are numbered from 0 in
-    `x_train`, or in `x` if steadyfit split the data set."""
+    `x_train`, or in `x` if steadyfit split the data set; in a table's rows of data; or in an archive's images,
+    sorted by path. With a person column, these are all rows of the most exposed 1% of the persons."""
     uncovered_share: float
     """The share of the targets' squared deviation that lies in directions with no noise."""
     replica_game: ReplicaGame | None

@@ -6,6 +6,8 @@ from steadyfit.audits.report import Attack, Estimate, Outcome, ReplicaGame
 from steadyfit.privacy.guarantees import bound_percent
 from steadyfit.spec.privacy import Protects
 
+BY_PERSON = "A record here is a person, attacked through all their rows at once. "
+
 
 def judge(noised: Attack, clean: Attack, bound: float | None, game: ReplicaGame | None) -> Outcome:
     if (bound is not None and noised.accuracy.low > bound) or (game and game.success.low > game.bound):

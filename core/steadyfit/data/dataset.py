@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,7 @@ import numpy as np
 import safetensors.numpy
 
 from steadyfit.arrays import Array, Indices
+from steadyfit.data.tables.columns import Column
 from steadyfit.results import Record
 
 
@@ -25,6 +27,25 @@ class Pixels(Record):
     std: tuple[float, ...]
 
 
+# By number of channels. Colour gets ImageNet's statistics. Grey is only scaled: it often has a black background,
+# which centring would turn into one large offset that makes training unstable.
+UPLOADED_PIXELS = {
+    1: Pixels(white=255, mean=(0.0,), std=(1.0,)),
+    3: Pixels(white=255, mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225)),
+}
+
+
+class Lineage(Record):
+    """Which raw rows a data set was made of. One table or archive can be read in many ways, and has one ledger."""
+
+    content: str
+    """Names the private file's rows, in any order."""
+    arrangement: str = ""
+    """Data sets that share this and `content` have the same row at each place of their fixed order."""
+    public_content: str | None = None
+    """Names the public file's rows."""
+
+
 class DatasetInfo(Record):
     """What is known of a data set without loading it."""
 
@@ -36,6 +57,28 @@ class DatasetInfo(Record):
     classes: int
     labels: tuple[str, ...] | None = None
     pixels: Pixels | None = None
+    persons: int | None = None
+    columns: tuple[Column, ...] | None = None
+    header: bool | None = None
+    notes: tuple[str, ...] = ()
+    lineage: Lineage | None = None
+
+    @property
+    def origin(self) -> Lineage:
+        return self.lineage or Lineage(content=self.sha256)
+
+    @property
+    def records(self) -> int:
+        """What splits and subsets are drawn from: the training rows, or with a person column their persons."""
+        return self.persons or self.train_rows
+
+    @property
+    def units(self) -> str:
+        return "persons" if self.persons else "rows"
+
+    def usual_rows(self, records: int) -> int:
+        """How many rows so many records have, on average."""
+        return math.ceil(records * self.train_rows / self.records)
 
     @property
     def class_names(self) -> tuple[str, ...]:
@@ -58,20 +101,23 @@ class Rows:
 
 @dataclass(frozen=True)
 class Dataset:
-    """`source_rows` gives each training row's place in the original, if steadyfit made the split."""
+    """`source_rows` gives each training row's place in the original, if steadyfit made the split.
+
+    `persons` gives each training row's person, numbered from 0, if there is a person column.
+    """
 
     info: DatasetInfo
     train: Rows
     test: Rows
     public: Rows | None = None
     source_rows: Indices | None = None
+    persons: Indices | None = None
 
     def to_bytes(self) -> bytes:
         """The arrays as safetensors. `info` is stored beside them."""
         tensors = named_arrays(self.train, self.test, self.public)
-        if self.source_rows is not None:
-            tensors["source_rows"] = self.source_rows
-        return safetensors.numpy.save(tensors)
+        beside = {"source_rows": self.source_rows, "persons": self.persons}
+        return safetensors.numpy.save(tensors | {name: array for name, array in beside.items() if array is not None})
 
     @classmethod
     def load(cls, path: Path, info: DatasetInfo) -> Self:
@@ -82,6 +128,7 @@ class Dataset:
             Rows(tensors["x_test"], tensors["y_test"]),
             Rows(tensors["x_public"], tensors["y_public"]) if info.public_rows else None,
             tensors.get("source_rows"),
+            tensors.get("persons"),
         )
 
 

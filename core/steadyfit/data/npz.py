@@ -1,17 +1,16 @@
 """Read a user's `.npz` file into a data set, or say exactly what is wrong with it."""
 
-import lzma
 import math
 import tokenize
 import zipfile
-import zlib
 from pathlib import Path
 from typing import IO
 
 import numpy as np
 
 from steadyfit.arrays import Array
-from steadyfit.data.dataset import Dataset, DatasetInfo, Pixels, Rows, content_hash, named_arrays
+from steadyfit.data.dataset import UPLOADED_PIXELS, Dataset, DatasetInfo, Rows, content_hash, named_arrays
+from steadyfit.data.files import ZIP_DAMAGE
 from steadyfit.data.splits import hold_out_test
 from steadyfit.errors import DataError
 from steadyfit.spelling import printable
@@ -22,28 +21,10 @@ _LAYOUTS = (
     {"x_train", "y_train", "x_test", "y_test"},
     {"x_train", "y_train", "x_test", "y_test", "x_public", "y_public"},
 )
-# By number of channels. Colour gets ImageNet's statistics. Grey is only scaled: it often has a black background,
-# which centring would turn into one large offset that makes training unstable.
-_PIXELS = {
-    1: Pixels(white=255, mean=(0.0,), std=(1.0,)),
-    3: Pixels(white=255, mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225)),
-}
 # What astype(str) makes of a missing value.
 _MISSING_LABELS = ("", "nan", "None", "<NA>")
-# What zipfile, its decompressors and NumPy's header parser raise on bytes that make no sense.
-_DAMAGE = (
-    zipfile.BadZipFile,
-    zlib.error,
-    lzma.LZMAError,
-    tokenize.TokenError,
-    EOFError,
-    OSError,
-    OverflowError,
-    RuntimeError,
-    SyntaxError,
-    TypeError,
-    ValueError,
-)
+# NumPy's header parser raises the last three on bytes that make no sense.
+_DAMAGE = (*ZIP_DAMAGE, tokenize.TokenError, SyntaxError, TypeError)
 
 
 def read_npz(source: Path | IO[bytes], most_bytes: float = math.inf) -> Dataset:
@@ -78,7 +59,7 @@ def read_npz(source: Path | IO[bytes], most_bytes: float = math.inf) -> Dataset:
         shape=train.x.shape[1:],
         classes=len(classes),
         labels=tuple(printable(str(label)) for label in classes),
-        pixels=_PIXELS[train.x.shape[1]] if train.x.dtype == np.uint8 else None,
+        pixels=UPLOADED_PIXELS[train.x.shape[1]] if train.x.dtype == np.uint8 else None,
     )
     return Dataset(info, train, test, public, source_rows)
 
@@ -147,9 +128,9 @@ def _inputs(name: str, x: Array) -> Array:
 def _channels_first(name: str, images: Array) -> Array:
     if images.ndim == 3:
         return images[:, None]
-    if images.shape[1] in _PIXELS:
+    if images.shape[1] in UPLOADED_PIXELS:
         return images
-    if images.shape[3] in _PIXELS:
+    if images.shape[3] in UPLOADED_PIXELS:
         return images.transpose(0, 3, 1, 2)
     raise DataError(
         f"{name} is a uint8 array of shape {images.shape}, and images need 1 or 3 channels, first or last. "

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -12,12 +12,20 @@ from steadyfit.data.augment import augment_draws
 from steadyfit.data.dataset import DatasetInfo, Rows, Sources
 from steadyfit.data.features import FeatureExtractor
 from steadyfit.data.pipeline import BLOCK_ROWS, Block, Fitted, Pipeline, Split
-from steadyfit.data.splits import fixed_order, split
+from steadyfit.data.splits import fixed_order, order_by_person, split
 from steadyfit.data.transforms import as_features
 from steadyfit.errors import DataError
 from steadyfit.folders import Folders
 from steadyfit.results import OnProgress, Progress
 from steadyfit.spec.data import Data
+
+
+class _Part(NamedTuple):
+    """The rows at these `positions` of their fixed `order`."""
+
+    rows: Rows
+    order: Indices
+    positions: range
 
 
 class Prepared:
@@ -30,15 +38,29 @@ class Prepared:
         self.dataset = dataset = sources(data.dataset)
         self.cache, self.on_progress = folders.cache_of(dataset.info.sha256), on_progress
         self._data, self._seed = data, seed
-        splits = split(data, len(dataset.train), len(dataset.test))
-        self._splits: dict[Split, tuple[Rows, range]] = {
-            "public": (dataset.public, range(len(dataset.public)))
-            if dataset.public
-            else (dataset.train, splits.public),
-            "pool": (dataset.train, splits.pool),
-            "validation": (dataset.train, splits.validation),
-            "test": (dataset.test, splits.test),
+        splits = split(data, dataset.info.records, len(dataset.test))
+        if dataset.persons is None:
+            order, starts = fixed_order(len(dataset.train)), np.arange(len(dataset.train) + 1)
+        else:
+            order, starts = order_by_person(dataset.persons)
+
+        def of_training(records: range) -> _Part:
+            return _Part(dataset.train, order, range(starts[records.start], starts[records.stop]))
+
+        public = dataset.public
+        self._splits: dict[Split, _Part] = {
+            "public": _Part(public, fixed_order(len(public)), range(len(public)))
+            if public
+            else of_training(splits.public),
+            "pool": of_training(splits.pool),
+            "validation": of_training(splits.validation),
+            "test": _Part(dataset.test, fixed_order(len(dataset.test)), splits.test),
         }
+        self.pool_size = len(splits.pool)
+        """The pool's records: its rows, or with a person column its persons."""
+        sizes = np.diff(starts)[splits.pool.start : splits.pool.stop]
+        self.pool_persons = None if dataset.persons is None else np.repeat(np.arange(self.pool_size), sizes)
+        """Each pool row's person, ascending from 0."""
         self._rows: dict[Split, Rows] = {}
         self._pipeline = Pipeline(dataset.info.pixels, data.augment, seed, self.cache)
         self._is_transformed = bool(data.transforms)
@@ -82,11 +104,11 @@ class Prepared:
 
     @property
     def public(self) -> Rows | None:
-        return self._split("public") if self._splits["public"][1] else None
+        return self._split("public") if self._splits["public"].positions else None
 
     @property
     def validation(self) -> Rows | None:
-        return self._split("validation") if self._splits["validation"][1] else None
+        return self._split("validation") if self._splits["validation"].positions else None
 
     @cached_property
     def pool_copies(self) -> list[Floats] | None:
@@ -109,19 +131,18 @@ class Prepared:
         return further
 
     def _row_numbers(self, name: Split) -> Indices:
-        rows, positions = self._splits[name]
-        return fixed_order(len(rows))[positions.start : positions.stop]
+        _, order, positions = self._splits[name]
+        return order[positions.start : positions.stop]
 
     def _split(self, name: Split) -> Rows:
         if name not in self._rows:
-            rows, chosen = self._splits[name][0], self._row_numbers(name)
+            rows, chosen = self._splits[name].rows, self._row_numbers(name)
             x = np.concatenate([*self._blocks(name)]) if self._is_transformed else rows.x[chosen]
             self._rows[name] = Rows(x, rows.y[chosen])
         return self._rows[name]
 
     def _blocks(self, name: Split, draws: Floats | None = None) -> Iterator[Array]:
-        rows, positions = self._splits[name]
-        order = fixed_order(len(rows))
+        rows, order, positions = self._splits[name]
         for start in range(positions.start - positions.start % BLOCK_ROWS, positions.stop, BLOCK_ROWS):
             self.on_progress(Progress(stage="transforming", done=max(start - positions.start, 0), total=len(positions)))
             numbers = order[start : start + BLOCK_ROWS]

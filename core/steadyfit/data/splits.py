@@ -14,9 +14,15 @@ def fixed_order(rows: int) -> Indices:
     return shuffled(stream(0, "fixed order"), rows)
 
 
+def order_by_person(persons: Indices) -> tuple[Indices, Indices]:
+    """The rows of one person after another, in the persons' fixed order; and where each starts, and the last ends."""
+    ranks = np.argsort(fixed_order(int(persons.max()) + 1))[persons]
+    return np.argsort(ranks, kind="stable"), np.concatenate([[0], np.cumsum(np.bincount(ranks))])
+
+
 @dataclass(frozen=True)
 class Splits:
-    """Positions in the fixed order: of the training rows, or for `test` of the test rows."""
+    """Positions in the fixed order: of the training rows or their persons, or for `test` of the test rows."""
 
     public: range
     pool: range
@@ -24,13 +30,13 @@ class Splits:
     test: range
 
 
-def split(data: Data, train_rows: int, test_rows: int) -> Splits:
+def split(data: Data, records: int, test_rows: int) -> Splits:
     """Public rows start the order, validation rows end it, and the pool lies between."""
-    pool_end = train_rows - data.validation_size
+    pool_end = records - data.validation_size
     return Splits(
         public=range(data.public_size),
         pool=range(data.public_size, pool_end)[: data.pool_size],
-        validation=range(pool_end, train_rows),
+        validation=range(pool_end, records),
         test=range(test_rows)[: data.test_size],
     )
 
@@ -42,4 +48,13 @@ def hold_out_test(labels: Indices) -> tuple[Indices, Indices]:
     is_test = np.zeros(len(labels), dtype=bool)
     for members in np.split(by_class, np.cumsum(np.bincount(labels))[:-1]):
         is_test[members[: round(len(members) / 5)]] = True
+    return np.flatnonzero(~is_test), np.flatnonzero(is_test)
+
+
+def hold_out_persons(labels: Indices, persons: Indices) -> tuple[Indices, Indices]:
+    """As `hold_out_test`, but of whole persons, each of whom counts under the class of most of their rows."""
+    (owners, classes), counts = np.unique(np.stack([persons, labels]), axis=1, return_counts=True)
+    order = np.lexsort((-counts, owners))
+    usual = classes[order][np.unique(owners[order], return_index=True)[1]]
+    is_test = np.isin(persons, hold_out_test(usual)[1])
     return np.flatnonzero(~is_test), np.flatnonzero(is_test)

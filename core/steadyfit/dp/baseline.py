@@ -19,6 +19,8 @@ from steadyfit.results import Progress
 from steadyfit.streams import stream, uniform
 from steadyfit.training.pruning import prune_each
 
+_ROWS_ONLY = " That is for one row. Ours is for a person with all their rows, whom DP-SGD protects less at this noise."
+
 
 def dp_baseline(trained: Trained, settings: DpSettings) -> list[DpComparison]:
     """`settings` are resolved. The models are scored and thrown away, so their noise follows from the spec's seed."""
@@ -35,7 +37,7 @@ def dp_baseline(trained: Trained, settings: DpSettings) -> list[DpComparison]:
         scores = trained.learner.scores(vectors)
         return DpComparison(
             matched=matched,
-            label=label.format(bound_percent(bound)),
+            label=label.format(bound_percent(bound)) + _ROWS_ONLY * (trained.data.pool_persons is not None),
             epsilon=accounting.epsilon(noise, settings.delta),
             delta=settings.delta,
             noise_multiplier=noise,

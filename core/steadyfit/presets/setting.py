@@ -95,7 +95,7 @@ class Setting:
         return ("cifar100", "imagenet") if self._dataset == _PAPER_DATASET else ("imagenet",)
 
     def rows(self, in_paper: int, share: float, least: int = 2) -> int:
-        return max(round(in_paper * min(share, self._info.train_rows / _PAPER_ROWS)), least)
+        return max(round(in_paper * min(share, self._info.records / _PAPER_ROWS)), least)
 
     def public_rows(self, share: float) -> int:
         return self._info.public_rows or self.rows(5000, share)
@@ -103,7 +103,7 @@ class Setting:
     def split(self, share: float, public_share: float) -> dict[str, Any]:
         """The paper's 5,000 public rows, and the other 45,000 as the pool."""
         public = 0 if self._info.public_rows else self.public_rows(public_share)
-        pool = min(self.rows(45_000, share, least=4), self._info.train_rows - public)
+        pool = min(self.rows(45_000, share, least=4), self._info.records - public)
         return {"public_size": public, "pool_size": pool}
 
     def plain_data(self, share: float, public_share: float) -> dict[str, Any]:

@@ -26,6 +26,8 @@ def calibrate(
 ) -> Noise:
     """The noise for `entry`, from replicas Θ [R, m] that were trained on a pool of `pool_size` records.
 
+    A record is what joins a subset as one: a row, or a person with all their rows.
+
     `mask` [m] is False where a weight was pruned before training. The `feature` shape takes the `public` rows
     [n, features], as the linear layer gets them.
     """

@@ -42,7 +42,7 @@ def privatize(trained: Trained, entry: Privacy) -> Privatization:
         clean_accuracy=trained.clean_accuracy,
         noise_norm=noise.norm,
         membership_bound=None if each_round else membership_bound(entry.budget, spec.replicas),
-        guarantee=guarantee(each_round or entry, spec, len(trained.data.pool_rows), noise.norm),
+        guarantee=guarantee(each_round or entry, spec, trained.data.dataset.info, noise.norm),
     )
 
 

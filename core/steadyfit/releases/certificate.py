@@ -2,24 +2,24 @@
 
 from typing import Literal
 
-from steadyfit.privacy.guarantees import left_out, membership_bound, promise
+from steadyfit.data.dataset import DatasetInfo
+from steadyfit.privacy.guarantees import given_away, left_out, membership_bound, promise
 from steadyfit.results import Record
+from steadyfit.spec.data_checks import pool_size
 from steadyfit.spec.experiment import Spec
 from steadyfit.spec.privacy import Privacy, Protects, Shape
 
 _SECRETS: dict[Protects, str] = {
-    "record": "Whether each record of the pool was trained on.",
+    "record": "Whether each {} of the pool was trained on.",
     "subset": "Which subset of the pool was trained on.",
     "replica": "Which of the experiment's replicas this is.",
 }
-_OF_EVERY_RELEASE = (
-    "The class labels, the shape of a row and the size of the pool are given as they are.",
-    "The budget is for this model alone. Each further release tells more about the pool.",
-)
+_AS_THEY_ARE = "The class labels, the shape of a row and the size of the pool are given as they are."
+_ONE_MODEL = "The budget is for this model alone. Each further release tells more about the pool."
 
 
 class Certificate(Record):
-    """What a released model protects. It holds nothing that was computed from private rows, but for their number."""
+    """What a released model protects. Of the private rows it tells only their number, and which columns were used."""
 
     id: str
     """The release's name."""
@@ -41,26 +41,37 @@ class Certificate(Record):
     """How the noise is spread over the parameters."""
     pool_size: int
     """The records in the private pool."""
+    unit: Literal["row", "person"] = "row"
+    """What a record is: one row, or with a person column all rows of one person."""
     guarantee: str
     """The promise, in plain words."""
     not_protected: list[str]
     """What the promise leaves out."""
 
 
-def certify(release_id: str, data_id: str, spec: Spec, entry: Privacy, pool_size: int) -> Certificate:
+def certify(release_id: str, data_id: str, spec: Spec, entry: Privacy, dataset: DatasetInfo) -> Certificate:
+    columns = dataset.columns or ()
+    of_a_table = ["So are the names and places of the label and of the columns that the model uses."] * bool(columns)
     return Certificate(
         id=release_id,
         data_id=data_id,
         protects=entry.protects,
-        secret=_SECRETS[entry.protects],
+        secret=_SECRETS[entry.protects].format("person" if dataset.persons else "record"),
         budget=entry.budget,
         membership_bound=membership_bound(entry.budget, spec.replicas),
         standing="exact" if entry.protects == "replica" else "estimated",
         replicas=spec.replicas.count,
         shape=entry.shape,
-        pool_size=pool_size,
-        guarantee=promise(entry, spec, pool_size),
-        not_protected=[*left_out(entry, spec), *_OF_EVERY_RELEASE],
+        pool_size=pool_size(spec.data, dataset),
+        unit="person" if dataset.persons else "row",
+        guarantee=promise(entry, spec, dataset),
+        not_protected=[
+            *left_out(entry, spec, dataset),
+            *given_away(dataset, len(columns)),
+            _AS_THEY_ARE,
+            *of_a_table,
+            _ONE_MODEL,
+        ],
     )
 
 

@@ -12,6 +12,7 @@ from safetensors import SafetensorError
 from steadyfit.arrays import Array
 from steadyfit.data.dataset import Pixels
 from steadyfit.data.prepare import Prepared
+from steadyfit.data.tables.columns import Encoding
 from steadyfit.errors import DataError
 from steadyfit.models.network import Intake
 from steadyfit.releases.certificate import Certificate
@@ -43,6 +44,7 @@ class Manifest(Record):
     model_input_shape: tuple[int, ...]
     intake: Intake | None
     certificate: Certificate
+    encoding: Encoding | None = None
 
 
 def write_release(
@@ -62,6 +64,7 @@ def write_release(
         model_input_shape=data.info.shape,
         intake=intake,
         certificate=certificate,
+        encoding=Encoding.of(info.columns, bool(info.header)) if info.columns else None,
     )
     contiguous = {name: np.asarray(tensor, order="C") for name, tensor in tensors.items()}
     return safetensors.numpy.save(contiguous, {_KEY: manifest.model_dump_json()})

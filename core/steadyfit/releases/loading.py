@@ -19,6 +19,8 @@ from steadyfit.releases.certificate import Certificate
 from steadyfit.releases.file import Manifest, not_a_release, read_release
 from steadyfit.spec.transforms import Backbone
 
+_ROWS_AT_ONCE = 256
+
 
 def load_release(path: str | os.PathLike[str], *, model: Factory | None = None) -> "ReleasedModel":
     """The model in a file from `/v1/releases/{id}/model`, in evaluation mode. It needs no service and no download.
@@ -36,7 +38,10 @@ def load_release(path: str | os.PathLike[str], *, model: Factory | None = None) 
 
 
 class ReleasedModel(nn.Module):
-    """Takes a batch of rows as the data set had them, as a tensor or an array. Gives a score for each of `labels`."""
+    """Takes a batch of rows as the data set had them, as a tensor or an array. Gives a score for each of `labels`.
+
+    A model of a table takes raw rows, unscaled and with categories as text, also as a data frame or a file's path.
+    """
 
     certificate: Certificate
     labels: tuple[str, ...]
@@ -45,6 +50,7 @@ class ReleasedModel(nn.Module):
         super().__init__()
         self.certificate, self.labels = manifest.certificate, manifest.labels
         self._shape, self._white = manifest.input_shape, manifest.pixels.white if manifest.pixels else None
+        self._encoding = manifest.encoding
 
         self.transforms, pixels = nn.Sequential(), manifest.pixels
         for number, step in enumerate(manifest.transforms):
@@ -58,16 +64,33 @@ class ReleasedModel(nn.Module):
         network = build_network(manifest.model, manifest.model_input_shape, pixels, manifest.labels, fetch=False)
         self.model = _Stage(network, under("model.", tensors), manifest.intake, pixels.white if pixels else 1)
 
-    def forward(self, x: Tensor | Array) -> Tensor:
-        like = next(self.model.parameters())
-        rows = (x if isinstance(x, Tensor) else torch.from_numpy(np.array(x, dtype=np.float32))).to(like)
-        scores: Tensor = self.model(self.transforms(self._shaped(rows)))
+    def forward(self, x: object) -> Tensor:
+        return self._scores(self._inputs(x))
+
+    @torch.no_grad()
+    def predict(self, x: object) -> list[str]:
+        """The likeliest label of each row, as the data set spelled it. Raises `DataError`."""
+        batches = torch.split(self._inputs(x), _ROWS_AT_ONCE)
+        return [self.labels[best] for batch in batches if len(batch) for best in self._scores(batch).argmax(dim=1)]
+
+    def _inputs(self, x: object) -> Tensor:
+        if self._encoding:
+            from steadyfit.data.tables.new_rows import encode_new_rows
+
+            x = encode_new_rows(x.numpy(force=True) if isinstance(x, Tensor) else x, self._encoding)
+        try:
+            return self._shaped(x if isinstance(x, Tensor) else torch.from_numpy(np.array(x, dtype=np.float32)))
+        except (ValueError, TypeError):
+            raise DataError("This model was not trained on a table. Give it an array or a tensor of numbers.") from None
+
+    def _scores(self, x: Tensor) -> Tensor:
+        scores: Tensor = self.model(self.transforms(x.to(next(self.model.parameters()))))
         return scores
 
     def _shaped(self, x: Tensor) -> Tensor:
         """Any layout that an upload may have. Flat rows too, but not of colour images: their order is unknown."""
         given, flat = tuple(x.shape[1:]), (math.prod(self._shape),) if not self._white or self._shape[0] == 1 else None
-        if self._white and x.numel() and 0 < x.max() <= 1 and (x != x.round()).any():
+        if self._white and x.numel() and 0 < x.max() <= 1 and (x != x.float().round()).any():
             raise DataError(f"These images seem to go from 0 to 1. Give them from 0 to {self._white}, as they were.")
         if self._white and given != self._shape and given == (*self._shape[1:], self._shape[0]):
             return x.permute(0, 3, 1, 2)

@@ -24,7 +24,7 @@ def make_release(trained: Trained, entry: Privacy, certificate: Certificate) -> 
     if entry.protects == "replica":
         noised = noised_replica(trained.replicas.parameters, secrets.randbelow(spec.replicas.count), noise)
     else:
-        subset = fresh_subsets(spec.replicas, secret_uniform(1, len(data.pool_rows)))
+        subset = fresh_subsets(spec.replicas, secret_uniform(1, data.pool_size), data.pool_persons)
         noised = train_fresh(spec, learner, subset, data.on_progress).cpu().numpy() + noise.draw(1, secret_normal)
     # Rounding the sum to float32 also drops the low bits, in which floating-point noise can betray what it hides.
     vectors = torch.from_numpy(noised).to(learner.device, torch.float32)

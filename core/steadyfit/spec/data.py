@@ -3,18 +3,25 @@
 from typing import Annotated
 
 from pydantic import Field
+from pydantic.json_schema import SkipJsonSchema
 
 from steadyfit.spec.base import WHOLE, Rows, Section, SomeRows
+from steadyfit.spec.tables import LocalReading
 from steadyfit.spec.transforms import Augmentations, DatasetName, Transform
 
 
 class Data(Section):
-    """A data set, its split into public, private and validation rows, and its transforms."""
+    """A data set, its split into public, private and validation rows, and its transforms.
+
+    If the data set has a person column, every size but `test_size` counts persons, each with all their rows.
+    """
 
     dataset: DatasetName
     """`digits`, `cifar10`, `cifar100`, or the name of an uploaded data set."""
     sha256: str | None = Field(default=None, max_length=64)
     """The data set's hash, filled in at submission. If given, the data set must have this hash."""
+    read: SkipJsonSchema[LocalReading | None] = Field(default=None, exclude_if=lambda read: read is None)
+    """How to read a local file. The service refuses it, since an upload is read once and for all."""
     public_size: Rows = 0
     """Training rows set aside as public: left out of the private pool, and given no protection."""
     validation_size: Rows = 0

@@ -25,7 +25,7 @@ from steadyfit.spec.transforms import (
 Lookup = Callable[[str], DatasetInfo]
 _Fault = tuple[tuple[str, ...], str]
 
-SET_PUBLIC_ROWS = "Set data.public_size, or upload the data set with x_public and y_public."
+SET_PUBLIC_ROWS = "Set data.public_size, or upload the data set with a public_file, or with x_public and y_public."
 
 
 @dataclass(frozen=True)
@@ -45,12 +45,13 @@ def public_rows(data: Data, dataset: DatasetInfo) -> int:
     return dataset.public_rows or data.public_size
 
 
-def rows_left(data: Data, dataset: DatasetInfo) -> int:
-    return dataset.train_rows - data.public_size - data.validation_size
+def records_left(data: Data, dataset: DatasetInfo) -> int:
+    return dataset.records - data.public_size - data.validation_size
 
 
 def pool_size(data: Data, dataset: DatasetInfo) -> int:
-    return data.pool_size or rows_left(data, dataset)
+    """In records: rows, or with a person column persons."""
+    return data.pool_size or records_left(data, dataset)
 
 
 def data_errors(data: Data, dataset: DatasetInfo, lookup: Lookup) -> Iterator[FieldError]:
@@ -86,15 +87,15 @@ def _hash_faults(sha256: str | None, dataset: DatasetInfo) -> Iterator[_Fault]:
 def _split_faults(data: Data, dataset: DatasetInfo) -> Iterator[_Fault]:
     if data.public_size and dataset.public_rows:
         yield ("public_size",), f"This data set brings its own {dataset.public_rows} public rows. Remove `public_size`."
-    left = rows_left(data, dataset)
+    left = records_left(data, dataset)
     if left < 1:
         yield (
             ("public_size" if data.public_size >= data.validation_size else "validation_size",),
             "No rows are left for the private pool. Keep `public_size` plus `validation_size` below the "
-            f"{dataset.train_rows} training rows.",
+            f"{dataset.records} training {dataset.units}.",
         )
     elif data.pool_size and data.pool_size > left:
-        yield ("pool_size",), f"The pool has only {left} rows. Use at most {left}."
+        yield ("pool_size",), f"The pool has only {left} {dataset.units}. Use at most {left}."
     if data.test_size and data.test_size > dataset.test_rows:
         yield ("test_size",), f"There are only {dataset.test_rows} test rows. Use at most {dataset.test_rows}."
 
@@ -168,7 +169,7 @@ def _backbone_faults(backbone: Backbone, private: DatasetInfo, lookup: Lookup) -
         yield ("pretrain", "dataset"), refusal.errors[0].msg
         return
     yield from ((("pretrain", *field), reason) for field, reason in _hash_faults(training.sha256, public))
-    if public.sha256 == private.sha256:
+    if public.origin.content == private.origin.content:
         yield (
             ("pretrain", "dataset"),
             "This is the private data set, which the backbone would leak. Name another; or to learn from its "

@@ -47,7 +47,10 @@ Sampling = Halves | Random | Removal | Identical
 
 
 class Replicas(Section):
-    """How many copies of the model to train, and on which subsets of the pool."""
+    """How many copies of the model to train, and on which subsets of the pool.
+
+    If the data set has a person column, a record is a person, and sizes count persons.
+    """
 
     count: Annotated[int, Field(strict=True, le=4096, json_schema_extra={"minimum": 2}), WHOLE] = 16
     """Number of replicas: at least 2, and even under `halves`."""

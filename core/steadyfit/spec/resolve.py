@@ -28,7 +28,7 @@ def resolve(spec: Spec, lookup: Lookup) -> Spec:
     errors = [*data_errors(spec.data, dataset, lookup), *model_errors(spec, dataset)]
     pool = pool_size(spec.data, dataset)
     if pool > 0:
-        errors += _replica_errors(spec.replicas, pool)
+        errors += _replica_errors(spec.replicas, pool, dataset.units)
     for position, entry in enumerate(spec.privacy):
         errors += privacy_errors(entry, spec, dataset, within=("privacy", position))
     if (restarts := spec.training.restarts) and restarts.noise:
@@ -92,7 +92,7 @@ def _usual_rate(spec: Spec, dataset: DatasetInfo) -> float:
     return 0.01 if isinstance(spec.model, Linear) and large_images and not rescaled else _USUAL_RATE
 
 
-def _replica_errors(replicas: Replicas, pool: int) -> Iterator[FieldError]:
+def _replica_errors(replicas: Replicas, pool: int, units: str) -> Iterator[FieldError]:
     sampling = replicas.sampling
     if isinstance(sampling, Halves):
         if replicas.count % 2:
@@ -106,10 +106,10 @@ def _replica_errors(replicas: Replicas, pool: int) -> Iterator[FieldError]:
     if size > pool:
         yield FieldError(
             ("replicas", "sampling", "size"),
-            f"A subset of {size} rows is larger than the pool, which has {pool}. Use at most {pool}.",
+            f"A subset of {size} {units} is larger than the pool, which has {pool}. Use at most {pool}.",
         )
     if isinstance(sampling, Removal) and sampling.removed >= size:
         yield FieldError(
             ("replicas", "sampling", "removed"),
-            f"Removing {sampling.removed} of {size} rows leaves none to train on. Use fewer than {size}.",
+            f"Removing {sampling.removed} of {size} {units} leaves none to train on. Use fewer than {size}.",
         )

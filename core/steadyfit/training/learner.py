@@ -110,7 +110,7 @@ class Learner:
             assert data.public is not None
             public = data.flat(data.public).x
         mask = None if self.mask is None else self.mask.cpu().numpy()
-        return calibrate(theta, entry, len(self._data.pool_rows), mask, public)
+        return calibrate(theta, entry, self._data.pool_size, mask, public)
 
     def scores(self, vectors: Tensor, statistics: Sequence[Statistics] | None = None) -> Scores:
         """Of the models [n, m]. Without their `statistics`, live BatchNorm layers get them from the public rows."""

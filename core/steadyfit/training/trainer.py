@@ -86,7 +86,8 @@ class Trainer:
         spec = self.spec
         if self._drawn and self._drawn[0] == self._draw(epoch):
             return self._drawn[1]
-        return draw_subsets(spec.replicas, len(self.data.pool_rows), spec.seed, self._draw(epoch)).of(self.at.replicas)
+        drawn = draw_subsets(spec.replicas, self.data.pool_size, spec.seed, self._draw(epoch), self.data.pool_persons)
+        return drawn.of(self.at.replicas)
 
     def _draw(self, epoch: int) -> int:
         training = self.spec.training

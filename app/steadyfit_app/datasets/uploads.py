@@ -1,0 +1,87 @@
+"""The form that an upload comes in."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import Depends, File, Form, UploadFile
+from pydantic import ValidationError
+
+from steadyfit.data.files import Files, Part
+from steadyfit.errors import FieldError
+from steadyfit.results import Record
+from steadyfit.spec.reading import parse_json
+from steadyfit.spec.tables import TableOptions
+from steadyfit_app.limits import check_depth
+from steadyfit_app.problems import Refusal
+from steadyfit_store.datasets import NAME
+
+_NAME_RULE = "up to 100 ASCII letters, digits, dots, hyphens and underscores, starting with a letter or digit"
+_FILE = (
+    "A CSV, TSV, Parquet or xlsx table; a zip or tar of images, with a folder for each class; or an `.npz` file with "
+    "`x_train`, `y_train`, `x_test` and `y_test`, or with `x` and `y`."
+)
+_TEST_FILE = "Test rows, as a table or an archive like `file`. Without it, a fifth of each class is held out."
+_PUBLIC_FILE = "Rows that need no protection. A table's categories and scales are then fitted on these alone."
+_LABEL = "A table's column of classes: its name, or its position from 1, or -1 for the last."
+_PERSON = "The column that tells whose row it is. A person's rows then stay together, and are protected as one."
+_HEADER = "Whether a row names a table's columns. Left out, the rows show it."
+_COLUMNS = (
+    'What is known of some columns, as JSON: `{"id": "ignored", "zip": "category", "sex": {"categories": ["f", "m"]}, '
+    '"age": {"mean": 40, "std": 12, "missing": [-1]}}`. What is declared is not taken from the private rows.'
+)
+
+
+class Digest(Record):
+    """What makes two uploads the same request."""
+
+    name: str
+    files: dict[Part, str]
+
+
+@dataclass(frozen=True)
+class _Upload:
+    name: str
+    files: Files
+    options: TableOptions
+
+    def digest(self) -> Digest:
+        hashes = {}
+        for part, file in self.files.items():
+            file.seek(0)
+            hashes[part] = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
+        return Digest(name=self.name, files=hashes)
+
+
+def _from_form(
+    name: Annotated[str, Form(description=f"What specs will call it: {_NAME_RULE}.", examples=["my-data"])],
+    file: Annotated[UploadFile, File(description=_FILE)],
+    test_file: Annotated[UploadFile | None, File(description=_TEST_FILE)] = None,
+    public_file: Annotated[UploadFile | None, File(description=_PUBLIC_FILE)] = None,
+    label: Annotated[str | None, Form(description=_LABEL, examples=[""])] = None,
+    person: Annotated[str | None, Form(description=_PERSON, examples=[""])] = None,
+    header: Annotated[bool | None, Form(description=_HEADER)] = None,
+    columns: Annotated[str | None, Form(description=_COLUMNS, examples=[""])] = None,
+) -> _Upload:
+    if not NAME.fullmatch(name):
+        raise _refusal(FieldError(("name",), f"Use {_NAME_RULE}."))
+    try:
+        declared = parse_json(columns or "{}")
+    except (ValueError, RecursionError) as error:
+        raise _refusal(FieldError(("columns",), f"This is not valid JSON: {error}.")) from None
+    check_depth(declared)
+    try:
+        options = TableOptions.model_validate({"label": label, "person": person, "header": header, "columns": declared})
+    except ValidationError as failure:
+        raise _refusal(*(FieldError(error["loc"], error["msg"]) for error in failure.errors())) from None
+    further: dict[Part, UploadFile | None] = {"test_file": test_file, "public_file": public_file}
+    # For a file that was not chosen, a browser sends an empty one with no name.
+    sent = {part: each.file for part, each in further.items() if each and (each.filename or each.size)}
+    return _Upload(name, {"file": file.file, **sent}, options)
+
+
+def _refusal(*errors: FieldError) -> Refusal:
+    return Refusal(422, "invalid_request", "\n".join(map(str, errors)), errors)
+
+
+Upload = Annotated[_Upload, Depends(_from_form)]

@@ -1,0 +1,1 @@
+"""Archives of images in class folders."""

@@ -1,0 +1,87 @@
+"""Which image of an archive has which class, and whether it is for training, a test or public."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+from steadyfit.data.files import Files, Part, naming
+from steadyfit.data.images.archive import members
+from steadyfit.errors import DataError
+from steadyfit.spelling import listed
+
+_Path = tuple[str, ...]
+_LAYOUT = "Put each class's images in a folder of its name, as in cats/1.jpg and dogs/1.jpg."
+# Any other file must be an image, so that none is dropped for a format that cannot be read.
+_NO_IMAGE = re.compile(
+    r".*\.(txt|md|csv|tsv|json|xml|ya?ml|html?|pdf|docx?|xlsx?|db|ini|log|py)|readme|licen[cs]e|icon\r"
+)
+_TRAINING, _TESTS, _VALIDATION = {"train", "training"}, {"test", "testing"}, {"val", "valid", "validation"}
+
+
+@dataclass(frozen=True)
+class Picture:
+    archive: Part
+    path: _Path
+    use: Part
+    label: str
+
+
+@dataclass(frozen=True)
+class Sorting:
+    pictures: list[Picture]
+    """By archive and path, so the order in which they were packed does not matter."""
+    classes: tuple[str, ...]
+    notes: tuple[str, ...]
+
+
+def sort_images(files: Files, most_bytes: float) -> Sorting:
+    """Raises `DataError`."""
+    pictures: list[Picture] = []
+    notes: list[str] = []
+    for part, file in files.items():
+        with naming(part):
+            paths = sorted(member.path for member in members(file, most_bytes))
+            if twice := [path for path, count in Counter(paths).items() if count > 1]:
+                raise DataError(f"The archive holds {_shown(twice[0])} twice. Pack it again.")
+            images = [path for path in paths if not _NO_IMAGE.fullmatch(path[-1].lower())]
+            if skipped := [_shown(path) for path in sorted(set(paths) - set(images))]:
+                notes.append(f"These files of `{part}` are no images, and were skipped: {listed(skipped, 5)}.")
+            if not images:
+                raise DataError(f"The archive holds no images. {_LAYOUT} If it holds a table, unpack it.")
+            pictures += _sort(part, images, "test_file" in files, notes)
+    labels = {picture.label for picture in pictures if picture.use == "file"}
+    if len(labels) < 2:
+        raise DataError(f"All images are of one class, and a classifier needs two. {_LAYOUT}")
+    if stray := next((picture for picture in pictures if picture.label not in labels), None):
+        with naming(stray.archive):
+            raise DataError(
+                f"{_shown(stray.path)} is of a class that the training images lack. Name the folders alike."
+            )
+    are_numbers = all(re.fullmatch(r"[0-9]{1,18}", label) for label in labels)
+    classes = sorted(labels, key=lambda label: (int(label) if are_numbers else 0, label))
+    return Sorting(pictures, tuple(classes), tuple(notes))
+
+
+def _sort(part: Part, paths: list[_Path], has_test_file: bool, notes: list[str]) -> list[Picture]:
+    depth = 0
+    while all(len(path) > depth + 2 and path[depth] == paths[0][depth] for path in paths):
+        depth += 1  # a folder around all the others
+    folders = {path[depth].lower() for path in paths}
+    uses = dict.fromkeys(folders, part)
+    is_split = folders & _TRAINING and folders <= _TRAINING | _TESTS | _VALIDATION
+    if is_split:
+        if part != "file" or has_test_file:
+            raise DataError("The archive has folders for training and test rows. Send it alone, or without those.")
+        tests = folders & _TESTS or folders & _VALIDATION
+        uses |= dict.fromkeys(tests, "test_file")
+        notes.append(
+            f"The test rows are those in {listed(sorted(tests), 5) or 'no folder'}; all others are for training."
+        )
+    at = depth + bool(is_split)
+    if loose := next((path for path in paths if len(path) < at + 2), None):
+        raise DataError(f"{_shown(loose)} is in no class's folder. {_LAYOUT}")
+    return [Picture(part, path, uses[path[depth].lower()], path[at]) for path in paths]
+
+
+def _shown(path: _Path) -> str:
+    return repr("/".join(path))

@@ -1,0 +1,70 @@
+"""One image file as pixels of a given size."""
+
+import io
+import struct
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+
+from steadyfit.arrays import Array
+
+# Pillow reads others too, some by running another program.
+_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
+_BROKEN = (OSError, ValueError, SyntaxError, EOFError, TypeError, IndexError, struct.error)
+_TOO_LARGE = (Image.DecompressionBombError, Image.DecompressionBombWarning)
+_TURNED = (5, 6, 7, 8)
+
+
+class BrokenImage(Exception):
+    """Its text says why, in a few words."""
+
+
+@dataclass(frozen=True)
+class Form:
+    width: int
+    height: int
+    is_grey: bool
+
+
+def form_of(content: bytes) -> Form:
+    with _opened(content) as image:
+        is_turned = image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation) in _TURNED
+        width, height = reversed(image.size) if is_turned else image.size
+        palette = np.reshape(image.getpalette() or (), (-1, 3)) if image.mode == "P" else None
+        is_grey = Image.getmodebase(image.mode) == "L" if palette is None else not np.ptp(palette, axis=1).any()
+        return Form(width, height, is_grey)
+
+
+def decode(content: bytes, form: Form) -> Array:
+    """[channels, height, width] of uint8: upright, on white, scaled to cover the form and cut to it in the middle."""
+    with _opened(content) as opened:
+        image = ImageOps.exif_transpose(opened)
+        if image.mode.startswith("I;16") or (image.mode == "I" and opened.format == "PPM"):
+            image = Image.fromarray((np.asarray(image) / 257).round().astype(np.uint8))
+        elif image.mode in ("I", "F"):
+            raise BrokenImage("its 32-bit pixels have no known white")
+        if image.has_transparency_data:
+            image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        image = image.convert("L" if form.is_grey else "RGB")
+        if image.size != (form.width, form.height):
+            image = ImageOps.fit(image, (form.width, form.height), Image.Resampling.BICUBIC)
+        return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
+
+
+@contextmanager
+def _opened(content: bytes) -> Iterator[Image.Image]:
+    try:
+        with warnings.catch_warnings(action="ignore"):  # about metadata, mostly
+            warnings.simplefilter("error", Image.DecompressionBombWarning)
+            with Image.open(io.BytesIO(content), formats=_FORMATS) as image:
+                yield image
+    except UnidentifiedImageError:
+        raise BrokenImage("not PNG, JPEG, BMP, GIF, TIFF, WebP or PNM") from None
+    except _TOO_LARGE:
+        raise BrokenImage(f"over {Image.MAX_IMAGE_PIXELS:,} pixels") from None
+    except _BROKEN:
+        raise BrokenImage("cut off or damaged") from None

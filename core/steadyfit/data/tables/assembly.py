@@ -1,0 +1,133 @@
+"""From a table, and perhaps one of test rows and one of public rows, to a data set."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import IO
+
+import numpy as np
+
+from steadyfit.arrays import Indices
+from steadyfit.data.dataset import Dataset, DatasetInfo, Lineage, Rows, content_hash, named_arrays
+from steadyfit.data.files import Files, Part, check_unpacked, naming
+from steadyfit.data.overlap import check_public_rows
+from steadyfit.data.splits import hold_out_persons, hold_out_test
+from steadyfit.data.tables.cells import shown
+from steadyfit.data.tables.columns import Column
+from steadyfit.data.tables.encoding import Tally, encode, locate
+from steadyfit.data.tables.fingerprint import fingerprints
+from steadyfit.data.tables.header import Expectation
+from steadyfit.data.tables.labels import read_labels, read_persons
+from steadyfit.data.tables.reading import read_table
+from steadyfit.data.tables.roles import Roles
+from steadyfit.data.tables.table import Table
+from steadyfit.errors import DataError
+from steadyfit.spec.tables import TableOptions
+
+
+def read_tables(files: Files, options: TableOptions, most_bytes: float) -> Dataset:
+    """Raises `DataError`. Encodings are fitted on the public rows if there are any, and else on the training rows."""
+    names = [name for name in (options.label, options.person, *options.columns) if name]
+    table = read_table(files["file"], Expectation(names, options.header), most_bytes)
+    roles = Roles(table, options)
+    tables = {
+        part: table if part == "file" else _read_further(part, file, table, options, most_bytes)
+        for part, file in files.items()
+    }
+
+    public = tables.get("public_file")
+    label = roles.survey(roles.label, public, np.arange(len(public or table)))
+    y = {part: read_labels(each, roles.place(each, roles.label), label) for part, each in tables.items()}
+    persons = _persons(tables, roles)
+    kept, held_out = (np.arange(len(table)), None) if "test_file" in tables else _split(y["file"], persons)
+    fitted_on = np.arange(len(public)) if public else kept
+    columns = [label if at == roles.label else roles.survey(at, public, fitted_on) for at in roles.shown]
+    features = [column for column in columns if column.width]
+    if not features:
+        reasons = " ".join(f"{shown(column.name)}: {column.note}" for column in columns[:5] if column.note)
+        raise DataError(f"No column is left to learn from. {reasons}".strip())
+    size = 4 * sum(map(len, tables.values())) * sum(feature.width for feature in features)
+    check_unpacked(size, most_bytes, "The table's features")
+
+    rows: dict[Part, Rows] = {}
+    tallies: dict[int, list[tuple[Part, Tally]]] = {}
+    for part, each in tables.items():
+        x, met = encode(each, features, locate(each, features, table.width, by_name=bool(table.header)))
+        rows[part] = Rows(x, y[part])
+        for feature, tally in zip(features, met, strict=True):
+            tallies.setdefault(feature.position, []).append((part, tally))
+    check_public_rows(rows["file"], rows.get("public_file"))
+    train = rows["file"] if held_out is None else rows["file"].take(kept)
+    test = rows["test_file"] if held_out is None else rows["file"].take(held_out)
+    owners = None if persons is None else np.unique(persons[kept], return_inverse=True)[1]
+    beside = {} if owners is None else {"persons": owners}
+    (content, order), public_content = fingerprints(table), fingerprints(public)[0] if public else None
+    if content == public_content:
+        raise DataError("`public_file` is the same table as `file`, and a row cannot be both public and private.")
+    info = DatasetInfo(
+        sha256=content_hash(named_arrays(train, test, rows.get("public_file")) | beside),
+        train_rows=len(train),
+        test_rows=len(test),
+        public_rows=len(public) if public else 0,
+        shape=train.x.shape[1:],
+        classes=len(label.categories or ()),
+        labels=label.categories,
+        persons=None if owners is None else int(owners.max()) + 1,
+        columns=tuple(_with_tallies(column, tallies.get(column.position, ())) for column in columns),
+        header=bool(table.header),
+        notes=tuple(_of(part, note) for part, each in tables.items() for note in each.notes),
+        lineage=Lineage(
+            content=content,
+            arrangement=content_hash({"order": np.array(order), "rows": kept, **beside}),
+            public_content=public_content,
+        ),
+    )
+    return Dataset(info, train, test, rows.get("public_file"), None if held_out is None else kept, owners)
+
+
+def _read_further(part: Part, file: IO[bytes], first: Table, options: TableOptions, most_bytes: float) -> Table:
+    expected = Expectation([name for name in first.header or () if name], options.header, if_unclear=False)
+    with naming(part):
+        return dataclasses.replace(read_table(file, expected, most_bytes), source=part)
+
+
+def _persons(tables: dict[Part, Table], roles: Roles) -> Indices | None:
+    """Each private row's person, numbered in order of appearance. None of them may be in another file."""
+    if roles.person is None:
+        return None
+    table, numbers = tables["file"], dict[str, int]()
+    missing = roles.declared(roles.person).missing
+    own = [numbers.setdefault(key, len(numbers)) for key in read_persons(table, roles.person, missing)]
+    for other in tables.values():
+        # Rows from elsewhere need not name their persons.
+        if other is not table and not (other.header and table.header and other.named(table.name(roles.person)) is None):
+            column = roles.place(other, roles.person)
+            other.refuse(
+                column,
+                np.array([key in numbers for key in read_persons(other, column, missing)]),
+                "is a person who is in `file` too. Keep each person's rows in one file, and give different persons "
+                "different ids.",
+            )
+    persons: Indices = np.array(own, dtype=np.int64)[table.columns[roles.person].codes]
+    return persons
+
+
+def _split(labels: Indices, persons: Indices | None) -> tuple[Indices, Indices]:
+    train, test = hold_out_test(labels) if persons is None else hold_out_persons(labels, persons)
+    if not len(test):
+        units = "rows" if persons is None else "persons"
+        raise DataError(f"No class has the three {units} that a test split needs. Add {units}, or send a `test_file`.")
+    return train, test
+
+
+def _with_tallies(column: Column, tallies: Sequence[tuple[Part, Tally]]) -> Column:
+    notes = [column.note, *(_of(part, tally.note) for part, tally in tallies if tally.note)]
+    met = {
+        "missing_rows": sum(tally.missing_rows for _, tally in tallies),
+        "unknown_rows": sum(tally.unknown_rows for _, tally in tallies),
+        "note": " ".join(filter(None, notes)) or None,
+    }
+    return column.model_copy(update=met)
+
+
+def _of(part: Part, note: str) -> str:
+    return note if part == "file" else f"{part}: {note}"

@@ -1,0 +1,101 @@
+"""A column's cells as tidy text, whatever the format. Released models read rows by these rules: never change them."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+from decimal import Context
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from steadyfit.arrays import Array, Indices, Mask
+from steadyfit.spec.tables import Mark
+
+_SHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")
+MISSING = ("", "?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "<NA>", "\\N", *_SHEET_ERRORS)
+# Among categories these may be meant, as in `+` and `-`.
+NO_NUMBER = (*MISSING, "-", "--", "–", "—", ".", "na", "Na", "n.a.", "N.A.", "NAN", "Nan", "-nan", "Null", "none")
+NUMBER: dict[Mark, str] = {
+    ".": r"^[+-]?(([0-9]+|[1-9][0-9]{0,2}([, '’][0-9]{3})+)(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?$",
+    ",": r"^[+-]?(([0-9]+|[1-9][0-9]{0,2}([. '’][0-9]{3})+)(,[0-9]*)?|,[0-9]+)([eE][+-]?[0-9]+)?$",
+}
+_PLAIN_NUMBER = re.compile(r"[+-]?(0|[1-9][0-9]{0,99})(\.[0-9]{0,99}|,[0-9]{1,2})?(e[+-]?[0-9]{1,3})?")
+_UNSEEN = str.maketrans({"\0": None, "\ufeff": None, "\u200b": None, "\u00ad": None, "\u2212": "-"})
+
+
+def tidy(text: str) -> str:
+    """One spelling for text that looks the same."""
+    return " ".join(unicodedata.normalize("NFC", text.translate(_UNSEEN)).split())
+
+
+def fold(text: str) -> str:
+    """What is left of tidy text without its case, a final stop, or the way in which a number is written."""
+    folded = unicodedata.normalize("NFKC", text).casefold().replace("’", "'").replace("–", "-")
+    if _PLAIN_NUMBER.fullmatch(folded):
+        exact = Context(prec=200)
+        return format(exact.normalize(exact.create_decimal(folded.replace(",", "."))), "f")
+    return folded.removesuffix(".") or folded
+
+
+def is_number(text: str) -> bool:
+    return any(re.match(pattern, text) for pattern in NUMBER.values())
+
+
+def shown(text: str) -> str:
+    """For a message."""
+    return repr(text if len(text) <= 40 else f"{text[:40]}…")
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Row i holds `values[codes[i]]`. Values are distinct, in order of appearance, and each mask has one entry each."""
+
+    values: pa.Array
+    codes: Array
+
+    @classmethod
+    def of(cls, parts: Iterable[pa.Array]) -> Self:
+        written = pa.chunked_array(parts, pa.large_string()).combine_chunks().fill_null("").dictionary_encode()
+        values, codes = written.dictionary, written.indices.to_numpy()
+        untidy = pc.match_substring_regex(values, r"[^ -~]|^ | $|  ")
+        if not pc.any(untidy).as_py():
+            return cls(values, codes)
+        tidied = pa.array(map(tidy, values.filter(untidy).to_pylist()), pa.large_string())
+        again = pc.replace_with_mask(values, untidy, tidied).dictionary_encode()
+        return cls(again.dictionary, again.indices.to_numpy()[codes])
+
+    @cached_property
+    def texts(self) -> list[str]:
+        texts: list[str] = self.values.to_pylist()
+        return texts
+
+    @cached_property
+    def numbers(self) -> dict[Mark, Mask]:
+        """Which values are numbers, if this is the decimal mark."""
+        return {mark: self.matching(pattern) for mark, pattern in NUMBER.items()}
+
+    @property
+    def numeric(self) -> Mask:
+        return self.numbers["."] | self.numbers[","]
+
+    @property
+    def is_empty(self) -> bool:
+        return bool(self.among([""]).all())
+
+    def matching(self, pattern: str) -> Mask:
+        return np.asarray(pc.match_substring_regex(self.values, pattern))
+
+    def among(self, texts: Iterable[str]) -> Mask:
+        return np.asarray(pc.is_in(self.values, pa.array(texts, pa.large_string())))
+
+    def counts(self, rows: Indices | None = None) -> Indices:
+        """How many of these rows, or of all, hold each value."""
+        return np.bincount(self.codes if rows is None else self.codes[rows], minlength=len(self.values))
+
+    def text(self, row: int) -> str:
+        text: str = self.values[int(self.codes[row])].as_py()
+        return text

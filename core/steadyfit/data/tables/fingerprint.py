@@ -1,0 +1,45 @@
+"""What a table holds, however it was saved and however it is read. Ledgers are kept under this: never change it."""
+
+import hashlib
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from steadyfit.arrays import Indices
+from steadyfit.data.tables.cells import NO_NUMBER, Cells
+from steadyfit.data.tables.table import Table
+
+# A value without its signs, marks, exponent, and zeros at either end is the same in every spelling.
+_FORM = r"[eE][+-]?[0-9]+$|[^\pL\pN]"
+
+
+def fingerprints(table: Table) -> tuple[str, str]:
+    """One that no order of rows or columns changes, and one that tells the orders of the rows apart.
+
+    Neither counts the header, nor a column that has one value or only numbers the rows.
+    """
+    columns = [digests for digests in map(_digests, table.columns) if digests]
+    unordered, ordered = (b"".join(sorted(column[which] for column in columns)) for which in (0, 1))
+    return hashlib.sha256(b"table" + unordered).hexdigest(), hashlib.sha256(ordered).hexdigest()
+
+
+def _digests(cells: Cells) -> tuple[bytes, bytes] | None:
+    if len(cells.values) == len(cells.codes) and _is_a_count(cells):
+        return None
+    present = pc.if_else(pa.array(cells.among(NO_NUMBER)), pa.scalar("", pa.large_string()), cells.values)
+    bare = pc.utf8_trim(pc.replace_substring_regex(pc.utf8_lower(present), _FORM, ""), "0")
+    ranks: Indices = pc.rank(bare, tiebreaker="dense").to_numpy().astype("<i8")[cells.codes]
+    distinct = pc.unique(bare).sort()
+    if len(distinct) < 2:
+        return None
+    text = hashlib.sha256("\n".join(distinct.to_pylist()).encode()).digest()
+    counts = np.bincount(ranks).astype("<i8")
+    return hashlib.sha256(text + counts.tobytes()).digest(), hashlib.sha256(text + ranks.tobytes()).digest()
+
+
+def _is_a_count(cells: Cells) -> bool:
+    if not cells.matching(r"^[0-9]{1,18}$").all():
+        return False
+    numbers = cells.values.cast(pa.int64()).to_numpy()
+    return bool(np.ptp(numbers) == len(numbers) - 1)

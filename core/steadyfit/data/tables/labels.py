@@ -1,0 +1,67 @@
+"""The label column, and the person column."""
+
+import numpy as np
+
+from steadyfit.arrays import Indices
+from steadyfit.data.tables.categories import ABSENT, UNKNOWN, find_categories, match_categories, no_category
+from steadyfit.data.tables.cells import fold, shown
+from steadyfit.data.tables.columns import Column, Feature
+from steadyfit.data.tables.survey import declared_categories, is_mostly
+from steadyfit.data.tables.table import Table
+from steadyfit.spec.tables import Declaration
+from steadyfit.spelling import listed
+
+_LIST_THEM = "list the label's `categories` in `columns`"
+
+
+def survey_label(table: Table, column: int, declared: Declaration) -> Column:
+    name = table.name(column)
+    if declared.known_kind not in (None, "category"):
+        raise table.error(f"The label {shown(name)} holds classes. In `columns`, give it only `categories`.")
+    classes, note = (
+        (declared_categories(name, declared), None) if declared.categories else _classes(table, column, declared)
+    )
+    if len(classes) < 2:
+        raise table.error(f"The label {shown(name)} has {len(classes)} class(es). A classifier needs at least two.")
+    return Column(
+        name=name,
+        position=column + 1,
+        kind="label",
+        categories=classes,
+        missing=declared.missing,
+        from_private_rows=() if declared.categories else ("categories",),
+        note=note,
+    )
+
+
+def read_labels(table: Table, column: int, label: Feature) -> Indices:
+    cells, classes = table.columns[column], label.categories or ()
+    places = match_categories(cells, classes, label.missing)
+    table.refuse(column, places == ABSENT, f"is no label. Delete such rows; or if it is a class, {_LIST_THEM}.")
+    known = listed([*map(shown, classes)], 10)
+    table.refuse(column, places == UNKNOWN, f"is none of the classes {known}. Correct it, or {_LIST_THEM}.")
+    labels: Indices = places[cells.codes]
+    return labels
+
+
+def read_persons(table: Table, column: int, missing: tuple[str, ...]) -> list[str]:
+    """A key for each distinct value. In doubt two ids are one person, which can only protect more."""
+    cells = table.columns[column]
+    table.refuse(column, no_category(cells, missing), "names no person. Give every row one, or delete such rows.")
+    return [fold(text.lstrip("0") or "0") for text in cells.texts]
+
+
+def _classes(table: Table, column: int, declared: Declaration) -> tuple[tuple[str, ...], str | None]:
+    cells = table.columns[column]
+    present = ~no_category(cells, declared.missing)
+    counts = cells.counts() * present
+    are_fractions = is_mostly(cells, cells.numeric & cells.matching(r"[.,]\d*[1-9]"), present)
+    if present.sum() > 20 and (np.median(counts[present]) < 3 or are_fractions):
+        raise table.error(
+            f"The label {shown(table.name(column))} has {present.sum():,} different values, like a measurement or an "
+            f"id. Name another column, or group the values into classes; or if they are classes, {_LIST_THEM}."
+        )
+    words = present & ~cells.numeric
+    if counts[words].sum() <= 2 < counts[cells.numeric].sum():
+        table.refuse(column, words, f"is not a number like the other labels. Correct or delete it, or {_LIST_THEM}.")
+    return find_categories(table, column, counts)

@@ -1,0 +1,95 @@
+"""From the rows of a text file or a sheet to a table: without its title, and with every row as wide as the others."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+
+import numpy as np
+import pyarrow as pa
+
+from steadyfit.data.files import check_unpacked
+from steadyfit.data.tables.cells import Cells, fold, shown, tidy
+from steadyfit.data.tables.header import Expectation, Row, as_names, find_start
+from steadyfit.data.tables.table import Table, check_header, check_width
+from steadyfit.errors import DataError
+from steadyfit.spec.tables import Mark
+
+Numbered = tuple[int, Row]
+_ROWS_LOOKED_AT = 500
+_CELLS_LOOKED_AT = 2**17
+_CELLS_AT_ONCE = 2**20
+_SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average", "summe", "gesamt", "totale", "totaal"}
+
+
+def lay_out(
+    rows: Iterable[Numbered], expected: Expectation, most_bytes: float, mark: Mark | None, notes: Sequence[str]
+) -> Table:
+    """Raises `DataError`."""
+    filled = ((number, row) for number, row in rows if any(map(tidy, row)))
+    head = [*_head(filled)]
+    if not head:
+        raise DataError("The file is empty. Save the table again.")
+    start, has_header = find_start([row for _, row in head], [number for number, _ in head], expected)
+    body, names = head[start + has_header :], as_names(head[start][1]) if has_header else None
+    if not body:
+        raise DataError(f"No rows follow the header, row {head[start][0]}. Save the table with its rows.")
+    check_header(names or ())
+    usual = Counter(len(row) for _, row in body).most_common(1)[0][0]
+    width = len(names) if names else usual
+
+    numbers: list[int] = []
+    parts: list[list[pa.Array]] = [[] for _ in range(width)]
+    size, rest = 0, chain(body, filled)
+    while batch := list(islice(rest, max(_CELLS_AT_ONCE // width, 1))):
+        numbers += (number for number, _ in batch)
+        even = [row if len(row) == usual == width else _evened(number, row, usual, names) for number, row in batch]
+        for column, cells in zip(parts, zip(*even, strict=True), strict=True):
+            column.append(pa.array(cells, pa.large_string()))
+        check_unpacked(size := size + sum(column[-1].nbytes for column in parts), most_bytes, "The table's cells")
+    if start:
+        notes = [*notes, f"The table starts in row {head[start][0]}. What is above it was skipped."]
+    columns = [Cells.of(parts.pop(0)) for _ in range(width)]
+    table = Table(columns, names, np.array(numbers), mark, tuple(notes))
+    _check_for_strays(table)
+    return table
+
+
+def _head(rows: Iterator[Numbered]) -> Iterator[Numbered]:
+    cells = 0
+    for count, (number, row) in enumerate(islice(rows, _ROWS_LOOKED_AT)):
+        check_width(len(row))
+        yield number, [*map(tidy, row)]
+        if (cells := cells + len(row)) > _CELLS_LOOKED_AT and count > 20:
+            return
+
+
+def _evened(number: int, row: Row, usual: int, names: Row | None) -> Row:
+    """Only a separator at the end of every row, or of the header, is let pass. Any other may have shifted the cells."""
+    width = len(names) if names else usual
+    if len(row) in (usual, width) and not any(map(tidy, row[width:])) and not any((names or ())[len(row) :]):
+        return [*row[:width], *[""] * (width - len(row))]
+    if len(row) > width:
+        remedy = "Put quotes around values that hold the separator, and give each column a name"
+    else:
+        remedy = "Give it a cell for each column, or delete it if it is a remark or was cut off"
+    others = "the header has" if names else "the others have"
+    raise DataError(
+        f"Row {number}, which starts with {shown(tidy(row[0]))}, has {len(row)} cell(s) where {others} {width}. "
+        f"{remedy}."
+    )
+
+
+def _check_for_strays(table: Table) -> None:
+    """Rows that are as wide as the data, but none of it."""
+    last = len(table) - 1
+    column = next(column for column, cells in enumerate(table.columns) if cells.text(last))
+    cells = table.columns[column]
+    if last and fold(cells.text(last)).rstrip(":") in _SUMMARIES and cells.counts()[cells.codes[last]] == 1:
+        table.refuse(column, cells.among([cells.text(last)]), "seems to start a row of totals. Delete that row.")
+    if table.header:
+        repeats = np.ones(len(table), dtype=bool)
+        for name, cells in zip(table.header, table.columns, strict=True):
+            repeats &= cells.among([name])[cells.codes]
+            if not repeats.any():
+                return
+        raise DataError(f"Row {table.row_numbers[repeats][0]} repeats the header. Delete it.")

@@ -1,0 +1,43 @@
+"""The raw rows that a released model is asked about."""
+
+import dataclasses
+import math
+import os
+import warnings
+from pathlib import Path
+
+from steadyfit.arrays import Floats
+from steadyfit.data.tables.columns import Encoding
+from steadyfit.data.tables.encoding import encode, locate
+from steadyfit.data.tables.header import Expectation
+from steadyfit.data.tables.reading import read_table
+from steadyfit.data.tables.table import Table
+from steadyfit.data.tables.typed import read_in_memory
+from steadyfit.errors import DataError
+
+
+def encode_new_rows(rows: object, encoding: Encoding) -> Floats:
+    """Raises `DataError`, and warns of a category that the model does not know."""
+    table = _read(Path(rows), encoding) if isinstance(rows, str | os.PathLike) else read_in_memory(rows)
+    features, width = encoding.features, encoding.width
+    if not (table.header and encoding.has_header) and len(table.columns) == width - 1:  # all but the label
+        moved = (
+            each.model_copy(update={"position": each.position - (each.position > encoding.label.position)})
+            for each in features
+        )
+        features, width = tuple(moved), width - 1
+    x, tallies = encode(table, features, locate(table, features, width, by_name=encoding.has_header))
+    for tally in tallies:
+        if tally.unknown_rows and tally.note:
+            warnings.warn(tally.note, stacklevel=2)
+    return x
+
+
+def _read(path: Path, encoding: Encoding) -> Table:
+    names = [feature.name for feature in (*encoding.features, encoding.label)] if encoding.has_header else []
+    try:
+        with path.expanduser().open("rb") as file:
+            table = read_table(file, Expectation(names, if_unclear=False), math.inf)
+    except OSError as error:
+        raise DataError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    return dataclasses.replace(table, source=str(path))

@@ -1,0 +1,59 @@
+"""Which column of the private table a user's options mean, and where that column is in the other files."""
+
+from steadyfit.arrays import Indices
+from steadyfit.data.tables.cells import shown
+from steadyfit.data.tables.columns import Column, Feature
+from steadyfit.data.tables.encoding import locate
+from steadyfit.data.tables.labels import survey_label
+from steadyfit.data.tables.survey import survey
+from steadyfit.data.tables.table import Table
+from steadyfit.errors import DataError
+from steadyfit.spec.tables import Declaration, TableOptions
+
+
+class Roles:
+    def __init__(self, table: Table, options: TableOptions) -> None:
+        if table.width < 2:
+            raise DataError(
+                "This file has only one column. Separate the columns by commas, semicolons, tabs or bars; or send a "
+                "Parquet, xlsx or .npz file, or a zip or tar of images."
+            )
+        if options.label is None:
+            raise DataError(f"A table needs a `label`: the column that holds the classes.{table.choices()}")
+        self._table, self.label = table, table.find(options.label, "`label`")
+        self.person = None if options.person is None else table.find(options.person, "`person`")
+        if self.person == self.label:
+            raise DataError("`person` and `label` are the same column. Name the one that tells whose row it is.")
+        self._declared: dict[int, Declaration] = {}
+        for reference, declaration in options.columns.items():
+            if (column := table.find(reference, "`columns`")) in self._declared:
+                raise DataError(f"`columns` declares {shown(table.name(column))} twice. Keep one.")
+            if column == self.person and declaration.known_kind not in (None, "ignored"):
+                raise DataError("The `person` column is never a feature. Remove it from `columns`.")
+            self._declared[column] = declaration
+
+    @property
+    def shown(self) -> list[int]:
+        """All columns but the gaps around the table."""
+        return [column for column in range(self._table.width) if not self._table.is_blank(column)]
+
+    def declared(self, column: int) -> Declaration:
+        return self._declared.get(column) or Declaration()
+
+    def place(self, other: Table, column: int) -> int:
+        table = self._table
+        wanted = Feature(name=table.name(column), position=column + 1, kind="ignored")
+        return locate(other, [wanted], table.width, by_name=bool(table.header))[0]
+
+    def survey(self, column: int, public: Table | None, rows: Indices) -> Column:
+        """From these rows of the public table; or if there is none, of the private one."""
+        table, declared = self._table, self.declared(column)
+        own = {"name": table.name(column), "position": column + 1}
+        if column == self.person or (declared.known_kind == "ignored" and column != self.label):
+            return Column.model_validate(own | {"kind": "person" if column == self.person else "ignored"})
+        if public is None or (table.header and not table.header[column] and not declared.known_kind):
+            source, place = table, column
+        else:
+            source, place = public, self.place(public, column)
+        found = survey_label(source, place, declared) if column == self.label else survey(source, place, rows, declared)
+        return found.model_copy(update=own | ({"from_private_rows": ()} if public else {}))

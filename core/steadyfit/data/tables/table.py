@@ -1,0 +1,122 @@
+"""A table as its file has it, before anything is made of the values."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from steadyfit.arrays import Indices, Mask
+from steadyfit.data.tables.cells import NO_NUMBER, Cells, fold, shown, tidy
+from steadyfit.errors import DataError
+from steadyfit.spec.tables import Mark
+from steadyfit.spelling import did_you_mean, listed
+
+MOST_COLUMNS = 50_000
+POSITION = re.compile(r"-?[0-9]{1,9}")
+
+
+def name_key(name: str) -> str:
+    return re.sub(r"[ _-]+", " ", fold(tidy(name)))
+
+
+@dataclass(frozen=True)
+class Table:
+    """Columns are counted from 0 here, and from 1 in all that a user sees."""
+
+    columns: Sequence[Cells]
+    header: Sequence[str] | None
+    row_numbers: Indices
+    """As an editor or a spreadsheet shows them."""
+    usual_mark: Mark | None = "."
+    """The decimal mark that the format suggests."""
+    notes: tuple[str, ...] = ()
+    """What was assumed or skipped in reading it."""
+    source: str = ""
+    """What messages call it, if there are several files."""
+
+    def __len__(self) -> int:
+        return len(self.row_numbers)
+
+    @cached_property
+    def width(self) -> int:
+        """Without the empty columns at the end."""
+        return next((column + 1 for column in reversed(range(len(self.columns))) if not self.is_blank(column)), 0)
+
+    @cached_property
+    def marks(self) -> set[Mark]:
+        """The decimal marks that its columns of numbers are seen to have."""
+        seen: set[Mark] = set()
+        for cells in self.columns:
+            missing = cells.among(NO_NUMBER)
+            fitting = {mark for mark, fits in cells.numbers.items() if (fits | missing).all()}
+            seen |= fitting if len(fitting) == 1 else set()
+        return seen
+
+    def is_blank(self, column: int) -> bool:
+        return not (self.header and self.header[column]) and self.columns[column].is_empty
+
+    def name(self, column: int) -> str:
+        return (self.header[column] if self.header else "") or str(column + 1)
+
+    def named(self, name: str) -> int | None:
+        """The column of this name; failing that, the one whose name differs only in case or spacing."""
+        exact, alike = self._by_name
+        found = alike.get(name_key(name), [])
+        return exact.get(tidy(name), found[0] if len(found) == 1 else None)
+
+    def find(self, reference: str, purpose: str) -> int:
+        """By name, or else by position."""
+        if (column := self.named(reference)) is not None:
+            return column
+        if POSITION.fullmatch(reference.strip()) and 0 < abs(position := int(reference)) <= self.width:
+            return position - 1 if position > 0 else self.width + position
+        raise self.error(f"There is no column {shown(reference)} for {purpose}.{self.choices(reference)}")
+
+    def choices(self, near: str = "") -> str:
+        """Sentences with a space before them."""
+        positions = f"a position from 1 to {self.width}, or -1 for the last"
+        if not self.header:
+            return f" No row names the columns, so give {positions}; or set `header` to true."
+        names = [name for name in self.header if name]
+        return f"{did_you_mean(near, names)} Give one of {listed([*map(shown, names)], 30)}; or {positions}."
+
+    def error(self, message: str) -> DataError:
+        return DataError(f"{self.source}: {message}" if self.source else message)
+
+    def place(self, column: int, values: Mask) -> str:
+        """Names the first cell that holds one of these values, and counts the others."""
+        cells = self.columns[column]
+        rows = np.flatnonzero(values[cells.codes])
+        name = shown(self.header[column]) if self.header and self.header[column] else column + 1
+        more = f" (and {len(rows) - 1:,} more)" if len(rows) > 1 else ""
+        text = cells.text(rows[0])
+        return f"Row {self.row_numbers[rows[0]]}{more}, column {name}: {shown(text) if text else 'an empty cell'}"
+
+    def refuse(self, column: int, values: Mask, reason: str) -> None:
+        """Raise, if the column holds any of these values."""
+        if values.any():
+            raise self.error(f"{self.place(column, values)} {reason}")
+
+    @cached_property
+    def _by_name(self) -> tuple[dict[str, int], dict[str, list[int]]]:
+        exact = {name: column for column, name in enumerate(self.header or ()) if name}
+        alike: dict[str, list[int]] = {}
+        for name, column in exact.items():
+            alike.setdefault(name_key(name), []).append(column)
+        return exact, alike
+
+
+def check_header(names: Sequence[str]) -> None:
+    first: dict[str, int] = {}
+    for column, name in enumerate(names, start=1):
+        if name and first.setdefault(name, column) != column:
+            raise DataError(f"Columns {first[name]} and {column} are both named {shown(name)}. Rename one.")
+
+
+def check_width(width: int) -> None:
+    if width > MOST_COLUMNS:
+        raise DataError(
+            f"The table has {width:,} columns, past the limit of {MOST_COLUMNS:,}. Save it as an .npz file."
+        )

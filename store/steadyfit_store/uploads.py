@@ -1,0 +1,100 @@
+"""Store an upload. Its files are noted as rubbish before they are written, so that no crash can strand them."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+from sqlalchemy import delete
+from sqlalchemy.exc import IntegrityError
+from sqlalchemy.orm import Session
+
+from steadyfit.data.catalog import BUILTIN
+from steadyfit.data.dataset import Dataset
+from steadyfit.data.files import Files
+from steadyfit.errors import SteadyfitError
+from steadyfit_store import jobs
+from steadyfit_store.artifacts import StorageUnavailableError
+from steadyfit_store.database import OUTAGE
+from steadyfit_store.datasets import Archives, archives_folder
+from steadyfit_store.deletion import delete_dataset
+from steadyfit_store.store import Store
+from steadyfit_store.tables import DatasetRow, DeletedFilesRow, new_id
+
+# Longer than the largest upload takes to reach the slowest storage that is waited for.
+ABANDONED_AFTER_SECONDS = 24 * 3600
+
+
+class NameTakenError(SteadyfitError):
+    code = "name_taken"
+
+    def __init__(self, name: str) -> None:
+        super().__init__(f"There is already a data set {name!r}. Choose another name.")
+
+
+def add_dataset(store: Store, name: str, dataset: Dataset) -> None:
+    """Raises `NameTakenError`."""
+    key = f"datasets/{new_id()}.safetensors"
+
+    def publish(session: Session) -> bool:
+        _take_name(session, DatasetRow(name=name, info=dataset.info.model_dump(mode="json"), artifact=key))
+        return True
+
+    _upload(store, key, [(key, dataset.to_bytes())], publish)
+
+
+def add_archives(
+    store: Store, name: str, files: Files, most_bytes: int, queue: Callable[[Session, Callable[[], None]], object]
+) -> None:
+    """Store them for a job to decode. `queue` is handed the step that adds it, which it may leave out."""
+    upload_id = new_id()
+    folder, archives = archives_folder(upload_id), Archives(parts=tuple(files), most_bytes=most_bytes)
+
+    def publish(session: Session) -> bool:
+        row = DatasetRow(name=name, archives=archives.model_dump(mode="json"))
+
+        def add() -> None:
+            _take_name(session, row)
+            row.job = jobs.enqueue(session, "decode", upload_id)
+
+        queue(session, add)
+        return row in session
+
+    for file in files.values():
+        file.seek(0)
+    _upload(store, folder, ((f"{folder}/{part}", file.read()) for part, file in files.items()), publish)
+
+
+def _upload(store: Store, key: str, files: Iterable[tuple[str, bytes]], publish: Callable[[Session], bool]) -> None:
+    """The files are at or under `key`. `publish` tells whether it has added a row that names them."""
+    withdraw_note = delete(DeletedFilesRow).filter_by(key=key)
+    with store.database.writing() as session:
+        session.add(DeletedFilesRow(key=key, not_before=jobs.database_time(session) + ABANDONED_AFTER_SECONDS))
+    is_named = False
+    try:
+        for own_key, content in files:
+            store.artifacts.put(own_key, content)
+        with store.database.writing() as session:
+            if publish(session):
+                session.execute(withdraw_note)
+                session.flush()
+                is_named = True  # a commit that seems to fail may have gone through, so the note decides
+    finally:
+        if not is_named:
+            with suppress(*OUTAGE, OSError, StorageUnavailableError):  # a worker will do it, by the note
+                store.artifacts.discard(key)
+                with store.database.writing() as session:
+                    session.execute(withdraw_note)
+
+
+def _take_name(session: Session, row: DatasetRow) -> None:
+    """An archive that could not be decoded gives way to the next try."""
+    if row.name in BUILTIN:
+        raise NameTakenError(row.name)
+    if earlier := session.get(DatasetRow, row.name):
+        if earlier.job is None or earlier.job.status != "failed":
+            raise NameTakenError(row.name)
+        delete_dataset(session, row.name, only_of_job=earlier.job_id)
+    try:
+        with session.begin_nested():
+            session.add(row)
+    except IntegrityError:
+        raise NameTakenError(row.name) from None

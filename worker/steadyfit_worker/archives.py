@@ -1,0 +1,35 @@
+"""Decode an upload's archives of images into a data set."""
+
+from contextlib import ExitStack
+from typing import IO
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from steadyfit.data.files import Part
+from steadyfit.data.reading import read_files
+from steadyfit.spec.tables import TableOptions
+from steadyfit_store.datasets import Archives, archives_folder
+from steadyfit_store.tables import DatasetRow
+from steadyfit_worker.attempt import Attempt, through_outage
+
+
+def decode_archives(attempt: Attempt) -> None:
+    def upload(session: Session) -> DatasetRow:
+        return session.scalars(select(DatasetRow).filter_by(job_id=attempt.claim.job_id)).one()
+
+    def publish(session: Session) -> None:
+        row = upload(session)
+        row.info, row.artifact = dataset.info.model_dump(mode="json"), key
+
+    def fetch(part: Part) -> IO[bytes]:
+        local = attempt.store.artifacts.local
+        path = through_outage(lambda: stack.enter_context(local(f"{archives_folder(attempt.claim.owner_id)}/{part}")))
+        return stack.enter_context(path.open("rb"))
+
+    archives = Archives.model_validate(attempt.transact(upload).archives)
+    with ExitStack() as stack:
+        files = {part: fetch(part) for part in archives.parts}
+        dataset = read_files(files, TableOptions(), archives.most_bytes, attempt.report)
+    key = attempt.put_result("dataset.safetensors", dataset.to_bytes())
+    attempt.finish(publish)
