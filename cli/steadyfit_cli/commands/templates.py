@@ -27,7 +27,7 @@ def template(dataset: str | None, preset: str | None, case: int, scale: ScaleNam
     if preset is None:
         data: dict[str, Any] = {"dataset": "digits" if dataset is None else dataset}
         if is_sweep:
-            data["validation_size"] = min(_training_rows(data["dataset"]) // 5, _MOST_VALIDATION_ROWS)
+            data["validation_size"] = min(_records(data["dataset"]) // 5, _MOST_VALIDATION_ROWS)
         spec = parse_spec({"data": data})
     else:
         spec, preface = _of_preset(preset, case, scale, dataset)
@@ -47,11 +47,13 @@ def builtin(name: str) -> DatasetInfo:
     return BUILTIN[name]
 
 
-def _training_rows(dataset: str) -> int:
+def _records(dataset: str) -> int:
+    """What a spec's sizes count: training rows, or their persons."""
     if dataset in BUILTIN:
         return BUILTIN[dataset].train_rows
     with steadyfit.Client() as client:
-        return int(client.wait(client.dataset(dataset)).train_rows)
+        found = client.wait(client.dataset(dataset))
+    return int(found.persons or found.train_rows)
 
 
 def _of_preset(name: str, case: int, scale: ScaleName, dataset: str | None) -> tuple[steadyfit.Spec, list[str]]:

@@ -34,13 +34,19 @@ def print_dataset(dataset: Answer) -> None:
     if dataset.status == "succeeded":
         facts |= {
             "rows": f"{dataset.train_rows} training, {dataset.test_rows} test, {dataset.public_rows} public",
-            dataset.kind: _shape(dataset),
+            "persons": dataset.persons,
+            "header": {True: "a row names the columns", False: "none"}.get(dataset.header),
+            "images" if dataset.kind == "images" else "features": _shape(dataset),
             "classes": f"{dataset.classes}: {_some(dataset.labels)}" if dataset.labels else dataset.classes,
             "sha256": dataset.sha256,
         }
     print_facts(facts)
-    if columns := dataset.get("columns"):
-        _print_columns(columns)
+    if dataset.columns:
+        _print_columns(dataset.columns)
+    if dataset.notes:
+        heading("Notes")
+    for note in dataset.notes:
+        say(note, bullet="- ")
 
 
 def print_ledger(ledger: Answer) -> None:
@@ -89,7 +95,9 @@ def _print_columns(columns: Sequence[Answer]) -> None:
 def _reading(column: Answer) -> str:
     if column.categories:
         return _some(column.categories)
-    return column.note or "" if column.mean is None else f"mean {column.mean:.6g}, std {column.std:.6g}"
+    if column.mean is None:
+        return column.note or ""
+    return f"mean {column.mean:.6g}, std {column.std:.6g}" + ", a flag if missing" * column.flags_missing
 
 
 def _shape(dataset: Answer) -> str | None:
