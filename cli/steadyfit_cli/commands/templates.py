@@ -78,10 +78,9 @@ def _of_preset(name: str, case: int, scale: ScaleName, dataset: str | None) -> t
 
 
 def _lines(section: BaseModel, indent: str) -> Iterator[str]:
-    plain = section.model_dump(mode="json")
-    for name, field in type(section).model_fields.items():
-        if name == "sha256":  # it would hold the file to this data set
-            continue
+    plain = section.model_dump(mode="json", exclude={"sha256"})  # the hash would hold the file to this data set
+    for name in plain:
+        field = type(section).model_fields[name]
         value, variants = getattr(section, name), [*_sections_in(field.annotation)]
         is_spelled_out = bool(value and variants) and "kind" not in variants[0].model_fields
         forms = "; ".join(map(_form, variants)) if variants and not is_spelled_out else ""

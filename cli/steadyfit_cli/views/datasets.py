@@ -97,7 +97,7 @@ def _reading(column: Answer) -> str:
         return _some(column.categories)
     if column.mean is None:
         return column.note or ""
-    return f"mean {column.mean:.6g}, std {column.std:.6g}" + ", a flag if missing" * column.flags_missing
+    return f"mean {column.mean:.6g}, std {column.std:.6g}" + ", a flag if missing" * bool(column.flags_missing)
 
 
 def _shape(dataset: Answer) -> str | None:
