@@ -14,8 +14,10 @@ from steadyfit_app.problems import Refusal, answer_with_problem
 from steadyfit_store import tables, tokens
 from steadyfit_store.database import OUTAGE
 
-_FOR_ALL = re.compile(r"/(health|docs|openapi\.json|static-offline-docs/[\w.-]+)?")
-_FOR_RELEASE_TOKENS = re.compile(r"/v1/releases(/[^/]+(/model)?)?")
+# The pages' shell and scripts hold no data. That comes from /ui/parts.
+_SHELL = r"ui(/|/compare|/sweeps|/releases|/(experiments|sweeps|static)/[^/]+)?"
+_FOR_ALL = re.compile(rf"/(health|docs|openapi\.json|static-offline-docs/[\w.-]+|{_SHELL})?")
+_FOR_RELEASE_TOKENS = re.compile(r"/v1/releases(/[^/]+(/model)?)?|/ui/parts/releases")
 _HOST = re.compile(r"(?:\[(?P<v6>[^\]]+)\]|(?P<name>[^:]+))(?::\d+)?")
 
 # This only describes the scheme, for Swagger UI's Authorize button.

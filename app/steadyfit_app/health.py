@@ -3,7 +3,6 @@
 from typing import Literal
 
 from fastapi import APIRouter
-from fastapi.responses import RedirectResponse
 from sqlalchemy import select
 
 import steadyfit
@@ -28,8 +27,3 @@ def check_health(service: TheService) -> Health:
     with service.store.database.reading() as session:
         session.execute(select(1))
     return Health(status="ok", version=steadyfit.__version__)
-
-
-@router.get("/", include_in_schema=False)
-def open_docs() -> RedirectResponse:
-    return RedirectResponse("docs")

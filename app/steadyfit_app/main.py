@@ -26,7 +26,7 @@ from steadyfit_app.sweeps import ranking
 from steadyfit_app.sweeps import results as sweep_results
 from steadyfit_app.sweeps import routes as sweeps
 from steadyfit_app.traffic import Traffic
-from steadyfit_app.ui import report
+from steadyfit_app.ui import parts, report, shell
 
 _INTRODUCTION = """
 Train replicas of one model on different subsets of private data, measure how far they drift apart, and see
@@ -59,7 +59,8 @@ def create_app(service: Service) -> FastAPI:
     upkeep = (datasets, deletion, workers, metrics)
     for module in (experiments, finding, measurements, *privacy, *grids, charts, report, *upkeep):
         app.include_router(module.router, dependencies=[BEARER], responses=problem_responses(401, 403, 413, 429))
-    app.include_router(health.router)
+    for module in (health, shell, parts):
+        app.include_router(module.router)
     app.add_middleware(BodyLimit)
     app.add_middleware(Gate, service)
     app.add_middleware(Traffic, app.state.registry)  # the last one added is the first to see a request

@@ -69,7 +69,7 @@ def serve(host: str, port: int) -> None:
             stack.enter_context(embedded_worker(settings))
         address = f"[{host}]" if ":" in host else host
         log.info("steadyfit keeps its files in %s", settings.home)
-        log.info("Swagger UI: http://%s:%d/docs", address, port)
+        log.info("Web pages: http://%s:%d/ui, and Swagger UI at /docs", address, port)
         _Server(service).run([listener])
 
 

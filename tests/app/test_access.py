@@ -4,6 +4,7 @@ from sqlalchemy import select
 
 from steadyfit_app.context import Service
 from steadyfit_app.main import create_app
+from steadyfit_app.ui import parts
 from steadyfit_store import tokens
 from steadyfit_store.tables import TokenRow
 from tests.support.data import digits
@@ -39,6 +40,24 @@ def test_every_route_needs_a_token_and_a_release_token_only_reads_releases(api, 
     assert {api.http.get(path).status_code for path in ("/health", "/docs", "/")} == {200}
 
 
+def test_what_the_pages_show_needs_a_token_and_this_machines_name_and_their_shell_holds_nothing(api, token):
+    experiment = api.submit(digits(name="a secret name")).rpartition("/")[2]
+    paths = [route.path.format(id=experiment) + f"?experiment={experiment}" for route in parts.router.routes]
+    assert len(paths) == 6
+    for path in paths:
+        for header, code in {"Host": "forbidden_host", "Origin": "forbidden_origin"}.items():
+            assert problem(api.http.get(path, headers={header: "lab.example"}), 403)["code"] == code
+    release, lab = token("release"), token("lab")
+    for path in paths:
+        assert problem(api.http.get(path), 401)["code"] == "unauthorized"
+        assert api.http.get(path, headers=release).status_code == (200 if "releases" in path else 403)
+        shell = api.http.get(path.replace("/parts", ""))
+        assert shell.content == api.http.get("/ui/static/shell.html").content
+        assert "default-src 'none'; script-src 'self';" in shell.headers["content-security-policy"]
+    assert "a secret name" in api.http.get("/ui/parts", headers=lab).text
+    assert problem(api.http.get("/ui/static/shell.py"), 404)["code"] == "not_found"
+
+
 def test_a_release_token_sees_only_finished_releases(api, privatized, work_here, token):
     [privatization] = privatized(digits())
     finished = api.post(f"{privatization}/releases")["id"]
@@ -46,6 +65,8 @@ def test_a_release_token_sees_only_finished_releases(api, privatized, work_here,
     waiting = api.post(f"{privatization}/releases")["id"]
     api.http.headers.update(token("release"))
     assert [release["id"] for release in api.get("/v1/releases")["items"]] == [finished]
+    page = api.http.get("/ui/parts/releases").text
+    assert (finished in page, waiting in page) == (True, False)
     for part in ("", "/model"):
         assert api.http.get(f"/v1/releases/{finished}{part}").status_code == 200
         assert problem(api.http.get(f"/v1/releases/{waiting}{part}"), 404)["code"] == "not_found"

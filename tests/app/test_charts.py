@@ -1,6 +1,7 @@
 """Charts and reports as files. The pages' tests read the values off the drawn lines."""
 
 import base64
+import html
 import io
 import re
 import sys
@@ -125,7 +126,8 @@ def test_a_report_has_every_chart_and_guarantee_in_one_file_and_says_that_it_is_
     assert "<script" not in report
     assert re.findall(r'(?:src|href)="(?!data:|#)|url\(|@import', report) == []
     shown = " ".join(re.findall(r'<p class="promise">(.*?)</p>', report) + re.findall("<li>(.*?)</li>", report))
-    assert shown.replace("&#39;", "'") == api.get(f"/v1/sweeps/{sweep}/table")["items"][0]["guarantee"]
+    shown = html.unescape(re.sub("</?code>", "`", shown))
+    assert shown == api.get(f"/v1/sweeps/{sweep}/table")["items"][0]["guarantee"]
 
 
 @pytest.mark.parametrize("route", ["/v1/charts/curves", "/v1/report"])

@@ -59,4 +59,12 @@ def test_an_install_runs_the_main_job(package, tmp_path):
     with closing(Deployment(tmp_path, [command])) as deployment:
         deployment.environment["OMP_NUM_THREADS"] = "2"  # thread pools are what a careless fork would break
         deployment.serve()
-        assert_same_results(deployment.api.results(deployment.api.submit(digits())), expected)
+        path = deployment.api.submit(digits())
+        assert_same_results(deployment.api.results(path), expected)
+        report = deployment.api.http.get("/v1/report", params={"experiment": path.rpartition("/")[2]})
+        assert f"{expected.summary.accuracy:.2%}" in report.text
+    for kind in ("templates", "static"):
+        folder = f"steadyfit_app/ui/{kind}"
+        assert {file.name for file in (packages / folder).iterdir()} == {
+            file.name for file in (ROOT / "app" / folder).iterdir()
+        }

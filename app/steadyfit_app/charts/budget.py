@@ -83,13 +83,16 @@ def _clean(points: Sequence[Json], y: Json, colour: Json) -> Json:
     return {
         "data": {"values": [{key: row[key] for key in ("colour", "name", "accuracy")} for row in rows.values()]},
         "mark": {"type": "rule", "strokeDash": [5, 3], "strokeWidth": 1.2},
-        "encoding": {"y": y, "color": colour, "tooltip": [NAME, figures("accuracy", "Without noise (%)")]},
+        "encoding": {"y": y, "color": colour, "tooltip": [NAME, figures("accuracy", "Without this noise (%)")]},
     }
 
 
 def _notes(subject: Subject, lines: Lines, kinds: Sequence[str]) -> Iterator[str]:
     if not lines.is_crowded:
         yield "Dashed: without this noise. Bars: ± one standard deviation."
+    yield from lines.notes()
+    if all(len({each.budget for each in run.privatizations}) <= 1 for run in subject.runs):
+        yield "A privacy curve would add more budgets."
     if len({kind.partition(",")[0] for kind in kinds} - {_DP}) > 1:
         yield "Each kind protects another secret, so equal budgets are not equal privacy."
     if any(kind.startswith(_DP) for kind in kinds):

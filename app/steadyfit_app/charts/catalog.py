@@ -15,7 +15,7 @@ HEADINGS: dict[Chart, str] = {
     "curves": "Deviation and accuracy by epoch",
     "deviation": "Deviation",
     "percent_deviation": "Percent deviation",
-    "accuracy": "Accuracy without noise",
+    "accuracy": "Accuracy",
     "spectrum": "Spectrum",
     "budget": "Accuracy against budget",
     "sweep": "Results against what was varied",

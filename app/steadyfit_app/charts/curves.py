@@ -53,7 +53,7 @@ def curves(subject: Subject, measures: Sequence[Measure]) -> Figure:
         stack = [view | _only(place, f"{column} = {value_text(value)}") for place, value in enumerate(order)]
         view = {"vconcat": stack, "resolve": {"scale": {"color": "independent"}}}
     view = view | {"transform": [{"flatten": [*_FIELDS, *_FRACTIONS]}, *view.get("transform", ())]}
-    return Figure({"data": {"values": rows}} | view, notes, {"legend": lines.legend})
+    return Figure({"data": {"values": rows}} | view, [*notes, *lines.notes()], {"legend": lines.legend})
 
 
 def row_column(subject: Subject) -> str | None:
@@ -80,7 +80,7 @@ def _notes(subject: Subject) -> Iterator[str]:
     if any(run.is_thinned for run in subject.runs):
         yield "Only evenly spaced epochs and the latest are drawn; the CSV has all."
     if unmeasured := sum(not run.curve for run in subject.runs):
-        yield f"Not drawn: {unmeasured} of the {len(subject.runs)} experiments, which have measured nothing."
+        yield f"Not drawn, with nothing measured: {unmeasured} of the {len(subject.runs)} experiments."
 
 
 def _panel(subject: Subject, lines: Lines, measure: Measure, room: int | None, notes: list[str]) -> Json:
@@ -92,7 +92,9 @@ def _panel(subject: Subject, lines: Lines, measure: Measure, room: int | None, n
     x = number("epoch", "Epoch", scale={"domain": [0, last], "nice": False}, axis=whole_axis(last))
     tooltip = [number("epoch", "Epoch"), figures(measure, TITLES[measure])]
     is_short = max(len(run.curve) for run in runs) <= 12
-    layers = lines.layers(sum(len(run.curve) for run in runs), tooltip, dotted=is_short and not lines.is_crowded)
+    # Dots are not clipped, so one far off the scale would stretch the picture to reach it.
+    is_dotted = is_short and not lines.is_crowded and not any(run.has_diverged for run in runs)
+    layers = lines.layers(sum(len(run.curve) for run in runs), tooltip, dotted=is_dotted)
     transform: list[Json] = []
     if measure == "accuracy":
         scale: Json = {"zero": False}
@@ -140,7 +142,7 @@ def _deviation_axis(runs: Sequence[Run], measure: Measure, highest: str, notes: 
         notes.append(f"The scale of {name} is logarithmic, so zeros are not drawn.")
         y, transform = number(measure, title, **logarithmic(values)), [{"filter": f"datum.{measure} > 0"}]
     else:
-        y, transform = number(measure, title, scale={"domain": [0, top], "nice": True}, axis={"format": "~g"}), []
+        y, transform = number(measure, title, scale={"domain": [0, top], "nice": True}, axis={"format": ".6~g"}), []
     if max(map(max, drawn)) > top:
         notes.append(f"The scale of {name} fits the runs that did not diverge.")
         # A line that ends 1e30 pixels away is not drawn at all, so it is kept nearer, though well out of sight.

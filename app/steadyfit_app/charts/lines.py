@@ -24,6 +24,10 @@ class Lines:
     def is_crowded(self) -> bool:
         return len(self.rows) > self.panels * len(COLOURS)
 
+    def notes(self) -> list[str]:
+        is_shared = len(self.rows) > self.panels * len(self.legend)
+        return ["Experiments of one colour differ in the other varied fields."] if is_shared else []
+
     def encoding(self, room: int | None = None) -> Json:
         if len(self.rows) == 1 and not self.legend_title:
             return {"color": {"value": COLOURS[0]}}

@@ -31,7 +31,7 @@ def spectrum(subject: Subject) -> Figure:
         "encoding": encoding | lines.encoding(),
         "layer": lines.layers(len(values), [number("rank", "Rank"), figures("eigenvalue", "Value")], dotted=is_dotted),
     }
-    notes = [*_notes([run for _, run in drawn], len(measured) - len(drawn))]
+    notes = [*_notes([run for _, run in drawn], len(measured) - len(drawn)), *lines.notes()]
     return Figure(ALONE | view, notes, {"legend": lines.legend})
 
 

@@ -5,6 +5,7 @@ Users' words go into a spec only as data or as a parameter's value: never as a f
 
 import math
 import textwrap
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,7 +14,7 @@ from steadyfit_app.charts.labels import shortened
 
 Json = dict[str, Any]
 
-ALONE, IN_A_ROW = {"width": 480, "height": 270}, {"width": 310, "height": 230}
+ALONE, IN_A_ROW = {"width": 480, "height": 270}, {"width": 340, "height": 230}
 INK, MUTED = "#1f2933", "#616e7c"
 # Okabe and Ito's colours, which colour-blind readers tell apart, without their yellow; then five of Tol's.
 COLOURS = (
@@ -21,7 +22,7 @@ COLOURS = (
     *("#332288", "#882255", "#999933", "#44aa99", "#777777", "#000000"),
 )
 _PRIVATE = "This chart depends on private data, and no guarantee covers it."
-_UNSEEN = {"type": "point", "opacity": 0, "size": 160}
+_UNSEEN = {"type": "point", "opacity": 0, "size": 160, "clip": True}
 _CONFIG = {
     "font": "Helvetica, Arial, 'Liberation Sans', sans-serif",
     "view": {"stroke": None},
@@ -89,13 +90,16 @@ def whole_axis(largest: int) -> Json:
 
 
 def logarithmic(values: Sequence[float]) -> Json:
-    """The scale and the axis for these positive values, with a tick at whole powers of ten."""
-    low = math.floor(math.log10(min(values)))
-    high = max(math.ceil(math.log10(max(values))), low + 1)
-    ticks = [float(f"1e{power}") for power in range(low, high + 1, math.ceil((high - low) / 7))]
+    """The scale and the axis for these positive values: a tick at powers of ten, and at 2 and 5 if those are few."""
+    least, most = min(values), max(values)
+    low, high = math.floor(math.log10(least)) - 1, math.ceil(math.log10(most)) + 1
+    leads = (1, 2, 5) if most < 100 * least else (1,)
+    ticks = [float(f"{lead}e{power}") for power in range(low, high + 1) for lead in leads]
+    ticks = ticks[bisect_left(ticks, least) - 1 : bisect_right(ticks, most) + 1]
+    format = ".6~g" if ticks[0] >= 1e-4 and ticks[-1] <= 1e4 else ".0e"
     return {
-        "scale": {"type": "log", "domain": [float(f"1e{low}"), float(f"1e{high}")], "nice": False},
-        "axis": {"values": ticks, "tickCount": 100, "format": "~g" if low >= -4 and high <= 4 else ".0e"},
+        "scale": {"type": "log", "domain": [ticks[0], ticks[-1]], "nice": False},
+        "axis": {"values": ticks[:: math.ceil(len(ticks) / 9)], "tickCount": 100, "format": format},
     }
 
 

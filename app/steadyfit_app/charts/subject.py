@@ -56,13 +56,13 @@ def read_subject(
         detail = "Name either experiments, as in ?experiment=ID&experiment=ID, or one sweep, as in ?sweep=ID."
         raise Refusal(422, "invalid_request", detail, [FieldError(("query", "experiment"), detail)])
     with service.store.database.reading() as session:
-        return of_experiments(session, experiment) if sweep is None else of_sweep(session, sweep)
+        return _of_experiments(session, experiment) if sweep is None else _of_sweep(session, sweep)
 
 
 TheSubject = Annotated[Subject, Depends(read_subject)]
 
 
-def of_experiments(session: Session, ids: Sequence[str]) -> Subject:
+def _of_experiments(session: Session, ids: Sequence[str]) -> Subject:
     runs = _read(session, list(dict.fromkeys(ids)))
     experiments = [run.experiment for run in runs]
     values = differing_fields([experiment.spec for experiment in experiments])
@@ -70,7 +70,7 @@ def of_experiments(session: Session, ids: Sequence[str]) -> Subject:
     return Subject(title, runs, experiment_labels(experiments, values), values)
 
 
-def of_sweep(session: Session, sweep_id: str) -> Subject:
+def _of_sweep(session: Session, sweep_id: str) -> Subject:
     sweep = show_sweep(session, sweep_id)
     orders = {column: in_order([member.values[column] for member in sweep.experiments]) for column in sweep.columns}
     members = sorted(

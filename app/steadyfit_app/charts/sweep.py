@@ -24,7 +24,7 @@ from steadyfit_app.charts.subject import Subject
 _MOST_ROWS = 3
 _TITLES = {
     "percent_deviation": TITLES["percent_deviation"],
-    "accuracy": "Test accuracy without noise (%)",
+    "accuracy": TITLES["accuracy"],
     "privatized": "Privatized test accuracy (%)",
 }
 
@@ -91,7 +91,7 @@ def _linear(values: Sequence[float], from_zero: bool) -> Json:
 
 def _against_numbers(measure: Json, column: str, order: Sequence[float], is_crowded: bool) -> Json:
     positive = [value for value in order if value > 0]
-    scale: Json = {"zero": False, "nice": False, "padding": 12}
+    scale: Json = {"nice": False, "padding": 12}
     axis: Json = {"format": ".6~g", "labelOverlap": "greedy"}
     if len(positive) > 1 and positive[-1] >= 20 * positive[0] and not _is_even(order):
         # With a 0 among them, the scale turns linear below the smallest positive value.
@@ -131,6 +131,6 @@ def _notes(runs: Sequence[Run], left_out: Sequence[str]) -> Iterator[str]:
     if any(run.privatized and run.experiment.spec.training.restarts for run in runs):
         yield "With restarts, that budget is a sum over rounds, and bounds nothing."
     if unfinished := sum(not run.final for run in runs):
-        yield f"Not drawn: {unfinished} of the {len(runs)} experiments, which have not finished training."
+        yield f"Not drawn, with training unfinished: {unfinished} of the {len(runs)} experiments."
     if left_out:
         yield f"Also varied: {', '.join(left_out)}."

@@ -1,11 +1,13 @@
 """The templates, and how they write numbers. Every value is escaped, so users' text stays text."""
 
 import json
+import re
 from datetime import UTC, datetime
 from functools import cache
 from urllib.parse import urlencode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
 
 import steadyfit
 from steadyfit.dp.report import STRONGER
@@ -28,7 +30,7 @@ def _environment() -> Environment:
     pages = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     pages.filters |= {"percent": _percent, "figure": _figure, "bound": _bound, "utc": _utc, "sections": _sections}
     pages.filters |= {"budget": budget_text, "text": value_text, "name": name_of, "query": urlencode}
-    pages.filters |= {"guarantees": guarantees_of, "tag_filter": _tag_filter}
+    pages.filters |= {"guarantees": guarantees_of, "tag_filter": _tag_filter, "prose": _prose, "share": _share}
     pages.globals |= {"HEADINGS": HEADINGS, "STRONGER": STRONGER, "VERSION": steadyfit.__version__}
     return pages
 
@@ -39,6 +41,16 @@ def _percent(fraction: float | None) -> str:
 
 def _figure(value: float | None) -> str:
     return _UNKNOWN if value is None else f"{value:.4g}"
+
+
+def _share(percentage: float) -> str:
+    """A deviation may be a millionth of a percent."""
+    return f"{percentage:.2f}%" if 1 <= percentage < 1e4 else f"{percentage:.3g}%"
+
+
+def _prose(text: str) -> Markup:
+    """The service's own sentences, which put the names of settings in backquotes."""
+    return Markup(re.sub(r"`([\w.]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 def _bound(bound: float | None) -> str:

@@ -1,0 +1,95 @@
+"""The list of experiments as its address describes it: its columns, and where its links lead."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlencode
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from steadyfit_app.charts.labels import value_text, values_text
+from steadyfit_app.experiments.views import Experiment
+from steadyfit_store.filters import SearchError, find_field, parse_filter
+from steadyfit_store.tables import SweepPointRow, SweepRow
+
+_COLUMNS = {
+    "name": "Name",
+    "status": "Status",
+    "data.dataset": "Data set",
+    "model.kind": "Model",
+    "summary.percent_deviation": "Percent deviation",
+    "summary.accuracy": "Test accuracy",
+    "privatized.accuracy": "Privatized test accuracy",
+    "privatized.budget": "Budget (nats)",
+    "created_at": "Created",
+}
+# Shown in another column, the same in every row that is found, or no part of an experiment as it is listed.
+_WITHOUT_A_COLUMN = ("tags", "notes", "sweep_id", "input_stability.")
+
+
+@dataclass(frozen=True)
+class Listing:
+    filters: Sequence[str]
+    sort: str
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """Headings by field. A field that is filtered or sorted on gets one too."""
+        asked = []
+        with suppress(SearchError):
+            asked += [parse_filter(text).field.name for text in self.filters]
+            asked += [find_field(self.sort.removeprefix("-"), "sort").name] if self.sort else []
+        more = {field: field for field in asked if field not in _COLUMNS and not field.startswith(_WITHOUT_A_COLUMN)}
+        usual = [*_COLUMNS.items()]
+        return dict([*usual[:4], *more.items(), *usual[4:]])
+
+    def link(self, filters: Sequence[str] | None = None, sort: str | None = None, cursor: str | None = None) -> str:
+        """To this list with those changed, from its start unless there is a cursor."""
+        pairs = [("filter", text) for text in (self.filters if filters is None else filters)]
+        rest = {"sort": self.sort if sort is None else sort, "cursor": cursor}
+        query = urlencode(pairs + [(name, value) for name, value in rest.items() if value])
+        return f"/ui?{query}" if query else "/ui"
+
+    @property
+    def statuses(self) -> list[str]:
+        return [text.removeprefix("status=") for text in self.filters if text.startswith("status=")]
+
+    def with_status(self, status: str | None) -> str:
+        kept = [text for text in self.filters if not text.startswith("status=")]
+        return self.link([*kept, f"status={status}"] if status else kept)
+
+    def order(self, field: str) -> str | None:
+        return {field: "ascending", f"-{field}": "descending"}.get(self.sort.replace("spec.", "") or "-created_at")
+
+    def sorted_by(self, field: str) -> str:
+        """The other way if it is sorted on that already, and otherwise with the best accuracy first."""
+        order = self.order(field)
+        is_falling = order == "ascending" if order else field.endswith(("accuracy", "created_at"))
+        return self.link(sort=f"-{field}" if is_falling else field)
+
+    @staticmethod
+    def cell(experiment: Experiment, field: str) -> str:
+        shown = experiment.model_dump(mode="json")
+        found = _values(shown["spec"] | shown, field.split("."))
+        is_measured = field.startswith(("summary.", "privatized."))
+        return ", ".join(f"{v:.4g}" if is_measured and isinstance(v, float) else value_text(v) for v in found) or "–"
+
+
+def varied_values(session: Session, experiments: Sequence[Experiment]) -> dict[str, str]:
+    """For those that belong to a sweep, and so often share a name: their place in its grid."""
+    query = select(SweepPointRow.experiment_id, SweepRow.columns, SweepPointRow.values).join(SweepRow)
+    rows = session.execute(query.where(SweepPointRow.experiment_id.in_([each.id for each in experiments])))
+    return {id: values_text(dict(zip(columns, values, strict=True))) for id, columns, values in rows}
+
+
+def _values(value: Any, path: Sequence[str]) -> Iterator[Any]:
+    """A field in a list has one for each member."""
+    if isinstance(value, list):
+        for member in value:
+            yield from _values(member, path)
+    elif path and isinstance(value, dict):
+        yield from _values(value.get(path[0]), path[1:])
+    elif not path and value is not None:
+        yield value

@@ -1,0 +1,76 @@
+"""What goes into the shell: the page at /ui/PATH shows /ui/parts/PATH. Each reads what the API's routes answer."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+from fastapi.responses import HTMLResponse
+
+from steadyfit_app.access import IsOfTheLab
+from steadyfit_app.charts.catalog import figures_of
+from steadyfit_app.charts.subject import Subject, TheSubject, read_subject
+from steadyfit_app.context import TheService
+from steadyfit_app.experiments.finding import Filters
+from steadyfit_app.experiments.routes import list_experiments
+from steadyfit_app.pages import NumberCursor
+from steadyfit_app.releases.routes import list_releases
+from steadyfit_app.sweeps.routes import list_sweeps
+from steadyfit_app.ui.listing import Listing, varied_values
+from steadyfit_app.ui.rendering import render
+from steadyfit_app.ui.shell import GUARDS
+from steadyfit_store.fields import search_fields
+from steadyfit_store.filters import SearchError
+
+router = APIRouter(prefix="/ui/parts", include_in_schema=False)
+
+ROWS = 50
+
+
+@router.get("")
+def experiments_part(
+    service: TheService,
+    filter: Filters = (),
+    sort: Annotated[str, Query(max_length=200)] = "",
+    cursor: str | None = None,
+) -> HTMLResponse:
+    try:
+        page, mistake = list_experiments(service, filter, sort, ROWS, cursor), None
+    except SearchError as error:  # shown beside the filters, where it can be put right
+        page, mistake = None, str(error)
+    with service.store.database.reading() as session:
+        varied = varied_values(session, page.items if page else [])
+    found = {"page": page, "mistake": mistake, "varied": varied}
+    return _part("list.html", listing=Listing(filter, sort), cursor=cursor, fields=search_fields(), **found)
+
+
+@router.get("/experiments/{id}")
+def experiment_part(id: str, service: TheService) -> HTMLResponse:
+    return _about(read_subject(service, experiment=[id]))
+
+
+@router.get("/compare")
+def comparison_part(subject: TheSubject) -> HTMLResponse:
+    return _about(subject)
+
+
+@router.get("/sweeps")
+def sweeps_part(service: TheService, cursor: NumberCursor = None) -> HTMLResponse:
+    return _part("sweeps.html", page=list_sweeps(service, ROWS, cursor), cursor=cursor)
+
+
+@router.get("/sweeps/{id}")
+def sweep_part(id: str, service: TheService) -> HTMLResponse:
+    return _about(read_subject(service, sweep=id))
+
+
+@router.get("/releases")
+def releases_part(service: TheService, is_of_the_lab: IsOfTheLab, cursor: NumberCursor = None) -> HTMLResponse:
+    page = list_releases(service, is_of_the_lab, ROWS, cursor)
+    return _part("releases.html", page=page, cursor=cursor, is_of_the_lab=is_of_the_lab)
+
+
+def _about(subject: Subject) -> HTMLResponse:
+    return _part("subject.html", subject=subject, figures=figures_of(subject))
+
+
+def _part(template: str, **values: object) -> HTMLResponse:
+    return HTMLResponse(render(template, **values), headers=GUARDS | {"Cache-Control": "no-store"})

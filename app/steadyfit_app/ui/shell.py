@@ -1,0 +1,56 @@
+"""What anyone may fetch: the empty page and its scripts. They ask for the rest with a token, as any client does."""
+
+import hashlib
+from importlib.resources import files
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import RedirectResponse
+
+from steadyfit_app.charts.drawing import TheDrawing
+from steadyfit_app.problems import Refusal
+
+router = APIRouter(include_in_schema=False)
+
+GUARDS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+    "connect-src 'self'; form-action 'none'; base-uri 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+}
+_MEDIA_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
+
+
+@router.get("/")
+def open_pages() -> RedirectResponse:
+    return RedirectResponse("ui")
+
+
+@router.get("/ui")
+@router.get("/ui/experiments/{id}")
+@router.get("/ui/compare")
+@router.get("/ui/sweeps")
+@router.get("/ui/sweeps/{id}")
+@router.get("/ui/releases")
+def get_shell(request: Request) -> Response:
+    return get_file("shell.html", request)
+
+
+@router.get("/ui/static/vega.js")
+async def get_vega(request: Request, drawing: TheDrawing) -> Response:
+    return _unless_cached(request, await drawing.script(), "js")
+
+
+@router.get("/ui/static/{name}")
+def get_file(name: str, request: Request) -> Response:
+    for file in files("steadyfit_app.ui").joinpath("static").iterdir():
+        if file.name == name and (kind := name.rpartition(".")[2]) in _MEDIA_TYPES:
+            return _unless_cached(request, file.read_bytes(), kind)
+    raise Refusal(404, "not_found", f"The pages have no file {name!r}.")
+
+
+def _unless_cached(request: Request, content: bytes, kind: str) -> Response:
+    """A browser asks each time, so that it runs no old script after an upgrade."""
+    headers = GUARDS | {"ETag": f'"{hashlib.sha256(content).hexdigest()}"', "Cache-Control": "no-cache"}
+    if request.headers.get("if-none-match") == headers["ETag"]:
+        return Response(status_code=304, headers=headers)
+    return Response(content, headers=headers, media_type=_MEDIA_TYPES[kind])

@@ -1,0 +1,64 @@
+"""The API on a real port, in a thread of this process, and a browser. Jobs run when a test calls `work`."""
+
+import socket
+import threading
+from functools import partial
+
+import httpx
+import pytest
+import uvicorn
+
+from steadyfit_app.charts.drawing import Drawing
+from steadyfit_app.context import Service
+from steadyfit_app.main import create_app
+from steadyfit_store.settings import Settings
+from tests.support.browser import chromium, watched_page
+from tests.support.deployment import Api
+from tests.support.workers import drain_here
+
+
+@pytest.fixture
+def empty_settings(tmp_path):
+    return Settings(home=tmp_path / "home")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture(scope="session")
+def _drawing():
+    """Shared, so that the browser's Vega is made once."""
+    return Drawing()
+
+
+@pytest.fixture
+def url(store, _drawing):
+    app = create_app(Service(store))
+    app.state.drawing = _drawing
+    server = uvicorn.Server(uvicorn.Config(app, log_config=None))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        thread = threading.Thread(target=server.run, args=[[listener]])
+        thread.start()
+        yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        server.should_exit = True
+        thread.join()
+
+
+@pytest.fixture
+def api(url):
+    with httpx.Client(base_url=url, timeout=60, trust_env=False) as http:
+        yield Api(http)
+
+
+@pytest.fixture
+def page(browser, url):
+    with watched_page(browser, url) as page:
+        yield page
+
+
+@pytest.fixture
+def work(store):
+    return partial(drain_here, store)
