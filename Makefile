@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Two processes of one thread each: the tests mostly wait for imports and servers.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
 
-.PHONY: install demo test test-fast lint
+.PHONY: install demo test test-fast lint bench
 
 install: .venv/installed
 
@@ -21,6 +21,11 @@ test: install
 
 test-fast: install
 	$(PYTEST) -m 'not servers and not real_data'
+
+bench: install
+	$(BIN)/python benchmarks/engines.py
+	$(BIN)/python benchmarks/service.py
+	$(BIN)/python benchmarks/growth.py
 
 lint: install
 	$(BIN)/ruff check .

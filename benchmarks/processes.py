@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import httpx
 import psutil
@@ -49,3 +50,9 @@ def _answers(api: psutil.Process, http: httpx.Client) -> bool:
         return http.get("/health").is_success
     except httpx.TransportError:
         return False
+
+
+def peak_memory() -> int:
+    """This process's, in bytes. `ru_maxrss` would count its parent's too."""
+    [line] = (line for line in Path("/proc/self/status").read_text().splitlines() if line.startswith("VmHWM"))
+    return int(line.split()[1]) * 1024

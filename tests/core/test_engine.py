@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils.flop_counter import FlopCounterMode
 
 from steadyfit.data.dataset import Rows
 from steadyfit.devices import choose_device
 from steadyfit.spec.replicas import Replicas
 from steadyfit.spec.training import Training
 from steadyfit.subsets import draw_subsets
-from steadyfit.training import stacked
+from steadyfit.training import linear, products, tiles
 from steadyfit.training.engine import State
 from steadyfit.training.linear import Scorer
 from steadyfit.training.stacked import StackedEngine
@@ -85,9 +86,35 @@ def test_momentum_and_weight_decay_match_sgd(momentum, nesterov, weight_decay):
 @pytest.mark.parametrize("group_size", [None, 7, 40, 150, 5000])
 @pytest.mark.parametrize("sampling", [{"kind": "halves"}, {"kind": "random", "size": 333}], ids=kind)
 def test_tiles_and_both_ways_to_a_group_norm_match_sgd(sampling, group_size, monkeypatch):
-    monkeypatch.setattr(stacked, "TILE_ROWS", 50)
+    monkeypatch.setattr(linear, "TILE_ROWS", 50)
     clipping = group_size and {"kind": "group", "max_norm": 0.4, "group_size": group_size}
     Case(sampling, rows=401, count=2, clipping=clipping).assert_matches_reference()
+
+
+@pytest.mark.parametrize("most_pools", [0, 100])
+@pytest.mark.parametrize("clipping", CLIPPINGS, ids=kind)
+@pytest.mark.parametrize("sampling", [{"kind": "halves"}, {"kind": "random", "size": 20}], ids=kind)
+def test_either_product_and_either_layout_match_sgd(sampling, clipping, most_pools, monkeypatch):
+    monkeypatch.setattr(products, "_LARGE", 0)
+    monkeypatch.setattr(products, "_has_onednn", torch.backends.mkldnn.is_available)
+    monkeypatch.setattr(tiles, "MOST_POOLS", most_pools)
+    monkeypatch.setattr(linear, "TILE_ROWS", 64)  # three replicas' rows, and then one's
+    Case(sampling, clipping=clipping).assert_matches_reference()
+
+
+@pytest.mark.parametrize("clipping", CLIPPINGS, ids=kind)
+@pytest.mark.parametrize("sampling", SAMPLINGS, ids=kind)
+def test_measuring_the_loss_gives_the_next_gradient_and_changes_no_bit(sampling, clipping):
+    case, plain = Case(sampling, clipping=clipping), Case(sampling, clipping=clipping, batch_size=5)
+    state = case.start
+    for epoch in (1, 2, 3):
+        assert case.engine.loss_sums(state) == pytest.approx(plain.engine.loss_sums(state), rel=1e-6)
+        with FlopCounterMode(display=False) as counter:
+            state = case.engine.advance(state, epoch)
+        assert counter.get_total_flops() == 0
+    np.testing.assert_array_equal(state.weights.cpu(), case.trained())
+    case.engine.loss_sums(case.engine.advance(case.start, 1))  # and it serves no other weights
+    np.testing.assert_array_equal(state.weights.cpu(), case.trained())
 
 
 @pytest.mark.parametrize("clipping", CLIPPINGS, ids=kind)
@@ -138,6 +165,12 @@ def test_accuracy_is_the_plain_argmax_at_any_scale(scale):
     vectors = np.random.default_rng(0).normal(size=(5, 21)) * scale
     expected = [(predict(vector, x, CLASSES).argmax(axis=1) == y).mean() for vector in vectors]
     assert Scorer(Rows(x, y), CLASSES, choose_device()).accuracies(vectors).tolist() == expected
+
+
+def test_a_tie_goes_to_the_first_class():
+    x, y = np.ones((6, 1), np.float32), np.array([0, 1, 1, 2, 2, 2])
+    vectors = np.array([[0, 0, 0, 0, 0, 0], [0, 1, 1, 0, 0, 0], [0, 0, 1, 0, 0, 0]], np.float32)
+    assert Scorer(Rows(x, y), CLASSES, choose_device()).accuracies(vectors).tolist() == [1 / 6, 2 / 6, 3 / 6]
 
 
 class LargestTensor(TorchDispatchMode):

@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from steadyfit.arrays import Floats
+from steadyfit.devices import send
 from steadyfit.spec.transforms import Augmentation
 from steadyfit.streams import stream, uniform
 
@@ -55,9 +56,7 @@ def luma(x: Tensor) -> Tensor:
 
 
 def _per_image(values: np.ndarray, x: Tensor) -> Tensor:
-    return torch.as_tensor(values, dtype=None if values.dtype == bool else x.dtype, device=x.device)[
-        :, None, None, None
-    ]
+    return send(values, x.device).to(torch.bool if values.dtype == bool else x.dtype)[:, None, None, None]
 
 
 def _crop(x: Tensor, draws: Floats) -> Tensor:
@@ -65,7 +64,7 @@ def _crop(x: Tensor, draws: Floats) -> Tensor:
     height, width = x.shape[2:]
     margin = max(min(height, width) // 8, 1)
     windows = functional.pad(x, (margin,) * 4).unfold(2, height, 1).unfold(3, width, 1)
-    top, left = torch.from_numpy((draws * (2 * margin + 1)).astype(np.int64)).to(x.device).T
+    top, left = send((draws * (2 * margin + 1)).astype(np.int64), x.device).T
     return windows[torch.arange(len(x), device=x.device), :, top, left]
 
 
@@ -83,7 +82,7 @@ def _random_operation(x: Tensor, draws: Floats) -> Tensor:
     choices = 2 * (draws[:, 0] * len(operations)).astype(np.int64) + (draws[:, 1] < 0.5)
     x = x.clamp(0, 1)
     for choice in np.unique(choices):
-        rows = torch.from_numpy(np.flatnonzero(choices == choice)).to(x.device)
+        rows = send(np.flatnonzero(choices == choice), x.device)
         x[rows] = operations[choice // 2](x[rows], -_MAGNITUDE if choice % 2 else _MAGNITUDE)
     return x
 

@@ -70,14 +70,21 @@ class _Residual(nn.Module):
         self.conv2, self.norm2 = _convolution(after, after), _norm(after, norm)
 
     def forward(self, x: Tensor) -> Tensor:
-        shortcut = functional.pad(x[:, :, ::2, ::2], (0, 0, 0, 0, 0, self._added)) if self._added else x
+        shortcut = functional.pad(functional.avg_pool2d(x, 1, 2), (0, 0, 0, 0, 0, self._added)) if self._added else x
         inner = functional.relu(self.norm1(self.conv1(x)), inplace=True)
-        return functional.relu(self.norm2(self.conv2(inner)) + shortcut, inplace=True)
+        return functional.relu(self.norm2(self.conv2(inner)).add_(shortcut), inplace=True)
+
+
+class _GlobalPool(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        # Unlike a mean or a slice, pooling keeps the gradient in the layout of `x`. Mixed layouts are slow.
+        return functional.avg_pool2d(x, tuple(x.shape[2:])).flatten(1)
 
 
 def _with_head(layers: dict[str, nn.Module], width: int, classes: int) -> nn.Module:
-    pool = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten())
-    return nn.Sequential(OrderedDict(**layers, pool=pool, head=nn.Linear(width, classes) if classes else nn.Identity()))
+    return nn.Sequential(
+        OrderedDict(**layers, pool=_GlobalPool(), head=nn.Linear(width, classes) if classes else nn.Identity())
+    )
 
 
 def _unit(before: int, after: int, norm: Norm) -> nn.Module:

@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from steadyfit.arrays import Array
+from steadyfit.devices import send
 from steadyfit.streams import stream
 
 # Values in one pass through a network: few enough that its activations stay small at any image size.
@@ -27,7 +29,7 @@ class Intake:
     def __call__(self, x: Tensor) -> Tensor:
         if self.size and x.shape[2:] != (self.size, self.size):
             x = functional.interpolate(x, self.size, mode="bicubic", antialias=max(x.shape[2:]) > self.size)
-        mean, std = x.new_tensor([self.mean, self.std])[:, :, None, None]
+        mean, std = send(np.array([self.mean, self.std]), x.device).to(x.dtype)[:, :, None, None]
         normalized: Tensor = (x - mean) / std  # grey becomes colour, if there are three means
         return normalized
 

@@ -9,40 +9,56 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 
-def clip_gradient_sum(total: Tensor, rows: Tensor, max_norm: float) -> Tensor:
-    """Scale each replica's gradient sum [R, classes, features] over `rows` [R], so its mean fits `max_norm`."""
+def sum_factors(total: Tensor, rows: Tensor, max_norm: float) -> Tensor:
+    """[R, 1, 1]: what scales each gradient sum [R, classes, features] over `rows` [R] so its mean fits `max_norm`."""
     norms = torch.linalg.vector_norm(total, dim=(1, 2), dtype=torch.float64)
-    return total * clip_factors(norms, rows, max_norm)[:, None, None]
+    return clip_factors(norms, rows, max_norm)[:, None, None]
 
 
-def clip_errors(errors: Tensor, x: Tensor, kept: Tensor, group: int, max_norm: float, mask: Tensor | None) -> Tensor:
-    """Reweight errors [R, classes, n] so that each run of `group` slots has a mean gradient within `max_norm`.
-
-    x is [1 or R, n, features] and `kept` is [R, n]. Dropped rows must have zero error. Weights where `mask`
-    [classes, features] is 0 are pruned, and take no part in a norm.
-    """
+def dot_products(x: Tensor, group: int) -> Tensor:
+    """Of rows [1 or R, n, features] within each run of `group`: [1 or R, groups, group, group]."""
     if group == 1:
-        if mask is None:
-            norms = errors.square().sum(dim=1).sqrt() * torch.linalg.vector_norm(x, dim=2)
-        else:
-            norms = (errors.square() * (mask @ x.square().mT)).sum(dim=1).sqrt()
-        return errors * clip_factors(norms, kept, max_norm)[:, None]
+        lengths: Tensor = torch.linalg.vector_norm(x, dim=2)
+        return lengths.square()[:, :, None, None]
+    x = torch.unflatten(pad(x, (0, 0, 0, short)) if (short := -x.shape[1] % group) else x, 1, (-1, group))
+    return x @ x.mT
 
-    slots = kept.shape[1]
-    if short := -slots % group:
-        errors, x, kept = pad(errors, (0, short)), pad(x, (0, 0, 0, short)), pad(kept, (0, short))
-    errors = torch.unflatten(errors, 2, (-1, group))  # [R, classes, groups, group]
-    x = torch.unflatten(x, 1, (-1, group))  # [1 or R, groups, group, features]
-    if mask is None:
-        squares = (torch.einsum("rcgi,rgij->rcgj", errors, x @ x.mT) * errors).sum(dim=(1, 3))
-    else:  # each class sees other features, so it has its own dot products
-        each = zip(errors.unbind(dim=1), mask, strict=True)
-        squares = torch.stack([torch.einsum("rgi,rgij,rgj->rg", e, (x * seen) @ x.mT, e) for e, seen in each]).sum(
-            dim=0
-        )
+
+def group_squares(errors: Tensor, dots: Tensor) -> Tensor:
+    """[R, groups]: the squared norm of each group's gradient sum, from errors [R, classes, n] and `dot_products`."""
+    if dots.shape[-1] == 1:
+        return (errors * errors).sum(dim=1) * dots[:, :, 0, 0]
+    errors = _in_groups(errors, dots.shape[-1])
+    if len(dots) > 1:
+        return (torch.einsum("rcgi,rgij->rcgj", errors, dots) * errors).sum(dim=1).sum(dim=2)
+    by_group = errors.flatten(0, 1).transpose(0, 1).contiguous()  # [groups, R × classes, group]
+    return (by_group @ dots[0]).mul_(by_group).view(len(by_group), len(errors), -1).sum(dim=2).T
+
+
+def masked_group_squares(errors: Tensor, x: Tensor, group: int, mask: Tensor) -> Tensor:
+    """The same, if weights where `mask` [classes, features] is 0 are pruned, and take no part in a norm."""
+    if group == 1:
+        return (errors.square() * (mask @ x.square().mT)).sum(dim=1)
+    # Each class sees other features, so it has its own dot products.
+    each = zip(errors.unbind(dim=1), mask, strict=True)
+    return torch.stack([group_squares(own[:, None], dot_products(x * seen, group)) for own, seen in each]).sum(dim=0)
+
+
+def clip_errors(errors: Tensor, squares: Tensor, kept: Tensor, group: int, max_norm: float) -> Tensor:
+    """Reweight errors [R, classes, n] in place, so each run of `group` slots has a mean gradient within `max_norm`.
+
+    `kept` is [R, n]. Dropped rows must have zero error.
+    """
     norms = squares.abs().sqrt()  # rounding can leave a zero slightly negative
-    factors = clip_factors(norms, torch.unflatten(kept, 1, (-1, group)).sum(dim=2), max_norm)
-    return (errors * factors[:, None, :, None]).flatten(2)[:, :, :slots]
+    if group == 1:
+        return errors.mul_(clip_factors(norms, kept, max_norm)[:, None])
+    factors = clip_factors(norms, _in_groups(kept, group).sum(dim=2), max_norm)
+    return errors.mul_(factors[:, :, None].expand(-1, -1, group).flatten(1)[:, None, : kept.shape[1]])
+
+
+def _in_groups(values: Tensor, group: int) -> Tensor:
+    """[..., n] to [..., groups, group], filled up with zeros."""
+    return torch.unflatten(pad(values, (0, short)) if (short := -values.shape[-1] % group) else values, -1, (-1, group))
 
 
 def clip_factors(sum_norms: Tensor, rows: Tensor, max_norm: float) -> Tensor:

@@ -9,7 +9,7 @@ from torch import Tensor
 from steadyfit.arrays import Array, Floats, Indices
 from steadyfit.data.augment import augment, augment_draws
 from steadyfit.data.dataset import Rows
-from steadyfit.devices import choose_device
+from steadyfit.devices import choose_device, send
 from steadyfit.spec.transforms import Augmentation
 
 
@@ -59,4 +59,4 @@ class Feed:
         return self._draws[1]
 
     def _held(self, array: Array) -> Tensor:
-        return torch.from_numpy(array).to(self.device)
+        return send(array, self.device)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from steadyfit.arrays import Floats, Indices
-from steadyfit.devices import exact_kernels
+from steadyfit.devices import exact_kernels, keep_freed_memory
 from steadyfit.errors import ReplicaError
 from steadyfit.models.vectorized import Statistics, Vectorized
 from steadyfit.spec.training import Sgd
@@ -31,6 +31,7 @@ class ModuleEngine:
         self, model: Vectorized, feed: Feed, subsets: Subsets, sgd: Sgd, norm_batch: int, mask: Tensor | None = None
     ) -> None:
         self._model, self._feed, self._subsets, self._sgd, self._mask = model, feed, subsets, sgd, mask
+        keep_freed_memory()
         self._rows = np.broadcast_to(subsets.rows, subsets.kept.shape)
         self._batch = batch_slots(subsets, sgd.batch_size)
         self._group = group_slots(subsets, sgd.clipping, self._batch) if sgd.clipping else self._batch

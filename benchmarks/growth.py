@@ -1,0 +1,76 @@
+"""How time and memory grow with rows, replicas and epochs, and what measures and noise take for many networks."""
+
+import multiprocessing
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+from engines import load
+from processes import peak_memory
+
+from steadyfit.privacy.calibration import calibrate
+from steadyfit.privacy.privatize import noised_models, privatize
+from steadyfit.privacy.trained import Trained
+from steadyfit.spec.privacy import Privacy
+from steadyfit.stability import measure_stability
+from steadyfit.training.train import train
+from steadyfit.training.trainer import Trainer
+
+# Rows, replicas and epochs.
+BASES = {"linear": (5000, 16, 20), "resnet8": (128, 2, 2)}
+RESNET20_PARAMETERS = 269_722
+NOISES = [
+    *(Privacy(protects="record", shape=shape) for shape in ("isotropic", "diagonal")),
+    *(Privacy(protects="replica", shape=shape) for shape in ("isotropic", "diagonal", "eigen")),
+]
+
+
+def experiment(model: str, rows: int, replicas: int, epochs: int) -> tuple[float, int]:
+    """Seconds to train and privatize, and the bytes by which the peak passed what the loaded rows had taken."""
+    dataset = "cifar10-imagenet-features" if model == "linear" else "cifar10"
+    fields: dict[str, Any] = {
+        "data": {"dataset": dataset, "pool_size": rows, "test_size": rows // 5},
+        "model": {"kind": model},
+        "replicas": {"count": replicas},
+        "training": {"epochs": epochs, "learning_rate": 0.02, "batch_size": None if model == "linear" else 64},
+    }
+    spec, data = load(fields)
+    Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
+    start, before = time.perf_counter(), psutil.Process().memory_info().rss
+    trained = Trained(spec, data, train(Trainer(spec, data), lambda *_: None))
+    privatize(trained, Privacy(protects="replica", draws=4))
+    return time.perf_counter() - start, peak_memory() - before
+
+
+def measures_and_noise() -> tuple[float, int]:
+    """Of every shape. Neither's cost depends on the values, so these are random."""
+    theta = np.random.default_rng(0).standard_normal((128, RESNET20_PARAMETERS), dtype=np.float32)
+    start = time.perf_counter()
+    measure_stability(theta)
+    for entry in NOISES:
+        for _ in noised_models(theta, calibrate(theta, entry, 50_000), 32, np.random.default_rng(0).standard_normal):
+            pass
+    return time.perf_counter() - start, peak_memory()
+
+
+def main() -> None:
+    print("| model | base | 10 × rows | 10 × replicas | 10 × epochs |\n|---|---|---|---|---|")
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
+        for model, (rows, count, epochs) in BASES.items():
+            sizes = [
+                (rows, count, epochs),
+                (10 * rows, count, epochs),
+                (rows, 10 * count, epochs),
+                (rows, count, 10 * epochs),
+            ]
+            results = (pool.submit(experiment, model, *size).result() for size in sizes)
+            print(f"| {model} |", *(f"{seconds:.2f} s, {size / 1e6:.0f} MB |" for seconds, size in results), flush=True)
+        seconds, peak = pool.submit(measures_and_noise).result()
+    print(f"\nMeasures and noise for 128 ResNet20s: {seconds:.1f} s, in a process that peaks at {peak / 1e9:.2f} GB.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,88 @@
+"""The pool in pieces that stay in the processor's cache from the forward product to the backward one."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from steadyfit.data.dataset import Rows
+from steadyfit.subsets import Subsets
+from steadyfit.training.batches import cut
+from steadyfit.training.clipping import dot_products
+from steadyfit.training.linear import tile_rows, with_bias_feature
+
+# A run of slots: in their own order, which needs no copy, or picked by number.
+Slots = range | Tensor
+
+# Each replica's rows are laid out once and for all, if they come to no more than so many pools.
+MOST_POOLS = 2
+
+
+@dataclass(frozen=True)
+class Tile:
+    """n slots of r replicas, in clipping groups of `group`."""
+
+    replicas: slice
+    x: Tensor  # [1 or r, n, features + 1]
+    y: Tensor  # [r, 1, n]
+    kept: Tensor  # [r, n], 1.0 or 0.0
+    group: int
+
+    @cached_property
+    def dots(self) -> Tensor:
+        return dot_products(self.x, self.group)
+
+
+class Tiles:
+    """Replicas that have the same row in each slot share their tiles, and mask the rows that they drop.
+
+    Under `halves` that wastes half of the work, but such wide products run at over twice the rate of one replica's.
+    """
+
+    def __init__(self, pool: Rows, subsets: Subsets, is_in_order: bool, device: torch.device) -> None:
+        rows = subsets.rows
+        self.kept = torch.from_numpy(subsets.kept).to(device, torch.float32)
+        self._y = torch.from_numpy(pool.y[rows]).to(device)
+        self._is_shared, self._size = len(rows) == 1, tile_rows(device)
+        self._is_laid_out = self._is_shared or (is_in_order and rows.size <= MOST_POOLS * len(pool))
+        self._x = with_bias_feature(pool.x, device, rows.ravel() if self._is_laid_out else None)
+        self._rows = torch.from_numpy(np.arange(rows.size).reshape(rows.shape) if self._is_laid_out else rows).to(
+            device
+        )
+        self._made: dict[tuple[range, int], list[Tile]] = {}
+
+    @property
+    def all_slots(self) -> range:
+        return range(self.kept.shape[1])
+
+    def rows_in(self, slots: Slots) -> Tensor:
+        """[R]"""
+        return self.kept[:, _index(slots)].sum(dim=1)
+
+    def of(self, slots: Slots, group: int = 1) -> Iterable[Tile]:
+        """No group is split between tiles. Those that are mere views are kept, with what has been computed of them."""
+        if not (isinstance(slots, range) and self._is_laid_out and group <= self._x.shape[1]):
+            return self._cut(slots, group)
+        if (slots, group) not in self._made:
+            self._made[slots, group] = list(self._cut(slots, group))
+        return self._made[slots, group]
+
+    def _cut(self, slots: Slots, group: int) -> Iterator[Tile]:
+        size, count = max(self._size // group, 1) * group, len(self.kept)
+        together = count if self._is_shared else max(self._size // min(size, len(slots)), 1)
+        for own in map(_index, cut(range(count), together)):
+            assert isinstance(own, slice)
+            for part in map(_index, cut(slots, size)):
+                rows, kept = self._rows[own, part], self.kept[own, part]
+                if self._is_laid_out and isinstance(part, slice):
+                    x = self._x.view(*self._rows.shape, -1)[own, part]
+                else:
+                    x = torch.unflatten(self._x.index_select(0, rows.flatten()), 0, rows.shape)
+                yield Tile(own, x, self._y[own, part].expand_as(kept)[:, None], kept, group)
+
+
+def _index(slots: Slots) -> slice | Tensor:
+    return slice(slots.start, slots.stop) if isinstance(slots, range) else slots
