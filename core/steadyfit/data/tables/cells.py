@@ -23,6 +23,14 @@ NUMBER: dict[Mark, str] = {
     ".": r"^[+-]?(([0-9]+|[1-9][0-9]{0,2}([, '’][0-9]{3})+)(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?$",
     ",": r"^[+-]?(([0-9]+|[1-9][0-9]{0,2}([. '’][0-9]{3})+)(,[0-9]*)?|,[0-9]+)([eE][+-]?[0-9]+)?$",
 }
+_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DAYS = (
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?",
+    r"\d\d?[-/.]\d\d?[-/.]\d{2,4}",
+    rf"\d\d?[ -]{_MONTH}[ -]\d+",
+    rf"{_MONTH} \d+, \d+",
+)
+DATE = rf"^(({'|'.join(_DAYS)})([T ]\d.*)?|\d\d?:\d\d(:\d\d(\.\d+)?)?)$"
 _PLAIN_NUMBER = re.compile(r"[+-]?(0|[1-9][0-9]{0,99})(\.[0-9]{0,99}|,[0-9]{1,2})?(e[+-]?[0-9]{1,3})?")
 _UNSEEN = str.maketrans({"\0": None, "\ufeff": None, "\u200b": None, "\u00ad": None, "\u2212": "-"})
 
@@ -95,6 +103,11 @@ class Cells:
     def counts(self, rows: Indices | None = None) -> Indices:
         """How many of these rows, or of all, hold each value."""
         return np.bincount(self.codes if rows is None else self.codes[rows], minlength=len(self.values))
+
+    def is_mostly(self, these: Mask, present: Mask) -> bool:
+        """By rows, or by distinct values: 200 different numbers make a column of numbers, even if most say `no`."""
+        counts, these = self.counts(), these & present
+        return bool(2 * counts[these].sum() > counts[present].sum() or 2 * these.sum() > max(present.sum(), 4))
 
     def text(self, row: int) -> str:
         text: str = self.values[int(self.codes[row])].as_py()

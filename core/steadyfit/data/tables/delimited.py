@@ -6,72 +6,72 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from itertools import islice
 
 import charset_normalizer
 
-from steadyfit.data.tables.cells import is_number, tidy
+from steadyfit.data.tables.cells import is_number, shown, tidy
 from steadyfit.data.tables.header import Expectation
 from steadyfit.data.tables.layout import Numbered, lay_out
 from steadyfit.data.tables.table import Table
 from steadyfit.errors import DataError
 
 _SEPARATORS = "\t;|,"
-_WINDOWS = ["cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "cp932", "gb18030", "cp949", "cp950"]
+_NOT_LATIN = ["cp1251", "cp1253", "cp1255", "cp1256", "cp932", "gb18030", "cp949", "cp950"]
+# Polish and Slovak letters that cp1252 lacks, or would read as signs inside a word.
+_NOT_WESTERN = re.compile(rb"[a-z][\xb3\xb9\xbe\xbf][a-z]|[\x8d\x8f\x9d\x9f]")
+_NO_TEXT = (
+    "This is not a CSV, TSV, Parquet, xlsx or .npz file, nor a zip or tar of images; or its text has an unusual "
+    "encoding. Save it as CSV in UTF-8."
+)
 _SAMPLE_CHARACTERS = 2**20
 
 
 def read_delimited(content: bytes, expected: Expectation, most_bytes: float) -> Table:
-    encoding = _encoding(content)
+    encoding, notes = _encoding(content)
     lines = io.TextIOWrapper(io.BytesIO(content), encoding, newline="")
     try:
         sample = lines.readlines(_SAMPLE_CHARACTERS)[:300]
         lines.seek(0)
         hint = re.fullmatch(r'\ufeff?"?sep=([^\w"])"?\s*', sample[0]) if sample else None  # as Excel reads it
         separator = hint[1] if hint else max(_SEPARATORS, key=lambda each: _fit(sample, each))
-        notes = [] if encoding.startswith("utf") else [f"The text is not UTF-8, and was read as {encoding}."]
         rows = islice(_rows(lines, separator), bool(hint), None)
         return lay_out(rows, expected, most_bytes, "." if separator == "," else None, notes)
     except UnicodeError:
-        raise DataError(f"The file starts as {encoding} text, but is cut off or damaged. Save it again.") from None
-
-
-def _encoding(content: bytes) -> str:
-    with suppress(UnicodeDecodeError):
-        if content[:1000].count(0) < len(content[:1000]) / 4 or not content:
-            content.decode()
-            return "utf-8-sig"
-    is_wide = 0 in content[:4] or content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    # Digits and separators tell nothing, and would drown the few words that do.
-    words = b" ".join(islice(dict.fromkeys(re.findall(rb"[^\0-@]*[\x80-\xff][^\0-@]*", _odd_lines(content))), 2000))
-    if not is_wide:
-        _refuse_damaged_utf8(content, words)
-    candidates = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"] if is_wide else _WINDOWS
-    found = charset_normalizer.from_bytes(content[: 2**16] if is_wide else words, cp_isolation=candidates)
-    if (best := found.best()) is None or (not is_wide and 0 in content[:1000]):
         raise DataError(
-            "This is not a CSV, TSV, Parquet, xlsx or .npz file, nor a zip or tar of images; or its text has an "
-            "unusual encoding. Save it as CSV in UTF-8."
-        )
-    # A few accents suit several code pages equally, and Western Windows is the likeliest.
-    ties = [name for match in found if match.chaos <= best.chaos for name in match.could_be_from_charset]
-    return "cp1252" if "cp1252" in ties else best.encoding
+            f"The file seems to be {encoding} text, but not all of it is. Save it as CSV in UTF-8."
+        ) from None
 
 
-def _odd_lines(content: bytes) -> bytes:
-    return b"\n".join(islice((line[:1000] for line in io.BytesIO(content) if not line.isascii()), 2000)) + b"\n"
-
-
-def _refuse_damaged_utf8(content: bytes, words: bytes) -> None:
-    """Read as another encoding, all its sound letters would be garbled."""
-    text = words.decode(errors="replace")
-    if content.startswith(codecs.BOM_UTF8) or 4 * text.count("\ufffd") < sum(not c.isascii() for c in text):
-        try:
-            content.decode()
-        except UnicodeDecodeError as error:
-            row = content.count(b"\n", 0, error.start) + 1
-            raise DataError(f"Row {row} is not UTF-8, though others are. Save the whole file as UTF-8.") from None
+def _encoding(content: bytes) -> tuple[str, list[str]]:
+    """And a note, if it is a guess."""
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-32" if content.startswith(codecs.BOM_UTF32_LE) else "utf-16", []
+    if 4 * content[:1000].count(0) > len(content[:1000]):
+        raise DataError(_NO_TEXT)
+    try:
+        content.decode()
+        return "utf-8-sig", []
+    except UnicodeDecodeError as error:
+        row = content.count(b"\n", 0, error.start) + 1
+    # Digits and separators tell nothing, and would drown the few words that do.
+    lines = islice((line for line in io.BytesIO(content) if not line.isascii()), 2000)
+    cells = [cell for line in lines for cell in re.split(rb'[\t\r\n",;]', line) if not cell.isascii()]
+    words = b" ".join(islice(dict.fromkeys(cells), 2000))
+    if re.search(rb"[\0-\x08]", words):
+        raise DataError(_NO_TEXT)
+    sound = sum(cell == cell.decode(errors="ignore").encode() for cell in cells)
+    if content.startswith(codecs.BOM_UTF8) or 3 * sound > len(cells):
+        raise DataError(f"Row {row} is not UTF-8, though others seem to be. Save the whole file as UTF-8.")
+    # A few accents among Latin letters suit many code pages, and the library's pick among those is chance.
+    odd = [sum(byte > 127 for byte in cell) for cell in cells]
+    is_latin = max(odd) == 1 or 2 * sum(odd) < sum(len(cell.replace(b" ", b"")) for cell in cells)
+    best = None if is_latin else charset_normalizer.from_bytes(words, cp_isolation=_NOT_LATIN).best()
+    encoding = best.encoding if best else "cp1250" if _NOT_WESTERN.search(words) else "cp1252"
+    sample = shown(words.decode(encoding, errors="replace"))
+    return encoding, [
+        f"The text is not UTF-8. It was read as {encoding}, as in {sample}. If that is garbled, save it as UTF-8."
+    ]
 
 
 def _fit(lines: list[str], separator: str) -> float:

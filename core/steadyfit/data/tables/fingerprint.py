@@ -7,17 +7,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from steadyfit.arrays import Indices
-from steadyfit.data.tables.cells import NO_NUMBER, Cells
+from steadyfit.data.tables.cells import DATE, NO_NUMBER, Cells
 from steadyfit.data.tables.table import Table
 
 # A value without its signs, marks, exponent, and zeros at either end is the same in every spelling.
-_FORM = r"[eE][+-]?[0-9]+$|[^\pL\pN]"
+_FORM = r"[eE][+-]?[0-9]+$|[[:punct:] ’–]"
 
 
 def fingerprints(table: Table) -> tuple[str, str]:
     """One that no order of rows or columns changes, and one that tells the orders of the rows apart.
 
-    Neither counts the header, nor a column that has one value or only numbers the rows.
+    Neither counts the header, nor a column that has one value, only numbers the rows, or holds dates, which every
+    spreadsheet spells anew.
     """
     columns = [digests for digests in map(_digests, table.columns) if digests]
     unordered, ordered = (b"".join(sorted(column[which] for column in columns)) for which in (0, 1))
@@ -25,9 +26,10 @@ def fingerprints(table: Table) -> tuple[str, str]:
 
 
 def _digests(cells: Cells) -> tuple[bytes, bytes] | None:
-    if len(cells.values) == len(cells.codes) and _is_a_count(cells):
+    absent = cells.among(NO_NUMBER)
+    if (len(cells.values) == len(cells.codes) and _is_a_count(cells)) or cells.is_mostly(cells.matching(DATE), ~absent):
         return None
-    present = pc.if_else(pa.array(cells.among(NO_NUMBER)), pa.scalar("", pa.large_string()), cells.values)
+    present = pc.if_else(pa.array(absent), pa.scalar("", pa.large_string()), cells.values)
     bare = pc.utf8_trim(pc.replace_substring_regex(pc.utf8_lower(present), _FORM, ""), "0")
     ranks: Indices = pc.rank(bare, tiebreaker="dense").to_numpy().astype("<i8")[cells.codes]
     distinct = pc.unique(bare).sort()

@@ -30,9 +30,9 @@ class Expectation:
 
 
 def as_names(row: Row) -> list[str]:
-    """NumPy writes a header as a comment, and pandas has its own names for columns that have none."""
+    """NumPy writes a header as a comment, and pandas makes up a name for a column that has none."""
     names = [re.sub(r"^# ", "", row[0]), *row[1:]]
-    return ["" if re.fullmatch(r"Unnamed: \d+|__index_level_\d+__", name) else name for name in names]
+    return ["" if re.fullmatch(r"Unnamed: \d+", name) else name for name in names]
 
 
 def find_start(rows: Sequence[Row], numbers: Sequence[int], expected: Expectation) -> tuple[int, bool]:
@@ -56,6 +56,10 @@ def find_start(rows: Sequence[Row], numbers: Sequence[int], expected: Expectatio
     if expected.header:
         return full if verdict else first, True
     if verdict is None and (verdict := expected.if_unclear) is None:
+        if len(rows) == 1:
+            raise DataError("The file has only one row. Save the table with its rows.")
+        if usual == 1:  # no table at all, which is the better thing to be told
+            return first, False
         raise DataError(
             f"It is not clear whether row {numbers[full]} names the columns or holds data. Set `header` to true or "
             "false."

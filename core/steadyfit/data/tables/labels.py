@@ -6,7 +6,7 @@ from steadyfit.arrays import Indices
 from steadyfit.data.tables.categories import ABSENT, UNKNOWN, find_categories, match_categories, no_category
 from steadyfit.data.tables.cells import fold, shown
 from steadyfit.data.tables.columns import Column, Feature
-from steadyfit.data.tables.survey import declared_categories, is_mostly
+from steadyfit.data.tables.survey import declared_categories
 from steadyfit.data.tables.table import Table
 from steadyfit.spec.tables import Declaration
 from steadyfit.spelling import listed
@@ -55,7 +55,7 @@ def _classes(table: Table, column: int, declared: Declaration) -> tuple[tuple[st
     cells = table.columns[column]
     present = ~no_category(cells, declared.missing)
     counts = cells.counts() * present
-    are_fractions = is_mostly(cells, cells.numeric & cells.matching(r"[.,]\d*[1-9]"), present)
+    are_fractions = cells.is_mostly(cells.numeric & cells.matching(r"[.,]\d*[1-9]"), present)
     if present.sum() > 20 and (np.median(counts[present]) < 3 or are_fractions):
         raise table.error(
             f"The label {shown(table.name(column))} has {present.sum():,} different values, like a measurement or an "

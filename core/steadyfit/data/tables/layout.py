@@ -17,7 +17,7 @@ from steadyfit.spec.tables import Mark
 Numbered = tuple[int, Row]
 _ROWS_LOOKED_AT = 500
 _CELLS_LOOKED_AT = 2**17
-_CELLS_AT_ONCE = 2**20
+_ROWS_AT_ONCE = 512
 _SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average", "summe", "gesamt", "totale", "totaal"}
 
 
@@ -40,7 +40,7 @@ def lay_out(
     numbers: list[int] = []
     parts: list[list[pa.Array]] = [[] for _ in range(width)]
     size, rest = 0, chain(body, filled)
-    while batch := list(islice(rest, max(_CELLS_AT_ONCE // width, 1))):
+    while batch := list(islice(rest, _ROWS_AT_ONCE)):
         numbers += (number for number, _ in batch)
         even = [row if len(row) == usual == width else _evened(number, row, usual, names) for number, row in batch]
         for column, cells in zip(parts, zip(*even, strict=True), strict=True):

@@ -6,9 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from steadyfit.arrays import Indices, Mask
+from steadyfit.arrays import Indices
 from steadyfit.data.tables.categories import find_categories, no_category
-from steadyfit.data.tables.cells import Cells, shown, tidy
+from steadyfit.data.tables.cells import DATE, shown, tidy
 from steadyfit.data.tables.columns import Column, Derived
 from steadyfit.data.tables.numbers import no_number, read_numbers
 from steadyfit.data.tables.table import Table
@@ -16,11 +16,6 @@ from steadyfit.errors import DataError
 from steadyfit.spec.tables import Declaration
 
 MOST_CATEGORIES = 1000
-_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DAY = (
-    rf"\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{{2,4}}|\d\d?[ -]{_MONTH}[ -]\d{{2,4}}|{_MONTH} \d\d?, \d{{4}}"
-)
-_DATE = rf"^(({_DAY})([T ]\d.*)?|\d\d?:\d\d(:\d\d(\.\d+)?)?)$"
 _WITH_UNIT = r"^[-+(]?[$€£¥<>~]? ?[-+]?\d[\d., ]*[^\d]{0,8}$"
 _ONE_VALUE = "It has the same value in every row that it was fitted on."
 _USE_IT = "To use it all the same, declare its kind."
@@ -45,12 +40,6 @@ def declared_categories(name: str, declared: Declaration) -> tuple[str, ...]:
     return categories
 
 
-def is_mostly(cells: Cells, these: Mask, present: Mask) -> bool:
-    """By rows, or by distinct values: 200 different numbers make a column of numbers, however often it says `none`."""
-    counts, these = cells.counts(), these & present
-    return bool(2 * counts[these].sum() > counts[present].sum() or 2 * these.sum() > max(present.sum(), 4))
-
-
 def _kind(table: Table, column: int, declared: Declaration) -> tuple[str, str | None]:
     cells = table.columns[column]
     present = ~no_number(cells, declared.missing)
@@ -59,12 +48,12 @@ def _kind(table: Table, column: int, declared: Declaration) -> tuple[str, str | 
         return "ignored", "It has no values."
     if table.header and not table.header[column]:
         return "ignored", f"It has no name, like a data frame's index or a remark beside the table. {_USE_IT}"
-    if is_mostly(cells, cells.numeric, present):
+    if cells.is_mostly(cells.numeric, present):
         is_an_id = distinct == len(table) >= 20 and _numbers_the_rows(table, column)
         return ("ignored", f"It numbers the rows. {_USE_IT}") if is_an_id else ("number", None)
-    if is_mostly(cells, cells.matching(_DATE), present):
+    if cells.is_mostly(cells.matching(DATE), present):
         return "ignored", "It holds dates or times. To use them, turn them into numbers, such as an age."
-    if distinct > 10 and is_mostly(cells, with_unit := cells.matching(_WITH_UNIT), present):
+    if distinct > 10 and cells.is_mostly(with_unit := cells.matching(_WITH_UNIT), present):
         table.refuse(
             column,
             with_unit & ~cells.numeric & present,

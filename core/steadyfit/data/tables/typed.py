@@ -20,7 +20,9 @@ _ROWS_AT_ONCE = 4096
 def read_parquet(file: IO[bytes], most_bytes: float) -> Table:
     try:
         parquet = pq.ParquetFile(file)
-        facts, names = parquet.metadata, parquet.schema_arrow.names
+        facts, stored = parquet.metadata, parquet.schema_arrow.names
+        names = [name for name in stored if not name.startswith("__index_level_")]  # a data frame's unnamed index
+        check_header(names)
         check_width(len(names))
         chunks = [facts.row_group(n).column(c) for n in range(facts.num_row_groups) for c in range(facts.num_columns)]
         size = sum(max(chunk.total_uncompressed_size, 8 * chunk.num_values) for chunk in chunks)
@@ -28,7 +30,8 @@ def read_parquet(file: IO[bytes], most_bytes: float) -> Table:
         parts: list[list[pa.Array]] = [[] for _ in names]
         size = 0
         for batch in parquet.iter_batches(_ROWS_AT_ONCE, use_threads=False):
-            for column, values in zip(parts, batch.columns, strict=True):
+            batch.validate(full=True)
+            for column, values in zip(parts, batch.select(names).columns, strict=True):
                 column.append(_as_text(values))
             check_unpacked(size := size + sum(column[-1].nbytes for column in parts), most_bytes, "The table's cells")
     except (pa.ArrowException, OSError, ValueError, OverflowError) as error:

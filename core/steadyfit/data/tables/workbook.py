@@ -61,7 +61,7 @@ def _choose_sheet(book: CalamineWorkbook, expected: Expectation) -> tuple[Calami
     sheets = [sheet for sheet in sheets if sheet.start]
     if not sheets:
         raise DataError("No sheet that is shown has any values. Save the workbook with its table.")
-    tables = [sheet for sheet in sheets if sheet.width > 1] or sheets
+    tables = [sheet for sheet in sheets if sheet.width > 1 and sheet.height > 1] or sheets
     found = [max(expected.found_in([*map(tidy, row)]) for _, row in islice(_rows(each), 100)) for each in tables]
     tables = [sheet for sheet, count in zip(tables, found, strict=True) if count == max(found)]
     if len(tables) > 1:
