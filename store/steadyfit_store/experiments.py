@@ -1,8 +1,9 @@
 """Experiments and privatizations, and the jobs that they are made of."""
 
+from collections.abc import Sequence
 from typing import Literal
 
-from sqlalchemy import delete, select
+from sqlalchemy import delete, insert, select
 from sqlalchemy.orm import Session
 
 from steadyfit.results import CurvePoint
@@ -55,11 +56,12 @@ def get_experiment(session: Session, experiment_id: str) -> ExperimentRow | None
     return session.scalar(select(ExperimentRow).where(ExperimentRow.id == experiment_id))
 
 
-def store_point(session: Session, experiment_id: str, point: CurvePoint, eigenvalues: list[float]) -> None:
-    """As the curve's last: an earlier attempt may have come further than where this one started."""
-    reindex_summary(session, experiment_id, point)
-    _delete_points(session, experiment_id, point.epoch)
-    session.add(CurvePointRow(experiment_id=experiment_id, eigenvalues=eigenvalues, **point.model_dump()))
+def store_points(session: Session, experiment_id: str, points: Sequence[tuple[CurvePoint, list[float]]]) -> None:
+    """With their eigenvalues, as the curve's last: an earlier attempt may have come further than this one."""
+    reindex_summary(session, experiment_id, points[-1][0])
+    _delete_points(session, experiment_id, points[0][0].epoch)
+    rows = [{"experiment_id": experiment_id, "eigenvalues": own, **point.model_dump()} for point, own in points]
+    session.connection().execute(insert(CurvePointRow), rows)
 
 
 def drop_points(session: Session, experiment_id: str, first_epoch: int) -> None:

@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 
 from steadyfit.results import CurvePoint, Record
 from steadyfit_store import jobs
-from steadyfit_store.experiments import drop_points, store_point
+from steadyfit_store.experiments import drop_points, store_points
 from steadyfit_store.jobs import Claim
 from steadyfit_store.tables import CurvePointRow, DependencyRow, ExperimentRow, JobRow, SnapshotRow
 
@@ -77,4 +77,4 @@ def reduced(session: Session, claim: Claim, point: CurvePoint, eigenvalues: list
     """The point takes the place of its snapshots."""
     shards = select(JobRow.id).filter_by(owner_id=claim.owner_id)
     session.execute(delete(SnapshotRow).where(SnapshotRow.job_id.in_(shards), SnapshotRow.epoch == point.epoch))
-    store_point(session, claim.owner_id, point, eigenvalues)
+    store_points(session, claim.owner_id, [(point, eigenvalues)])

@@ -243,3 +243,13 @@ def test_a_restart_is_not_skipped_when_the_job_that_follows_the_shards_is_stoppe
     api.post(f"{path}/retry")
     drain_here(store)
     assert_equals_an_unsplit_run(api, store, path, spec)
+
+
+def test_points_that_wait_to_be_stored_together_are_stored_before_a_checkpoint(api, store, monkeypatch):
+    monkeypatch.setattr("steadyfit_worker.curves._SECONDS_APART", 1e9)
+    monkeypatch.setattr(checkpoints, "_LEAST_SECONDS_APART", 0)
+    monkeypatch.setattr(checkpoints, "_MOST_SECONDS_APART", 0)
+    path, stored = api.submit(tiny("linear", training={"epochs": 4})), []
+    monkeypatch.setattr(checkpoints.Checkpoints, "store", lambda *_: stored.append(epochs(api, path)))
+    run_attempt(attempt(store, claim(store)))
+    assert [*stored, epochs(api, path)] == [list(range(count)) for count in range(1, 6)]

@@ -1,5 +1,6 @@
 """Child processes that load torch, so that the supervisor never has to."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -88,6 +89,7 @@ class Child:
 
 
 def _run_child(main: Callable[..., None], line: Connection, *arguments: Any) -> None:
+    gc.freeze()  # or the first collection would touch, and so copy, every page that the libraries fill
     for number in _LEFT_TO_THE_SUPERVISOR:
         signal.signal(number, signal.SIG_IGN)
     main(line, *arguments)

@@ -10,7 +10,7 @@ from steadyfit.devices import describe_environment
 from steadyfit.input_stability import measure_input_stability
 from steadyfit.memory import estimate_memory
 from steadyfit.replicas import TrainedReplicas
-from steadyfit.results import CurvePoint, Progress, round_deviations
+from steadyfit.results import round_deviations
 from steadyfit.spec.experiment import Spec
 from steadyfit.training.checkpoint import Checkpoint
 from steadyfit.training.diagnosis import overflow, warnings_about
@@ -18,13 +18,14 @@ from steadyfit.training.train import train
 from steadyfit.training.trainer import Trainer, origin_of
 from steadyfit_store import jobs, shards
 from steadyfit_store.datasets import look_up
-from steadyfit_store.experiments import curve, drop_points, store_point
+from steadyfit_store.experiments import curve, drop_points
 from steadyfit_store.jobs import ClaimLost
 from steadyfit_store.overviews import last_points
 from steadyfit_store.shards import Shard
 from steadyfit_store.workers import can_take, live_workers
 from steadyfit_worker.attempt import Attempt
 from steadyfit_worker.checkpoints import UNREADABLE, Checkpoints, read_checkpoint
+from steadyfit_worker.curves import CurveWriter
 from steadyfit_worker.inputs import prepare
 from steadyfit_worker.legs import Leg, measure_pace, plan_leg
 from steadyfit_worker.memory import EstimateTooLarge
@@ -36,7 +37,7 @@ def train_experiment(attempt: Attempt) -> None:
     spec = Spec.model_validate(attempt.transact(attempt.experiment).spec)
     _check_memory(attempt, spec)
     trainer, checkpoints = _take_up(attempt, spec), Checkpoints(attempt)
-    pace = cache(lambda: measure_pace(trainer))
+    writer, pace = CurveWriter(attempt, spec.training.epochs), cache(lambda: measure_pace(trainer))
 
     def count_workers(session: Session) -> int:
         return max(sum(can_take(worker, attempt.job(session)) for worker in live_workers(session)), 1)
@@ -48,17 +49,19 @@ def train_experiment(attempt: Attempt) -> None:
         if leg := plan_leg(spec.training, first, (count, size), pace(), attempt.transact(count_workers)):
             _split(attempt, trainer.at, leg)
 
-    def on_measure(point: CurvePoint, eigenvalues: list[float]) -> None:
-        progress = Progress(stage="training", done=point.epoch, total=spec.training.epochs)
-        attempt.transact(lambda session: store_point(session, attempt.claim.owner_id, point, eigenvalues), progress)
-
     def between_epochs(checkpoint: Checkpoint) -> None:
+        writer.flush_if_due()
         if checkpoints.is_due:
+            writer.flush()
             split_if_it_helps()
             checkpoints.offer(checkpoint)
 
     split_if_it_helps()
-    _publish(attempt, train(trainer, on_measure, between_epochs))
+    try:
+        replicas = train(trainer, writer.add, between_epochs)
+    finally:
+        writer.flush()
+    _publish(attempt, replicas)
 
 
 def _check_memory(attempt: Attempt, spec: Spec) -> None:

@@ -9,6 +9,7 @@ import math
 from typing import assert_never
 
 import numpy as np
+from scipy.linalg import svd
 from scipy.special import stdtrit
 
 from steadyfit.arrays import Floats, Mask
@@ -46,17 +47,17 @@ def calibrate(
 
 def _exact(parameters: Floats, mask: Mask, shape: Shape, target: float) -> Noise:
     """Σ = DᵀD/R is known. A direction of variance v_j gets √v_j · Σ_k √v_k / (2 target): the least in all."""
-    offsets = deviations(parameters[:, mask])
+    offsets = deviations(parameters.compress(mask, axis=1))
     count, size = offsets.shape
     directions = None
     match shape:
         case "isotropic":
-            return Noise(np.full(size, np.square(offsets).sum() / count / (2 * target)), mask)
+            return Noise(np.full(size, np.square(offsets, out=offsets).sum() / count / (2 * target)), mask)
         case "diagonal":
-            spreads = np.sqrt(np.square(offsets).mean(axis=0))
+            spreads = np.sqrt(np.square(offsets, out=offsets).mean(axis=0))
         case "eigen":
-            _, singular_values, axes = np.linalg.svd(offsets, full_matrices=False)
-            spreads, directions = singular_values[: count - 1] / math.sqrt(count), axes[: count - 1]
+            axes, singular_values, _ = svd(offsets.T, full_matrices=False, overwrite_a=True)  # which copies nothing
+            spreads, directions = singular_values[: count - 1] / math.sqrt(count), axes.T[: count - 1]
         case "feature":
             raise ValueError("the feature shape is for estimated noise")
         case _:
@@ -82,7 +83,8 @@ def _estimated(parameters: Floats, mask: Mask, public: Floats | None, shape: Sha
     k = len(held_out)
     if k < MIN_HELD_OUT:
         raise ValueError(f"an estimate needs {MIN_HELD_OUT} held-out replicas, not {k}")
-    leaks = 0.5 * (np.square(profile.coordinates(deviations(held_out))) / profile.variances).sum(axis=1) * k / (k - 1)
+    offsets = profile.coordinates(deviations(held_out))
+    leaks = 0.5 * (np.square(offsets, out=offsets) @ (1 / profile.variances)) * k / (k - 1)
     upper_bound = leaks.mean() + stdtrit(k - 1, CONFIDENCE) * leaks.std(ddof=1) / math.sqrt(k)
     return dataclasses.replace(profile, variances=profile.variances * upper_bound / target)
 

@@ -35,7 +35,7 @@ class Noise:
 
     def coordinates(self, vectors: Floats) -> Floats:
         """[n, m] to [n, k]. What lies outside the axes is lost."""
-        kept = vectors[:, self.mask]
+        kept = vectors.compress(self.mask, axis=1)
         return kept if self.directions is None else kept @ self.directions.T
 
     def vectors(self, coordinates: Floats) -> Floats:
@@ -47,6 +47,8 @@ class Noise:
         return vectors - self.vectors(self.coordinates(vectors) * (self.variances > 0))
 
     def _spread(self, kept: Floats) -> Floats:
+        if kept.shape[1] == len(self.mask):
+            return kept
         whole = np.zeros((len(kept), len(self.mask)))
         whole[:, self.mask] = kept
         return whole
