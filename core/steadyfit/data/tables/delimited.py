@@ -19,7 +19,7 @@ from steadyfit.errors import DataError
 _SEPARATORS = "\t;|,"
 _NOT_LATIN = ["cp1251", "cp1253", "cp1255", "cp1256", "cp932", "gb18030", "cp949", "cp950"]
 # Polish and Slovak letters that cp1252 lacks, or would read as signs inside a word.
-_NOT_WESTERN = re.compile(rb"[a-z][\xb3\xb9\xbe\xbf][a-z]|[\x8d\x8f\x9d\x9f]")
+_NOT_WESTERN = re.compile(rb"[a-z\xc0-\xff][\xb3\xb9\xbe\xbf][a-z]|[\x8d\x8f\x9d\x9f]")
 _NO_TEXT = (
     "This is not a CSV, TSV, Parquet, xlsx or .npz file, nor a zip or tar of images; or its text has an unusual "
     "encoding. Save it as CSV in UTF-8."
