@@ -8,7 +8,7 @@ from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
 
 from steadyfit.data.catalog import BUILTIN
-from steadyfit.data.dataset import Dataset
+from steadyfit.data.dataset import DatasetInfo
 from steadyfit.data.files import Files
 from steadyfit.errors import SteadyfitError
 from steadyfit_store import jobs
@@ -30,15 +30,15 @@ class NameTakenError(SteadyfitError):
         super().__init__(f"There is already a data set {name!r}. Choose another name.")
 
 
-def add_dataset(store: Store, name: str, dataset: Dataset) -> None:
+def add_dataset(store: Store, name: str, info: DatasetInfo, arrays: bytes) -> None:
     """Raises `NameTakenError`."""
     key = f"datasets/{new_id()}.safetensors"
 
     def publish(session: Session) -> bool:
-        _take_name(session, DatasetRow(name=name, info=dataset.info.model_dump(mode="json"), artifact=key))
+        _take_name(session, DatasetRow(name=name, info=info.model_dump(mode="json"), artifact=key))
         return True
 
-    _upload(store, key, [(key, dataset.to_bytes())], publish)
+    _upload(store, key, [(key, arrays)], publish)
 
 
 def add_archives(

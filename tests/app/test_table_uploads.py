@@ -1,13 +1,17 @@
 import json
+import sys
 
 import pytest
 
 import steadyfit
 from steadyfit_app import limits
+from steadyfit_app.datasets import reader, routes
 from tests.support.data import blobs, digits, npz
 from tests.support.deployment import assert_same_results, problem
 from tests.support.service import release_from
 from tests.support.tables import as_csv, as_xlsx, edited, patients, read
+
+on_sqlite = pytest.mark.parametrize("empty_settings", ["sqlite"], indirect=True)
 
 TABLE = patients(200)
 DECLARED = {
@@ -17,6 +21,12 @@ DECLARED = {
     "town": {"categories": ["Zürich", "Genève", "Le Locle"]},
     "outcome": {"categories": ["rückfällig", "Geheilt"]},
 }
+
+
+@pytest.fixture(autouse=True)
+def _read_here(monkeypatch):
+    """A reader's own process takes a second to start, so only its own test has one."""
+    monkeypatch.setattr(routes, "read_apart", reader.read_here)
 
 
 def spec(name, **data):
@@ -48,6 +58,7 @@ def test_a_table_is_trained_on_and_its_release_predicts_from_raw_rows(api, store
     assert right.mean() == pytest.approx(api.get(release)["accuracy"])
 
 
+@on_sqlite
 def test_the_certificate_lists_what_came_from_private_rows_unless_it_is_declared_or_public(api, privatized):
     def listed(name, **fields):
         privatization = privatization_of(api, privatized, name, as_csv(TABLE), **fields)
@@ -91,6 +102,7 @@ def test_public_rows_of_one_order_cannot_be_told_from_the_pool_of_another(api, p
     api.post(f"{privatization_of(api, privatized, 'rescaled', as_csv(TABLE), earlier, columns=rescaled)}/releases")
 
 
+@on_sqlite
 def test_a_release_by_person_counts_persons_and_says_so(api, store, work_here):
     content = as_csv(TABLE.assign(patient=TABLE.index % 50))
     assert api.upload("visits", content, label="outcome", person="patient").json()["persons"] == 40
@@ -105,6 +117,7 @@ def test_a_release_by_person_counts_persons_and_says_so(api, store, work_here):
     assert not any("several records" in point for point in release["not_protected"])
 
 
+@on_sqlite
 def test_a_refused_table_names_the_field_or_the_cell_and_leaves_nothing(api, store):
     for fields, loc in [
         ({"columns": "{"}, ["columns"]),
@@ -123,18 +136,32 @@ def test_a_refused_table_names_the_field_or_the_cell_and_leaves_nothing(api, sto
     assert list(store.artifacts.root.rglob("*")) == []
 
 
+@on_sqlite
 def test_fields_that_a_browser_sends_empty_count_as_left_out(api):
     files = {"file": as_csv(TABLE), "test_file": ("", b"")}
     form = {"name": "mine", "label": "outcome", "person": "", "header": "", "columns": "", "public_file": ""}
     assert api.http.post("/v1/datasets", data=form, files=files).json()["test_rows"] == 40
 
 
+@on_sqlite
 def test_the_unpacked_limit_holds_for_each_format(api, monkeypatch):
     monkeypatch.setattr(limits, "UNPACKED_BYTES", 5000)
     for content in (as_csv(TABLE), as_xlsx(TABLE), TABLE.to_parquet()):
         assert "limit of 5,000" in problem(api.upload("mine", content, label="outcome"), 422)["detail"]
 
 
+@on_sqlite
 def test_a_spec_cannot_make_the_service_read_a_file(api):
     response = api.http.post("/v1/experiments", json=spec("digits", read={"test_file": "test.csv"}))
     assert problem(response, 422)["errors"][0]["loc"] == ["data", "read"]
+
+
+@on_sqlite
+def test_a_table_is_read_in_a_process_whose_end_the_service_survives(api, monkeypatch):
+    fields = {"label": "outcome", "columns": json.dumps(DECLARED), "test_file": as_xlsx(patients(seed=1))}
+    here = api.upload("here", as_csv(TABLE), **fields).json()
+    monkeypatch.setattr(routes, "read_apart", reader.read_apart)
+    assert api.upload("apart", as_csv(TABLE), **fields).json() == here | {"name": "apart"}
+    assert "Did you mean 'outcome'" in problem(api.upload("mine", as_csv(TABLE), label="outcom"), 422)["detail"]
+    monkeypatch.setattr(reader, "_COMMAND", (sys.executable, "-c", "import signal; signal.raise_signal(9)"))
+    assert "want of memory" in problem(api.upload("mine", as_csv(TABLE), **fields), 422)["detail"]

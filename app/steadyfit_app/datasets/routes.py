@@ -5,9 +5,11 @@ from collections.abc import Callable
 from fastapi import APIRouter, Response
 from sqlalchemy.orm import Session
 
-from steadyfit.data.reading import check_archives, is_archive, read_files
+from steadyfit.data.files import format_of
+from steadyfit.data.reading import check_archives, is_archive
 from steadyfit_app import limits
 from steadyfit_app.context import TheService
+from steadyfit_app.datasets.reader import read_apart, read_here
 from steadyfit_app.datasets.uploads import Upload
 from steadyfit_app.datasets.views import Dataset, DatasetName, show_dataset
 from steadyfit_app.idempotency import Idempotency
@@ -38,7 +40,8 @@ def upload_dataset(upload: Upload, idempotency: Idempotency, service: TheService
         service.wake()
         response.status_code = 202
     else:
-        add_dataset(service.store, upload.name, read_files(upload.files, upload.options, limits.UNPACKED_BYTES))
+        read = read_here if format_of(upload.files["file"]) == "npz" else read_apart
+        add_dataset(service.store, upload.name, *read(upload.files, upload.options, limits.UNPACKED_BYTES))
     response.headers["Location"] = f"{router.prefix}/{upload.name}"
     return get_dataset(upload.name, service)
 
