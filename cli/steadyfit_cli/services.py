@@ -142,6 +142,9 @@ def _reaching_the_database() -> Iterator[None]:
 def _listen(host: str, port: int) -> socket.socket:
     """Take the port before anything else starts, so that a second `serve` fails at once."""
     try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         raise StartError(f"Cannot listen on {host}:{port}: {error.strerror}. Choose another --port.") from None
+    # Connections inherit it. Without it, each answer on a kept-alive one waits 40 ms for an acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

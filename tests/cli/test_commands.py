@@ -7,6 +7,7 @@ from typer.testing import CliRunner
 
 import steadyfit
 from steadyfit_cli.main import app
+from steadyfit_cli.services import _listen
 from tests.support.data import digits
 from tests.support.deployment import assert_same_results
 from tests.support.servers import free_port
@@ -117,3 +118,12 @@ def test_bad_settings_are_named_without_their_passwords(tmp_path):
         assert done.exit_code == 1
         assert words in done.stderr
         assert "secret" not in done.stderr
+
+
+def test_the_services_connections_send_small_answers_at_once():
+    with (
+        _listen("127.0.0.1", 0) as listener,
+        socket.create_connection(listener.getsockname()),
+        listener.accept()[0] as accepted,
+    ):
+        assert accepted.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)

@@ -11,8 +11,8 @@ from markupsafe import Markup, escape
 
 import steadyfit
 from steadyfit.dp.report import STRONGER
-from steadyfit.privacy.guarantees import bound_percent
 from steadyfit.spec.experiment import Spec
+from steadyfit.spelling import bound_percent
 from steadyfit_app.charts.catalog import HEADINGS
 from steadyfit_app.charts.labels import budget_text, flat_fields, name_of, value_text
 from steadyfit_app.ui.guarantees import guarantees_of

@@ -13,9 +13,10 @@ from steadyfit.dp.accounting import Accounting
 from steadyfit.dp.report import DpComparison, DpSettings, steps_an_epoch
 from steadyfit.dp.steps import GhostSteps, RowSteps
 from steadyfit.errors import DivergedError
-from steadyfit.privacy.guarantees import bound_percent, guess_bound
+from steadyfit.privacy.guarantees import guess_bound
 from steadyfit.privacy.trained import Trained
 from steadyfit.results import Progress
+from steadyfit.spelling import bound_percent
 from steadyfit.streams import stream, uniform
 from steadyfit.training.pruning import prune_each
 

@@ -13,8 +13,7 @@ from steadyfit.spec.models import Custom, Timm
 from steadyfit.spec.privacy import Privacy
 from steadyfit.spec.replicas import Halves, Replicas
 from steadyfit.spec.transforms import Backbone, GaussianNoise
-from steadyfit.spelling import bound_percent as bound_percent
-from steadyfit.spelling import listed
+from steadyfit.spelling import bound_percent, listed
 
 _DERIVED: dict[Derived, str] = {
     "categories": (
