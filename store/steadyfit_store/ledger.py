@@ -80,10 +80,15 @@ def add_release(session: Session, release_id: str, privatization: PrivatizationR
     pool, public = split(spec.data, dataset.records, dataset.test_rows).pool, _public_uses(session, spec, dataset)
     ledgers = {sha256: lock_ledger(session, sha256) for sha256 in sorted(public)}
     ledger = ledgers.pop(dataset.origin.content)
-    if any(other.cap is not None for other in ledgers.values()):
+    if capped := [public[content] for content, other in ledgers.items() if other.cap is not None]:
+        if capped[0].arrangement == _WHOLE_FILE:
+            raise CapError(
+                "The public_file is a data set that has a cap, and what was fitted on it would leave with no noise at "
+                "all. Upload the data set with another public_file."
+            )
         raise CapError(
-            "The backbone was trained on, or the public_file is, a data set that has a cap. What was learned from it "
-            "would leave with no noise at all. Run the spec with another backbone or public_file."
+            "The backbone was trained on a data set that has a cap, and would leave with no noise at all. Run the "
+            "spec with another backbone."
         )
     _check_cap(ledger, entry, spent(releases_of(session, ledger.sha256)))
     _check_overlap(session, dataset, pool, public)

@@ -5,13 +5,16 @@ import steadyfit
 from steadyfit_app import limits
 from steadyfit_store import deletion, jobs, uploads
 from steadyfit_store.deletion import remove_rubbish
+from steadyfit_store.schema import migrate
+from steadyfit_store.settings import Settings
 from steadyfit_store.tables import DeletedFilesRow
 from steadyfit_worker.job_process import run_attempt
 from tests.app.test_deletion import tables_in_use
 from tests.support.data import blobs, digits, npz
 from tests.support.deployment import assert_same_results, problem
+from tests.support.service import serving
 from tests.support.tables import as_tar, as_zip, pictures
-from tests.support.workers import attempt, claim
+from tests.support.workers import attempt, claim, drain_here
 
 ARCHIVE = as_zip(pictures())
 MINE = digits(data={"dataset": "mine"})
@@ -122,3 +125,15 @@ def test_the_files_of_an_upload_that_was_cut_short_go_after_a_day(api, store, co
     remove_rubbish(store)
     [kept] = stored(store)
     assert kept != file
+
+
+@pytest.mark.servers
+@pytest.mark.xdist_group("s3")
+def test_archives_reach_a_worker_through_a_bucket(s3, tmp_path):
+    settings = Settings(home=tmp_path, artifacts_url=s3.new_url())
+    migrate(settings.database())
+    with serving(settings) as (api, store):
+        api.upload("mine", as_tar(pictures()), test_file=as_zip(pictures(3, seed=1)))
+        drain_here(store)
+        remove_rubbish(store)
+        assert (api.get("/v1/datasets/mine")["test_rows"], store.artifacts.keys("archives")) == (6, [])
