@@ -10,7 +10,7 @@ from steadyfit_app.access import BEARER, Gate
 from steadyfit_app.audits import routes as audits
 from steadyfit_app.baselines import routes as baselines
 from steadyfit_app.charts import routes as charts
-from steadyfit_app.charts.drawing import Drawing
+from steadyfit_app.charts.studio import Studio
 from steadyfit_app.context import Service
 from steadyfit_app.datasets import routes as datasets
 from steadyfit_app.experiments import finding, measurements
@@ -52,7 +52,7 @@ def create_app(service: Service) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
         responses=problem_responses(422, 503),
     )
-    app.state.service, app.state.registry, app.state.drawing = service, CollectorRegistry(), Drawing()
+    app.state.service, app.state.registry, app.state.studio = service, CollectorRegistry(), Studio(service)
     answer_errors_with_problems(app)
     privacy = (privatizations, privacy_curves, audits, releases, ledger, baselines)
     grids = (sweeps, sweep_results, ranking, presets)

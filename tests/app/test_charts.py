@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 import pytest
 from PIL import Image
 
-from steadyfit_app.charts import drawing, runs
+from steadyfit_app.charts import drawing, runs, studio
 from tests.support.data import digits
 from tests.support.deployment import problem
 
@@ -99,7 +99,7 @@ def test_a_long_curve_is_thinned_to_measured_points_and_says_so(api, work_here, 
 
 @on_sqlite
 def test_pictures_open_and_keep_a_name_as_text_and_the_renderer_stays_out_of_the_api(api, work_here):
-    path = api.submit(digits(name=f"{MARKUP}\uffff"))
+    path = api.submit(digits(name=f"{MARKUP}\uffff\u202e"))
     work_here()
     svg, png = (api.http.get(f"/v1/charts/budget?experiment={id_of(path)}&format={kind}") for kind in ("svg", "png"))
     assert (svg.headers["content-type"], png.headers["content-type"]) == ("image/svg+xml", "image/png")
@@ -130,6 +130,19 @@ def test_a_report_has_every_chart_and_guarantee_in_one_file_and_says_that_it_is_
     assert shown == api.get(f"/v1/sweeps/{sweep}/table")["items"][0]["guarantee"]
 
 
+def test_many_experiments_are_read_by_another_process_to_the_same_page(api, work_here, monkeypatch):
+    grid = {"training.weight_decay": [0, 0.1], "seed": [1, 2]}
+    sweep = api.post("/v1/sweeps", {"base": digits(), "grid": grid})["id"]
+    work_here()
+    page = api.http.get(f"/ui/parts/sweeps/{sweep}").text
+    [row] = chart(api, "sweep", sweep=sweep)["vconcat"]
+    assert [(point["colour"], point["line"]) for point in row["data"]["values"]] == [(0, "[1]"), (0, "[2]")] * 2
+    monkeypatch.setattr(studio, "MOST_READ_HERE", 1)
+    monkeypatch.setattr(studio, "read_subject", None)
+    assert api.http.get(f"/ui/parts/sweeps/{sweep}").text == page
+    assert problem(api.http.get("/v1/report?experiment=1&experiment=2"), 404)["code"] == "not_found"
+
+
 @pytest.mark.parametrize("route", ["/v1/charts/curves", "/v1/report"])
 def test_a_request_must_name_experiments_or_one_sweep_that_exist(api, route):
     known = id_of(api.submit(digits()))
@@ -141,7 +154,7 @@ def test_a_request_must_name_experiments_or_one_sweep_that_exist(api, route):
 
 @on_sqlite
 def test_a_renderer_that_dies_is_a_503_and_its_words_are_logged(api, monkeypatch, caplog):
-    monkeypatch.setattr(drawing, "_COMMAND", (sys.executable, "-c", "raise SystemExit('no ' + 'fonts')"))
+    monkeypatch.setattr(drawing, "_RENDERER", "no_such_renderer")
     response = api.http.get("/v1/charts/curves", params={"experiment": id_of(api.submit(digits()))})
     assert problem(response, 503)["code"] == "drawing_failed"
-    assert "no fonts" in caplog.text
+    assert "No module named no_such_renderer" in caplog.text

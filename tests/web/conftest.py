@@ -8,7 +8,6 @@ import httpx
 import pytest
 import uvicorn
 
-from steadyfit_app.charts.drawing import Drawing
 from steadyfit_app.context import Service
 from steadyfit_app.main import create_app
 from steadyfit_store.settings import Settings
@@ -28,17 +27,9 @@ def browser():
         yield browser
 
 
-@pytest.fixture(scope="session")
-def _drawing():
-    """Shared, so that the browser's Vega is made once."""
-    return Drawing()
-
-
 @pytest.fixture
-def url(store, _drawing):
-    app = create_app(Service(store))
-    app.state.drawing = _drawing
-    server = uvicorn.Server(uvicorn.Config(app, log_config=None))
+def url(store):
+    server = uvicorn.Server(uvicorn.Config(create_app(Service(store)), log_config=None))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         thread = threading.Thread(target=server.run, args=[[listener]])
         thread.start()

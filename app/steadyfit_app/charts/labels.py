@@ -2,7 +2,7 @@
 
 import json
 import math
-import unicodedata
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -11,6 +11,7 @@ from steadyfit.spec.experiment import Spec
 from steadyfit_app.experiments.views import Experiment
 from steadyfit_app.sweeps.views import SweepSummary
 
+_UNWRITABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff\u202a-\u202e\u2066-\u2069]")
 _FIELDS_IN_A_LABEL = 3
 LONGEST_LABEL = 70
 
@@ -21,8 +22,11 @@ def name_of(named: Experiment | SweepSummary) -> str:
 
 
 def one_line(text: str) -> str:
-    """XML has no way to write a control character or a noncharacter, so an SVG file with one would not open."""
-    return "".join(" " if unicodedata.category(c) in ("Cc", "Cs") or c in "\ufffe\uffff" else c for c in text).strip()
+    """XML has no way to write a control character or a noncharacter, so an SVG file with one would not open.
+
+    An override of the writing direction would turn round the figures that follow a name.
+    """
+    return _UNWRITABLE.sub(" ", text).strip()
 
 
 def shortened(text: str) -> str:

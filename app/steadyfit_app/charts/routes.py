@@ -1,19 +1,21 @@
 """One chart, as a picture or as its Vega-Lite spec."""
 
 import json
+from functools import partial
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, Path, Query, Response
-from fastapi.concurrency import run_in_threadpool
 
 from steadyfit_app.charts.catalog import HEADINGS, Chart, figure
-from steadyfit_app.charts.drawing import TheDrawing
-from steadyfit_app.charts.subject import Subject, TheSubject
+from steadyfit_app.charts.drawing import pictures
+from steadyfit_app.charts.studio import TheStudio
+from steadyfit_app.charts.subject import Asked, Subject, TheAsked
 from steadyfit_app.problems import Refusal, problem_responses
 
 router = APIRouter(prefix="/v1", tags=["charts"], responses=problem_responses(404))
 
 INERT = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+_Format = Literal["svg", "png", "json"]
 _MEDIA_TYPES = {"svg": "image/svg+xml", "png": "image/png", "json": "application/json"}
 _CHART = (
     "`deviation`, `percent_deviation` and `accuracy` are against epoch, and `curves` is those three side by side. "
@@ -37,19 +39,23 @@ async def _chart(chart: Annotated[str, Path(description=_CHART, json_schema_extr
 )
 async def get_chart(
     chart: Annotated[Chart, Depends(_chart)],
-    subject: TheSubject,
-    drawing: TheDrawing,
-    format: Annotated[Literal["svg", "png", "json"], Query(description=_FORMAT)] = "svg",
+    asked: TheAsked,
+    studio: TheStudio,
+    format: Annotated[_Format, Query(description=_FORMAT)] = "svg",
 ) -> Response:
     """A chart of one experiment, of several, or of a sweep. It depends on private data, and carries no noise."""
-    spec = await run_in_threadpool(lambda: figure(chart, subject).standalone(subject.title))
-    [content] = [json.dumps(spec).encode()] if format == "json" else await drawing.pictures([spec], format)
-    return Response(content, headers=file_headers(chart, subject, format), media_type=_MEDIA_TYPES[format])
+    content = await studio.make(asked, partial(_file, chart, format), has_pictures=format != "json")
+    return Response(content, headers=file_headers(chart, asked, format), media_type=_MEDIA_TYPES[format])
 
 
-def file_headers(stem: str, subject: Subject, extension: str) -> dict[str, str]:
-    """The file's name holds no user's text, and a browser that opens it runs nothing."""
-    about = subject.query[0][1][:8] if len(subject.query) == 1 else "comparison"
+def _file(chart: Chart, format: _Format, subject: Subject) -> bytes:
+    spec = figure(chart, subject).standalone(subject.title)
+    return json.dumps(spec).encode() if format == "json" else pictures([spec], format)[0]
+
+
+def file_headers(stem: str, asked: Asked, extension: str) -> dict[str, str]:
+    """For what has been found. The file's name holds no user's text, and a browser that opens it runs nothing."""
+    about = "comparison" if len(asked.experiments) > 1 else (asked.sweep or asked.experiments[0])[:8]
     return {
         "Content-Disposition": f'inline; filename="{stem}-{about}.{extension}"',
         "Content-Security-Policy": f"{INERT}; frame-ancestors 'none'",

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session, joinedload
@@ -23,6 +24,19 @@ from steadyfit_store.tables import CurvePointRow, EvaluationRow, PrivatizationRo
 POINTS_IN_A_CHART, POINTS_IN_A_LINE = 25_000, 2_000
 
 
+class Point(NamedTuple):
+    """What is drawn of a curve point, in far less memory."""
+
+    epoch: int
+    round: int
+    deviation: float
+    percent_deviation: float
+    total_deviation: float
+    accuracy: float
+    accuracy_std: float
+    validation_accuracy: float | None
+
+
 class Baseline(Work):
     settings: DpSettings
     comparisons: list[DpComparison] = []  # noqa: RUF012
@@ -31,7 +45,7 @@ class Baseline(Work):
 @dataclass
 class Run:
     experiment: Experiment
-    curve: list[CurvePoint] = field(default_factory=list)
+    curve: list[Point] = field(default_factory=list)
     is_thinned: bool = False
     """Whether `curve` leaves out some of the measured epochs. It always has the first and the latest."""
     eigenvalues: list[float] = field(default_factory=list)
@@ -84,14 +98,14 @@ def _read_curves(session: Session, runs: dict[str, Run]) -> None:
             skip = stride(latest.epoch // every, len(runs))
             run.is_thinned = skip > 1
             ids_by_step[every * skip if run.is_thinned else 1].append(id)
-    query = select(CurvePointRow.experiment_id, *(getattr(CurvePointRow, name) for name in CurvePoint.model_fields))
+    query = select(CurvePointRow.experiment_id, *(getattr(CurvePointRow, name) for name in Point._fields))
     for step, ids in ids_by_step.items():
         chosen = query.where(CurvePointRow.experiment_id.in_(ids), CurvePointRow.epoch % step == 0)
-        for row in session.execute(chosen.order_by(CurvePointRow.epoch)).mappings():
-            runs[row["experiment_id"]].curve.append(CurvePoint.model_validate(row))
+        for id, *values in session.execute(chosen.order_by(CurvePointRow.epoch)):
+            runs[id].curve.append(Point(*values))
     for run in runs.values():
-        if (latest := run.experiment.summary) and latest not in run.curve[-1:]:
-            run.curve.append(latest)
+        if (latest := run.experiment.summary) and not (run.curve and run.curve[-1].epoch == latest.epoch):
+            run.curve.append(Point(*(getattr(latest, name) for name in Point._fields)))
 
 
 def _read_spectra(session: Session, runs: dict[str, Run]) -> None:

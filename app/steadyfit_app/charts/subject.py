@@ -12,11 +12,12 @@ from steadyfit.errors import FieldError
 from steadyfit.spec.grid import MAX_EXPERIMENTS
 from steadyfit_app.charts.labels import differing_fields, experiment_labels, in_order, name_of, value_labels
 from steadyfit_app.charts.runs import Run, read_runs
-from steadyfit_app.context import TheService
 from steadyfit_app.experiments.views import find_experiment, show_experiments
 from steadyfit_app.problems import Refusal
-from steadyfit_app.sweeps.views import Sweep, show_sweep
+from steadyfit_app.sweeps.views import Sweep, find_sweep, show_sweep
 from steadyfit_app.work import could_be_id
+from steadyfit_store.database import Database
+from steadyfit_store.sweeps import experiment_ids
 from steadyfit_store.tables import ExperimentRow
 
 _EXPERIMENT = "An experiment's `id`. Repeat it to compare several."
@@ -47,23 +48,45 @@ class Subject:
         return [("sweep", self.sweep.id)] if self.sweep else [("experiment", run.experiment.id) for run in self.runs]
 
 
-def read_subject(
-    service: TheService,
+@dataclass(frozen=True)
+class Asked:
+    """Either some experiments' ids, each once, or a sweep's."""
+
+    experiments: tuple[str, ...] = ()
+    sweep: str | None = None
+
+
+async def _asked(
     experiment: Annotated[list[str], Query(max_length=MAX_EXPERIMENTS, description=_EXPERIMENT)] = [],  # noqa: B006
     sweep: Annotated[str | None, Query(description=_SWEEP)] = None,
-) -> Subject:
+) -> Asked:
     if bool(experiment) == (sweep is not None):
         detail = "Name either experiments, as in ?experiment=ID&experiment=ID, or one sweep, as in ?sweep=ID."
         raise Refusal(422, "invalid_request", detail, [FieldError(("query", "experiment"), detail)])
-    with service.store.database.reading() as session:
-        return _of_experiments(session, experiment) if sweep is None else _of_sweep(session, sweep)
+    return Asked((*dict.fromkeys(experiment),), sweep)
 
 
-TheSubject = Annotated[Subject, Depends(read_subject)]
+TheAsked = Annotated[Asked, Depends(_asked)]
+
+
+def count_experiments(database: Database, asked: Asked) -> int:
+    """Or a refusal that names what is not there."""
+    with database.reading() as session:
+        if asked.sweep is not None:
+            return len(session.scalars(experiment_ids(find_sweep(session, asked.sweep).id)).all())
+        query = select(ExperimentRow.id).where(ExperimentRow.id.in_([*filter(could_be_id, asked.experiments)]))
+        for missing in set(asked.experiments).difference(session.scalars(query)):
+            find_experiment(session, missing)
+        return len(asked.experiments)
+
+
+def read_subject(database: Database, asked: Asked) -> Subject:
+    with database.reading() as session:
+        return _of_experiments(session, asked.experiments) if asked.sweep is None else _of_sweep(session, asked.sweep)
 
 
 def _of_experiments(session: Session, ids: Sequence[str]) -> Subject:
-    runs = _read(session, list(dict.fromkeys(ids)))
+    runs = _read(session, ids)
     experiments = [run.experiment for run in runs]
     values = differing_fields([experiment.spec for experiment in experiments])
     title = name_of(experiments[0]) if len(runs) == 1 else f"Comparison of {len(runs)} experiments"

@@ -46,13 +46,15 @@ def _row(subject: Subject, column: str, name: str, words: dict[str, list[str]]) 
     """Adds the labels that it looks up to `words`."""
     order = in_order([values[column] for values in subject.values])
     is_numeric = all(map(is_number, order))
-    others = [other for other in subject.columns if other != column and len({*_texts(subject, other)}) > 1]
+    others = [other for other in telling_columns(subject) if other != column]
     rest = [values_text({other: values[other] for other in others}) for values in subject.values]
     groups = {text: place for place, text in enumerate(dict.fromkeys(rest))}
+    # Seeds share a colour, but no line.
+    lines = [value_text([each for other, each in values.items() if other != column]) for values in subject.values]
+    places = [values[column] if is_numeric else order.index(values[column]) for values in subject.values]
     points: list[Json] = [
-        {"name": label, "colour": groups[group], "value": values[column] if is_numeric else order.index(values[column])}
-        | measures
-        for run, label, values, group in zip(subject.runs, subject.labels, subject.values, rest, strict=True)
+        {"name": label, "colour": groups[group], "line": line, "value": place} | measures
+        for run, label, group, line, place in zip(subject.runs, subject.labels, rest, lines, places, strict=True)
         if (measures := _measures(run))
     ]
     words |= {f"{name}_lines": [*groups], f"{name}_values": [*map(value_text, order)]}
@@ -64,16 +66,12 @@ def _row(subject: Subject, column: str, name: str, words: dict[str, list[str]]) 
             is_log = is_deviation and spans_decades(known) and min(known) > 0
             axis = number(measure, title, **logarithmic(known) if is_log else _linear(known, is_deviation))
             if is_numeric:
-                panel = _against_numbers(axis, column, order, len(groups) > len(COLOURS))
+                panel = _against_numbers(axis, column, order, len(set(lines)) > len(COLOURS))
             else:
                 panel = _against_words(axis, column, order, None if panels else f"{name}_values")
-            panel["encoding"] |= {"color": hue, "tooltip": [NAME, figures(measure, title)]}
+            panel["encoding"] |= {"color": hue, "detail": {"field": "line"}, "tooltip": [NAME, figures(measure, title)]}
             panels.append(panel)
     return {"data": {"values": points}, "hconcat": panels}
-
-
-def _texts(subject: Subject, column: str) -> Iterator[str]:
-    return (value_text(values[column]) for values in subject.values)
 
 
 def _measures(run: Run) -> Json:

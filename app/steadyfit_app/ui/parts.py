@@ -7,7 +7,8 @@ from fastapi.responses import HTMLResponse
 
 from steadyfit_app.access import IsOfTheLab
 from steadyfit_app.charts.catalog import figures_of
-from steadyfit_app.charts.subject import Subject, TheSubject, read_subject
+from steadyfit_app.charts.studio import Studio, TheStudio
+from steadyfit_app.charts.subject import Asked, Subject, TheAsked
 from steadyfit_app.context import TheService
 from steadyfit_app.experiments.finding import Filters
 from steadyfit_app.experiments.routes import list_experiments
@@ -23,6 +24,7 @@ from steadyfit_store.filters import SearchError
 router = APIRouter(prefix="/ui/parts", include_in_schema=False)
 
 ROWS = 50
+_HEADERS = GUARDS | {"Cache-Control": "no-store"}
 
 
 @router.get("")
@@ -43,13 +45,13 @@ def experiments_part(
 
 
 @router.get("/experiments/{id}")
-def experiment_part(id: str, service: TheService) -> HTMLResponse:
-    return _about(read_subject(service, experiment=[id]))
+async def experiment_part(id: str, studio: TheStudio) -> HTMLResponse:
+    return await _about(Asked((id,)), studio)
 
 
 @router.get("/compare")
-def comparison_part(subject: TheSubject) -> HTMLResponse:
-    return _about(subject)
+async def comparison_part(asked: TheAsked, studio: TheStudio) -> HTMLResponse:
+    return await _about(asked, studio)
 
 
 @router.get("/sweeps")
@@ -58,8 +60,8 @@ def sweeps_part(service: TheService, cursor: NumberCursor = None) -> HTMLRespons
 
 
 @router.get("/sweeps/{id}")
-def sweep_part(id: str, service: TheService) -> HTMLResponse:
-    return _about(read_subject(service, sweep=id))
+async def sweep_part(id: str, studio: TheStudio) -> HTMLResponse:
+    return await _about(Asked(sweep=id), studio)
 
 
 @router.get("/releases")
@@ -68,9 +70,13 @@ def releases_part(service: TheService, is_of_the_lab: IsOfTheLab, cursor: Number
     return _part("releases.html", page=page, cursor=cursor, is_of_the_lab=is_of_the_lab)
 
 
-def _about(subject: Subject) -> HTMLResponse:
-    return _part("subject.html", subject=subject, figures=figures_of(subject))
+async def _about(asked: Asked, studio: Studio) -> HTMLResponse:
+    return HTMLResponse(await studio.make(asked, _subject_part, has_pictures=False), headers=_HEADERS)
+
+
+def _subject_part(subject: Subject) -> bytes:
+    return render("subject.html", subject=subject, figures=figures_of(subject)).encode()
 
 
 def _part(template: str, **values: object) -> HTMLResponse:
-    return HTMLResponse(render(template, **values), headers=GUARDS | {"Cache-Control": "no-store"})
+    return HTMLResponse(render(template, **values), headers=_HEADERS)
