@@ -1,7 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from steadyfit_worker.attempt import Attempt
+from steadyfit_worker.curves import CurveWriter
 from tests.support.browser import excuse
 from tests.support.data import digits
 from tests.web.reading import MARKUP, curve, downloaded, id_of, plotted
@@ -45,20 +45,21 @@ def test_curves_grow_while_it_trains_and_what_is_being_typed_stays(page, api, wo
     expect(page.locator("#charts")).to_contain_text("Nothing has been measured yet.")
     page.get_by_text("Edit name, tags and notes").press("Enter")
     page.get_by_label("Notes").fill("half a thou")
-    transact, midway = Attempt.transact, []
+    add, midway = CurveWriter.add, []
 
-    def look_at_epoch_2(attempt, step, progress=None):
-        result = transact(attempt, step, progress)
-        if progress and (progress.stage, progress.done) == ("training", 2) and api.epoch(path) == 2:
+    def look_at_epoch_2(writer, point, eigenvalues):
+        add(writer, point, eigenvalues)
+        if point.epoch == 2:
+            writer.flush()
             expect(page.locator("#progress")).to_contain_text("2 of 4 epochs")
-            expect(page.locator("#chart-spectrum svg")).to_be_visible()
+            expect(page.locator("#chart-deviation .role-mark path[opacity='0']")).to_have_count(3)
             midway.append((plotted(page, "deviation")["lines"], [curve(api, path, "deviation")]))
-        return result
 
-    monkeypatch.setattr(Attempt, "transact", look_at_epoch_2)
+    monkeypatch.setattr(CurveWriter, "add", look_at_epoch_2)
     work()
     expect(page.locator("#chart-budget svg")).to_be_visible()
-    assert (len(midway[0][0][0]), midway[0][0]) == (3, midway[0][1])
+    [(drawn, measured)] = midway
+    assert (len(drawn[0]), drawn) == (3, measured)
     assert plotted(page, "deviation")["lines"] == [curve(api, path, "deviation")]
     expect(page.locator("#head .status")).to_have_text("succeeded")
     expect(page.get_by_label("Notes")).to_be_focused()
