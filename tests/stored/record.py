@@ -1,18 +1,22 @@
 """Keep what this version stores, and what it answers: `python -m tests.stored.record NAME`."""
 
 import hashlib
+import io
 import json
 import subprocess
 import sys
 import tarfile
 import tempfile
+import zipfile
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-import torch
+import numpy as np
 from fastapi.testclient import TestClient
+from PIL import Image
 
 import steadyfit
+from steadyfit.models.factories import using_factory
 from steadyfit_app.context import Service
 from steadyfit_app.main import create_app
 from steadyfit_store.schema import migrate
@@ -22,6 +26,7 @@ from steadyfit_store.tokens import create_token
 from steadyfit_worker.job_process import run_attempt
 from tests.support.data import blobs, npz
 from tests.support.deployment import Api
+from tests.support.own_models import Mlp
 from tests.support.runs import tiny
 from tests.support.servers import Postgres
 from tests.support.workers import attempt, claim, drain_here
@@ -45,18 +50,40 @@ OF_AN_EXPERIMENT = ("curves", "eigenvalues", "input-stability", "privatizations"
 def opened(settings, token=None):
     migrate(settings.database())
     store = Store(settings)
-    with closing(store.database), TestClient(create_app(Service(store)), "http://127.0.0.1") as http:
+    with (
+        using_factory(Mlp),
+        closing(store.database),
+        TestClient(create_app(Service(store)), "http://127.0.0.1") as http,
+    ):
         http.headers.update({"Authorization": f"Bearer {token}"} if token else {})
         yield store, Api(http)
 
 
-def released_outputs(content, inputs, folder):
-    (folder / "release.safetensors").write_bytes(content)
-    return steadyfit.load_release(folder / "release.safetensors")(torch.tensor(inputs)).tolist()
+def released_outputs(api, path, inputs, folder):
+    (folder / "release.safetensors").write_bytes(api.http.get(f"{path}/model").content)
+    return steadyfit.load_release(folder / "release.safetensors", model=Mlp)(inputs).tolist()
+
+
+def upload_visits(api, name):
+    rows = [
+        f"p{n // 2},{'' if n % 9 == 0 else 30 + n * 7 % 41},{'ÄBC'[n % 3]},{'yn'[n * n % 5 % 2]}" for n in range(80)
+    ]
+    fields, table = {"name": name, "label": "ill", "person": "who"}, "\n".join(["who,age,ward,ill", *rows])
+    api.http.post("/v1/datasets", data=fields, files={"file": ("visits.csv", table.encode())}).raise_for_status()
+
+
+def upload_pictures(api):
+    pixels = np.random.default_rng(0).integers(256, size=(20, 6, 6, 3), dtype=np.uint8)
+    with zipfile.ZipFile(archive := io.BytesIO(), "w") as files:
+        for number, each in enumerate(pixels):
+            with files.open(f"class {number % 2}/{number}.png", "w") as file:
+                Image.fromarray(each).save(file, "png")
+    api.upload("pictures", archive.getvalue()).raise_for_status()
+    return pixels[:2].tolist()
 
 
 def fill(store, api):
-    """One of everything, in every state. Gives the paths of those that a test goes on with."""
+    """One of everything, in every state. Gives the paths that a test goes on with, and each release's inputs."""
 
     def released(path):
         privatization = f"/v1/privatizations/{api.get(f'{path}/privatizations')['items'][0]['id']}"
@@ -67,9 +94,20 @@ def fill(store, api):
     trained = api.http.post("/v1/experiments", json=SPEC, headers={"Idempotency-Key": "kept"}).headers["location"]
     deleted = api.submit(SPEC)
     network = api.submit(tiny(training={"epochs": 1, "trainable": "head"}, privacy=[{"protects": "replica"}]))
+    upload_visits(api, "visits")
+    pixels, briefly = upload_pictures(api), {"training": {"epochs": 1}, "replicas": {"count": 8}}
+    drain_here(store)
+    table = api.submit({"data": {"dataset": "visits"}, "model": {"kind": "custom", "name": "mlp"}, **briefly})
+    images = api.submit({"data": {"dataset": "pictures"}, **briefly})
+    api.http.patch(table, json={"name": "renamed", "tags": ["a tag"], "notes": "Two\nlines"}).raise_for_status()
     api.post("/v1/sweeps", {"base": SPEC, "grid": {"training.weight_decay": [0.1, 1e30]}})
     drain_here(store)
     (privatization, release), _ = released(trained), released(deleted)
+    inputs = {
+        release: blobs()["x_test"][:4].tolist(),
+        released(table)[1]: [{"age": 44, "ward": "Ä"}, {"age": None, "ward": "C"}],
+        released(images)[1]: pixels,
+    }
     api.post(f"{privatization}/audits", {})
     api.post(f"{trained}/privacy-curves", {"budgets": [0.25, 1]})
     api.post(f"{trained}/dp-baselines", {"epochs": 1, "runs": 1})
@@ -83,16 +121,18 @@ def fill(store, api):
     return {
         "trained": trained,
         "network": network,
-        "release": release,
+        "table": table,
+        "images": images,
         "cancelled": cancelled,
         "queued": api.submit(SPEC),
-    }
+    }, inputs
 
 
 def answers(api):
     """Of each route that reads what is stored; for a download, its hash."""
     lists = {name: api.get(f"/v1/{name}")["items"] for name in ("experiments", "sweeps", "releases")}
-    paths = ["/v1/datasets/blobs", "/v1/datasets/blobs/ledger", *(f"/v1/{name}" for name in lists)]
+    paths = [f"/v1/datasets/{name}{part}" for name in ("blobs", "visits", "pictures") for part in ("", "/ledger")]
+    paths += [*(f"/v1/{name}" for name in lists), "/v1/experiments?filter=tags=a tag&sort=-summary.accuracy"]
     for name, parts in [
         ("experiments", (*OF_AN_EXPERIMENT, "replicas")),
         ("sweeps", ("table", "curves")),
@@ -112,10 +152,10 @@ def answer(response):
 
 def record(archive, database_url):
     with tempfile.TemporaryDirectory() as folder:
-        home, inputs = Path(folder), blobs()["x_test"][:4].tolist()
+        home = Path(folder)
         with opened(Settings(home=home, database_url=database_url)) as (store, api):
-            paths = fill(store, api)
-            outputs = released_outputs(api.http.get(f"{paths['release']}/model").content, inputs, home)
+            paths, inputs = fill(store, api)
+            outputs = {path: released_outputs(api, path, own, home) for path, own in inputs.items()}
             kept = {"spec": SPEC, "paths": paths, "answers": answers(api), "inputs": inputs, "outputs": outputs}
             with store.database.writing() as session:
                 kept["token"] = create_token(session, "for the tests alone", "lab")[1]

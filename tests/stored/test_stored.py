@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from steadyfit_store.settings import Settings
-from tests.stored.record import answer, opened, released_outputs
+from tests.stored.record import answer, opened, released_outputs, upload_visits
 from tests.support.workers import drain_here
 
 ARCHIVES = sorted(Path(__file__).parent.glob("*.tar.xz"))
@@ -44,14 +44,16 @@ def test_it_gives_the_same_answers_and_its_work_goes_on(archive, tmp_path, reque
         for path, then in kept["answers"].items():
             assert as_known_then(answer(api.http.get(path)), then) == then, path
         paths = kept["paths"]
-        model = api.http.get(f"{paths['release']}/model").content
-        np.testing.assert_allclose(released_outputs(model, kept["inputs"], tmp_path), kept["outputs"], atol=1e-4)
+        for path, inputs in kept["inputs"].items():
+            np.testing.assert_allclose(released_outputs(api, path, inputs, tmp_path), kept["outputs"][path], atol=1e-4)
+        upload_visits(api, "again")
+        assert api.get("/v1/datasets/again/ledger")["spent"] == 1 / 128
         again = api.http.post("/v1/experiments", json=kept["spec"], headers={"Idempotency-Key": "kept"})
         assert again.headers["location"] == paths["trained"]
 
         api.post(f"{paths['cancelled']}/retry")
         repeats = []
-        for path in (paths["trained"], paths["network"]):
+        for path in (paths[name] for name in ("trained", "network", "table", "images")):
             first = api.get(f"{path}/privatizations")["items"][0]
             entry = {name: first[name] for name in ("protects", "shape", "budget", "draws")}
             repeats.append((first, api.post(f"{path}/privatizations", entry)["id"]))
