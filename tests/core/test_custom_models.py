@@ -1,3 +1,4 @@
+import warnings
 from functools import partial
 
 import numpy as np
@@ -51,6 +52,46 @@ def with_batch_norm(classes):
 
 def branching(_, scores):
     return scores if scores.sum() > -1e30 else -scores
+
+
+class Words(nn.Module):
+    """Takes each pixel for the number of a word."""
+
+    def __init__(self, classes, then=lambda scores: scores):
+        super().__init__()
+        self.embedding, self.lstm = nn.Embedding(17, 4), nn.LSTM(32, 8, batch_first=True)
+        self.last, self.then = nn.Linear(8, classes), then
+
+    def forward(self, x):
+        return self.then(self.last(self.lstm(self.embedding(x[:, 0].round().long()).flatten(2))[0][:, -1]))
+
+
+class Counts(Mlp):
+    """On rows with negative values, its dropout would be hidden by NaN."""
+
+    def forward(self, x):
+        return functional.dropout(super().forward(x.log1p()))
+
+
+def with_weight_norm(classes):
+    with warnings.catch_warnings(action="ignore"):  # it is deprecated, and still common
+        first = nn.utils.weight_norm(nn.Linear(64, 8))
+    return nn.Sequential(nn.Flatten(), first, nn.Tanh(), nn.Linear(8, classes))
+
+
+@pytest.mark.parametrize("clipping", [None, {"kind": "sample", "max_norm": 0.5}])
+@pytest.mark.parametrize("factory", [Words, with_weight_norm])
+def test_embeddings_and_weight_norm_train_as_in_a_plain_loop_and_can_be_released(factory, clipping, tmp_path):
+    rng, path = np.random.default_rng(0), tmp_path / "model.safetensors"
+    np.savez(tmp_path / "words.npz", x=rng.integers(0, 17, (200, 1, 8, 8)), y=rng.integers(0, 3, 200))
+    with using_factory(factory):
+        ours = Run(tiny(OWN, {"dataset": str(tmp_path / "words.npz")}, {"batch_size": 8, "clipping": clipping}))
+        ours.assert_matches(ours.plain_replicas())
+        content, accuracy = make_release(
+            ours.trained, FAINT, certify("release", "data", ours.spec, FAINT, ours.data.dataset.info)
+        )
+    path.write_bytes(content)
+    assert accuracy_of(steadyfit.load_release(path, model=factory), ours.data.dataset.test) == accuracy
 
 
 @pytest.mark.parametrize(
@@ -125,6 +166,9 @@ def test_modules_with_the_same_tensors_and_other_code_share_no_cache():
         (then(lambda own, scores: scores + own.offset), "differs each time"),
         (then(lambda _, scores: scores[:, :3]), "the shape [6, 3] for 6 rows. Return a logit for each class: [6, 10]"),
         (then(lambda _, scores: (scores, scores)), "gives a tuple"),
+        (then(lambda _, scores: scores.squeeze()), "in place of `squeeze()`"),
+        (partial(Words, then=lambda scores: scores - scores.mean(dim=0)), "by the other rows"),
+        (Counts, "is random"),
         (with_batch_norm, "Set model.norm"),
         (lambda: nn.Linear(5, 10), "a batch of shape [n, 1, 8, 8]"),
         (lambda width: None, "missing 1 required positional argument: 'width'"),

@@ -1,6 +1,5 @@
 """A user's own module as a network."""
 
-import copy
 import inspect
 import math
 from collections import OrderedDict
@@ -16,7 +15,7 @@ from steadyfit.errors import SpecError
 from steadyfit.models.convnets import use_group_norm
 from steadyfit.models.factories import Factory, find_factory
 from steadyfit.models.network import Intake, Network
-from steadyfit.models.probes import agree, check_behaviour, maps_over_rows, refusal, signature, trial_rows
+from steadyfit.models.probes import agree, check_behaviour, copy_of, maps_over_rows, refusal, signature, trial_rows
 from steadyfit.spec.models import Custom
 
 _SIGNATURE = "steadyfit_signature"
@@ -56,7 +55,7 @@ def build_custom(model: Custom, shape: tuple[int, ...], classes: int, intake: In
     return _CustomNetwork(
         module,
         intake,
-        _last_layer(module, trial_rows(shape)),
+        _last_layer(module, trial_rows(module, shape)),
         math.prod(shape),
         maps_over_rows=maps_over_rows(module, shape),
         channels_last=False,  # `view` fails on it
@@ -75,11 +74,11 @@ def _build(factory: Factory, model: Custom, shape: tuple[int, ...], classes: int
     if not isinstance(built, nn.Module):
         raise refusal(f"is a {type(built).__name__}. Make the factory return an `nn.Module`.")
     # Copied, since the factory may hand out one module that its owner still uses.
-    module = copy.deepcopy(built).to("cpu", torch.float32).eval()
+    module = copy_of(built).to("cpu", torch.float32).eval()
     if not list(module.children()):
         module = nn.Sequential(OrderedDict(head=module)).eval()
     with torch.no_grad():
-        module(trial_rows(shape))  # lazy layers get their weights
+        module(trial_rows(module, shape))  # lazy layers get their weights
     for layer in module.modules():
         for name, buffer in list(layer.named_buffers(recurse=False)):
             layer.register_buffer(name, buffer, persistent=True)  # so that it is stored with the start

@@ -3,6 +3,7 @@
 import copy
 import math
 import warnings
+from contextlib import suppress
 
 import torch
 from torch import Tensor, nn
@@ -20,18 +21,33 @@ def refusal(fault: str) -> SpecError:
     return SpecError([FieldError(("model",), f"The model {fault}")])
 
 
-def trial_rows(shape: tuple[int, ...]) -> Tensor:
-    return 3 * _fixed((_ROWS, *shape), 0)
+@torch.no_grad()
+def trial_rows(module: nn.Module, shape: tuple[int, ...]) -> Tensor:
+    """Of any sign. For a module that fails on those, as one with an embedding or a logarithm does, only 0 and 1."""
+    x = 3 * _fixed((_ROWS, *shape), 0)
+    with suppress(Exception):  # any other fault comes again
+        if module(x.clone()).isfinite().all():
+            return x
+    return (x > 0).float()
+
+
+def copy_of(module: nn.Module) -> nn.Module:
+    """`weight_norm` and `prune` leave a computed weight on their layer, which `deepcopy` alone refuses."""
+    values = (value for layer in module.modules() for value in vars(layer).values())
+    computed = {id(each): each.detach().clone() for each in values if isinstance(each, Tensor) and not each.is_leaf}
+    return copy.deepcopy(module, computed)
 
 
 @torch.no_grad()
 def check_behaviour(module: nn.Module, twin: nn.Module, shape: tuple[int, ...], classes: int) -> None:
     """A row's scores must follow from that row and the module's tensors. `twin` is from another call of its factory."""
-    x, before = trial_rows(shape), copy.deepcopy(module.state_dict())
+    x, before = trial_rows(module, shape), copy.deepcopy(module.state_dict())
     scores = module(x.clone())
     if not isinstance(scores, Tensor) or scores.shape != (_ROWS, classes):
         given = f"the shape {list(scores.shape)}" if isinstance(scores, Tensor) else f"a {type(scores).__name__}"
         raise refusal(f"gives {given} for {_ROWS} rows. Return a logit for each class: [{_ROWS}, {classes}].")
+    if module(x[:1].clone()).shape != (1, classes):
+        raise refusal("drops the axis of the rows when it gets only one. Use `flatten(1)` in place of `squeeze()`.")
     if not any(parameter.requires_grad for parameter in module.parameters()):
         raise refusal("has no parameter to train. Leave `requires_grad` on for some.")
     if not all(_same(tensor, before[name]) for name, tensor in module.state_dict().items()):
@@ -41,7 +57,8 @@ def check_behaviour(module: nn.Module, twin: nn.Module, shape: tuple[int, ...], 
     scores = tried(x.clone())
     if not _same(tried(x.clone()), scores):
         raise refusal("is random in evaluation mode, which would count as deviation. Tie that to `self.training`.")
-    if not agree(tried(torch.cat([x[:2], 2 * x[2:] + 1]))[:2], scores[:2]):
+    others = 2 * x[2:] + 1 if x.min() < 0 else torch.ones_like(x[2:])
+    if not agree(tried(torch.cat([x[:2], others]))[:2], scores[:2]):
         raise refusal(
             "scores a row by the other rows of its batch. Use GroupNorm, or BatchNorm that tracks statistics."
         )
@@ -53,7 +70,8 @@ def check_behaviour(module: nn.Module, twin: nn.Module, shape: tuple[int, ...], 
 @torch.no_grad()
 def signature(module: nn.Module, shape: tuple[int, ...]) -> Tensor:
     """Its scores under made-up weights: they tell its code from other code, and owe nothing to any data."""
-    scores: Tensor = _with_fixed_weights(module)(trial_rows(shape))
+    tried = _with_fixed_weights(module)
+    scores: Tensor = tried(trial_rows(tried, shape))
     return scores.float().nan_to_num(0, 0, 0).contiguous()
 
 
@@ -66,20 +84,21 @@ def maps_over_rows(module: nn.Module, shape: tuple[int, ...]) -> bool:
     """Whether `vmap` gives its rows' gradients, without falling back on a loop."""
 
     def total(parameters: dict[str, Tensor], row: Tensor) -> Tensor:
-        scores: Tensor = functional_call(module, parameters, (row[None],))
+        scores: Tensor = functional_call(tried, parameters, (row[None],))
         return scores.sum()
 
-    parameters = {name: parameter.detach() for name, parameter in module.named_parameters()}
+    tried, x = copy_of(module), trial_rows(module, shape)[:2]  # a layer may keep what `vmap` gave it
+    parameters = {name: parameter.detach() for name, parameter in tried.named_parameters()}
     try:
         with warnings.catch_warnings(action="error"):
-            torch.func.vmap(torch.func.grad(total), in_dims=(None, 0))(parameters, trial_rows(shape)[:2])
+            torch.func.vmap(torch.func.grad(total), in_dims=(None, 0))(parameters, x)
     except Exception:  # each operation that it cannot map has its own
         return False
     return True
 
 
 def _with_fixed_weights(module: nn.Module) -> nn.Module:
-    tried = copy.deepcopy(module).cpu().eval()
+    tried = copy_of(module).cpu().eval()
     for number, parameter in enumerate(tried.parameters(), start=1):
         inputs = math.prod(parameter.shape[1:]) or 1
         parameter.data = _fixed(tuple(parameter.shape), number) * math.sqrt((6 if parameter.ndim > 1 else 1) / inputs)
