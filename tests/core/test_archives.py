@@ -50,6 +50,15 @@ def test_train_and_test_folders_are_a_split_and_no_classes():
     assert (together.sha256, together.test_rows) == (read(as_zip(PICTURES), test_file=as_zip(tests)).info.sha256, 6)
 
 
+def test_a_class_may_be_named_like_a_split_or_have_folders():
+    renamed = {path.replace("rot/", "train/").replace("blåt/", "bus/red/"): each for path, each in PICTURES.items()}
+    assert read(as_zip(renamed)).info.labels == ("bus", "train")
+
+
+def test_test_images_that_are_training_images_get_a_note():
+    assert "20 of the 20 test rows are training" in read(as_zip(PICTURES), test_file=as_zip(PICTURES)).info.notes[0]
+
+
 def test_grey_deep_clear_and_turned_images_look_as_they_should():
     for grey in (GREY, GREY.astype(np.uint16) * 257, Image.fromarray(GREY).convert("P")):
         assert (first_of(encoded(grey))[0] == GREY[:, :, None]).all()
@@ -94,6 +103,8 @@ REFUSED = [
     (as_zip(PICTURES | {"./rot/0.png": ONE}), "twice"),
     (as_zip(under("all", {"1.png": ONE, "2.png": ONE})), "one class"),
     (as_zip(under("train", PICTURES) | {"test/gelb/1.png": ONE}), "'test/gelb/1.png' is of a class that"),
+    (as_zip(under("seg_train", PICTURES) | under("seg_test", PICTURES)), "'seg_test', which seems to be a split"),
+    (as_zip(under("train", PICTURES) | under("dev", PICTURES)), "'train', which seems to be a split"),
     (as_zip(pictures(2)), "three images"),
     (as_zip(PICTURES)[:-30], "cut off"),
     (as_tar(PICTURES)[:-4], "cut off"),

@@ -57,8 +57,26 @@ def test_with_public_rows_the_encoding_does_not_depend_on_the_private_ones():
 def test_private_rows_cannot_pass_for_public_ones():
     with pytest.raises(DataError, match="30 of the 30 rows of `public_file`"):
         read(as_csv(TABLE), label="outcome", public_file=as_csv(TABLE[:30]))
+    with pytest.raises(DataError, match="30 of the 30 rows of `file` are in `public_file`"):
+        read(as_csv(TABLE[:30]), label="outcome", public_file=as_csv(TABLE))
     few_kinds = ["town", "outcome"]  # here different people have equal rows
     assert read(as_csv(TABLE[few_kinds]), label="outcome", public_file=as_csv(OTHERS[few_kinds])).info.public_rows == 40
+
+
+def test_test_rows_that_are_training_rows_get_a_note():
+    def notes(frame, test):
+        return " ".join(read(as_csv(frame), label="outcome", test_file=as_csv(test)).info.notes)
+
+    assert "30 of the 30 test rows are training rows too" in notes(TABLE, TABLE[:30])
+    assert "30 of the 30 training rows are test rows too" in notes(TABLE[:30], TABLE)
+    assert not notes(TABLE, OTHERS)
+
+
+def test_the_classes_of_a_label_with_no_name_come_from_the_public_rows_too():
+    private, public = (as_csv(frame.rename(columns={"outcome": ""})) for frame in (TABLE, OTHERS))
+    assert read(private, label="5", public_file=public).info.labels == ("Geheilt", "rückfällig")
+    with pytest.raises(DataError, match="'selten' is none of the classes"):
+        read(private.replace(b"Geheilt", b"selten", 1), label="5", public_file=public)
 
 
 def test_a_missing_number_is_the_mean_and_a_flag_and_a_missing_category_is_none():

@@ -60,6 +60,7 @@ SAVED = {
     "commas between thousands": lambda: as_csv(grouped(",")),
     "points between thousands": lambda: as_csv(grouped("."), sep=";", decimal=","),
     "exponents": lambda: as_csv(TABLE, float_format="%.6E"),
+    "NumPy's digits": lambda: as_csv(TABLE, float_format="%.18e"),
     "another case": lambda: CLEAN.replace(b"Geheilt", b"GEHEILT", 1).replace(b"Le Locle", b"le locle.", 1),
     "Parquet": TABLE.to_parquet,
     "Parquet with an index and other types": TABLE.astype({"town": "category", "dose": "float32"})

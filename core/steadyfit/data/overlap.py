@@ -1,4 +1,4 @@
-"""Whether rows that are said to be public are the private ones."""
+"""Whether rows that are said to be public, or for a test, are the private ones."""
 
 from collections import Counter
 
@@ -7,14 +7,33 @@ from steadyfit.errors import DataError
 
 
 def check_public_rows(private: Rows, public: Rows | None) -> None:
-    """Different people have equal rows by chance, about as often as the private rows have twins among themselves."""
     if public is None:
         return
-    counts = Counter(hash(row.tobytes()) for row in private.x)
-    chance = sum(count for count in counts.values() if count > 1) / len(private)
-    shared = sum(hash(row.tobytes()) in counts for row in public.x)
-    if shared >= 10 and chance < 0.8 and shared / len(public) > (1 + chance) / 2:
-        raise DataError(
-            f"{shared:,} of the {len(public):,} rows of `public_file` are in `file` too, and a row cannot be both "
-            "public and private. Take them out of `file`."
-        )
+    for some, others, name, other_name in (
+        (public, private, "public_file", "file"),
+        (private, public, "file", "public_file"),
+    ):
+        if shared := _mostly_among(some, others):
+            raise DataError(
+                f"{shared:,} of the {len(some):,} rows of `{name}` are in `{other_name}` too, and a row cannot be both "
+                f"public and private. Take them out of `{other_name}`."
+            )
+
+
+def notes_on_test_rows(train: Rows, test: Rows) -> list[str]:
+    if shared := _mostly_among(test, train):
+        return [f"{shared:,} of the {len(test):,} test rows are training rows too, so test accuracy will be too high."]
+    if shared := _mostly_among(train, test):
+        return [f"{shared:,} of the {len(train):,} training rows are test rows too, so test accuracy will be too high."]
+    return []
+
+
+def _mostly_among(some: Rows, others: Rows) -> int:
+    """How many are, if that is most of them and no chance; else 0.
+
+    Different people have equal rows about as often as `others` have twins among themselves.
+    """
+    counts = Counter(hash(row.tobytes()) for row in others.x)
+    chance = sum(count for count in counts.values() if count > 1) / len(others)
+    shared = sum(hash(row.tobytes()) in counts for row in some.x)
+    return shared if shared >= 10 and chance < 0.8 and shared / len(some) > (1 + chance) / 2 else 0

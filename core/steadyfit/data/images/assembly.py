@@ -11,7 +11,7 @@ from steadyfit.data.files import Files, Part, check_unpacked, naming
 from steadyfit.data.images.archive import members
 from steadyfit.data.images.classes import Picture, sort_images
 from steadyfit.data.images.decoding import BrokenImage, Form, decode, form_of
-from steadyfit.data.overlap import check_public_rows
+from steadyfit.data.overlap import check_public_rows, notes_on_test_rows
 from steadyfit.data.splits import hold_out_test
 from steadyfit.errors import DataError
 from steadyfit.results import OnProgress, Progress
@@ -55,7 +55,7 @@ def read_archives(files: Files, most_bytes: float, on_progress: OnProgress) -> D
     train, test = Rows(x, y).take(rows["file"]), Rows(x, y).take(rows["test_file"])
     public = Rows(x, y).take(rows["public_file"]) if "public_file" in files else None
     check_public_rows(train, public)
-    notes = list(sorting.notes)
+    notes = [*sorting.notes, *(notes_on_test_rows(train, test) if source_rows is None else [])]
     if odd := sum((each.width, each.height) != (form.width, form.height) for each in forms.values()):
         notes.append(f"{odd:,} image(s) were scaled, and cut in the middle, to {form.width} by {form.height} pixels.")
     if odd := sum(each.is_grey != form.is_grey for each in forms.values()):

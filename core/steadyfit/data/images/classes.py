@@ -80,7 +80,19 @@ def _sort(part: Part, paths: list[_Path], has_test_file: bool, notes: list[str])
     at = depth + bool(is_split)
     if loose := next((path for path in paths if len(path) < at + 2), None):
         raise DataError(f"{_shown(loose)} is in no class's folder. {_LAYOUT}")
+    _check_for_splits(paths, at)
     return [Picture(part, path, uses[path[depth].lower()], path[at]) for path in paths]
+
+
+def _check_for_splits(paths: list[_Path], at: int) -> None:
+    """A class may have folders of its own, and may be named `train`. One with both is a split of another name."""
+    splits = _TRAINING | _TESTS | _VALIDATION
+    for path in paths:
+        if len(path) > at + 2 and splits & {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", path[at])}:
+            raise DataError(
+                f"{_shown(path)} would be of the class {path[at]!r}, which seems to be a split. Keep only folders "
+                "named `train`, `test` and `val` above the classes. If it is a class, put its images directly in it."
+            )
 
 
 def _shown(path: _Path) -> str:

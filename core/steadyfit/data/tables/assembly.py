@@ -9,7 +9,7 @@ import numpy as np
 from steadyfit.arrays import Indices
 from steadyfit.data.dataset import Dataset, DatasetInfo, Lineage, Rows, content_hash, named_arrays
 from steadyfit.data.files import Files, Part, check_unpacked, naming
-from steadyfit.data.overlap import check_public_rows
+from steadyfit.data.overlap import check_public_rows, notes_on_test_rows
 from steadyfit.data.splits import hold_out_persons, hold_out_test
 from steadyfit.data.tables.cells import shown
 from steadyfit.data.tables.columns import Column
@@ -63,6 +63,8 @@ def read_tables(files: Files, options: TableOptions, most_bytes: float) -> Datas
     (content, order), public_content = fingerprints(table), fingerprints(public)[0] if public else None
     if content == public_content:
         raise DataError("`public_file` is the same table as `file`, and a row cannot be both public and private.")
+    notes = [_of(part, note) for part, each in tables.items() for note in each.notes]
+    notes += notes_on_test_rows(train, test) if held_out is None else []
     info = DatasetInfo(
         sha256=content_hash(named_arrays(train, test, rows.get("public_file")) | beside),
         train_rows=len(train),
@@ -74,7 +76,7 @@ def read_tables(files: Files, options: TableOptions, most_bytes: float) -> Datas
         persons=None if owners is None else int(owners.max()) + 1,
         columns=tuple(_with_tallies(column, tallies.get(column.position, ())) for column in columns),
         header=bool(table.header),
-        notes=tuple(_of(part, note) for part, each in tables.items() for note in each.notes),
+        notes=tuple(notes),
         lineage=Lineage(
             content=content,
             arrangement=content_hash({"order": np.array(order), "rows": kept, **beside}),

@@ -12,6 +12,7 @@ from steadyfit.data.tables.table import Table
 
 # A value without its signs, marks, exponent, and zeros at either end is the same in every spelling.
 _FORM = r"[eE][+-]?[0-9]+$|[[:punct:] ’–]"
+_FRACTION = r"^[+-]?[0-9]*[.,][0-9]+([eE][+-]?[0-9]{1,3})?$"
 
 
 def fingerprints(table: Table) -> tuple[str, str]:
@@ -29,7 +30,7 @@ def _digests(cells: Cells) -> tuple[bytes, bytes] | None:
     absent = cells.among(NO_NUMBER)
     if (len(cells.values) == len(cells.codes) and _is_a_count(cells)) or cells.is_mostly(cells.matching(DATE), ~absent):
         return None
-    present = pc.if_else(pa.array(absent), pa.scalar("", pa.large_string()), cells.values)
+    present = pc.if_else(pa.array(absent), pa.scalar("", pa.large_string()), _rounded(cells))
     bare = pc.utf8_trim(pc.replace_substring_regex(pc.utf8_lower(present), _FORM, ""), "0")
     ranks: Indices = pc.rank(bare, tiebreaker="dense").to_numpy().astype("<i8")[cells.codes]
     distinct = pc.unique(bare).sort()
@@ -38,6 +39,13 @@ def _digests(cells: Cells) -> tuple[bytes, bytes] | None:
     text = hashlib.sha256("\n".join(distinct.to_pylist()).encode()).digest()
     counts = np.bincount(ranks).astype("<i8")
     return hashlib.sha256(text + counts.tobytes()).digest(), hashlib.sha256(text + ranks.tobytes()).digest()
+
+
+def _rounded(cells: Cells) -> pa.Array:
+    """To the 15 digits that a spreadsheet keeps. NumPy writes 7.4 as 7.400000000000000355e+00."""
+    is_long = pa.array(cells.matching(_FRACTION) & cells.matching(r"([0-9][.,]?){16}"))
+    numbers = pc.replace_substring(cells.values.filter(is_long), ",", ".").cast(pa.float64()).to_numpy()
+    return pc.replace_with_mask(cells.values, is_long, pa.array(map("{:.14e}".format, numbers), pa.large_string()))
 
 
 def _is_a_count(cells: Cells) -> bool:

@@ -51,7 +51,8 @@ class Roles:
         own = {"name": table.name(column), "position": column + 1}
         if column == self.person or (declared.known_kind == "ignored" and column != self.label):
             return Column.model_validate(own | {"kind": "person" if column == self.person else "ignored"})
-        if public is None or (table.header and not table.header[column] and not declared.known_kind):
+        is_unnamed = table.header and not table.header[column]
+        if public is None or (is_unnamed and not declared.known_kind and column != self.label):
             source, place = table, column
         else:
             source, place = public, self.place(public, column)
