@@ -71,7 +71,12 @@ def main() -> None:
         print(f"Idle: {api.memory_info().rss / 1e6:.0f} MB")
         for name, (filters, sort) in PAGES.items():
             print(f"{name}: {time_page(http, filters, sort)}")
-        print(f"Idle again: {api.memory_info().rss / 1e6:.0f} MB")
+        for path in ("/ui/parts/", "/openapi.json"):
+            http.get(path).raise_for_status()
+        http.post("/v1/experiments", json={"data": {"dataset": "digits"}}).raise_for_status()
+        print(
+            f"Idle after those, the web list, Swagger's document and a submission: {api.memory_info().rss / 1e6:.0f} MB"
+        )
 
 
 if __name__ == "__main__":

@@ -30,7 +30,7 @@ def main() -> None:
         with suppress(KeyboardInterrupt), httpx.Client(base_url=url, timeout=60, trust_env=False) as http:
             wait_until_ready(http, service, log)
             run_experiment(http)
-            print(f"Still serving; Ctrl-C stops it. Swagger UI: {url}/docs", flush=True)
+            print(f"Still serving; Ctrl-C stops it. Web pages: {url}/ui  Swagger UI: {url}/docs", flush=True)
             if service.wait():
                 sys.exit(f"The service has stopped; see {log}")
     finally:

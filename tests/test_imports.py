@@ -13,7 +13,8 @@ def test_the_api_the_supervisor_and_the_command_line_load_no_torch():
 import sys, steadyfit_cli.main, steadyfit_cli.services, steadyfit_cli.display
 from steadyfit_app.main import create_app
 create_app(None).openapi()
-print(sorted({"torch", "torchvision", "timm", "sklearn", "opacus", "s3fs", "pyarrow", "PIL"} & sys.modules.keys()))
+heavy = {"torch", "torchvision", "timm", "sklearn", "opacus", "s3fs", "pyarrow", "PIL", "alembic", "celery", "psycopg"}
+print(sorted(heavy & sys.modules.keys()))
 """
     assert python(code) == "[]"
 

@@ -24,9 +24,7 @@ from steadyfit_store.schema import migrate, require_current
 from steadyfit_store.settings import Settings
 from steadyfit_store.store import Store, open_artifacts
 from steadyfit_store.tokens import any_created
-from steadyfit_worker.broker import Broker
 from steadyfit_worker.embedded import embedded_worker
-from steadyfit_worker.lab import run_lab_worker
 
 log = logging.getLogger(__name__)
 
@@ -62,6 +60,8 @@ def serve(host: str, port: int) -> None:
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
         _require_artifacts(settings)
         if settings.broker_url:
+            from steadyfit_worker.broker import Broker  # Celery takes memory that the embedded service can spare
+
             service = Service(_open_store(settings), Broker(settings.broker_url).wake, is_local)
         else:
             upgrade()
@@ -74,6 +74,9 @@ def serve(host: str, port: int) -> None:
 
 
 def work() -> None:
+    from steadyfit_worker.broker import Broker
+    from steadyfit_worker.lab import run_lab_worker
+
     settings = _settings()
     if not settings.broker_url:
         raise StartError(

@@ -11,8 +11,6 @@ from sqlalchemy.exc import InterfaceError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 from sqlalchemy.orm import Session
 
-from steadyfit_store.freezes import give_up_when_frozen
-
 # The database cannot be reached or used just now, through no fault of the statement.
 OUTAGE = (OperationalError, InterfaceError)
 
@@ -32,6 +30,8 @@ class Database:
         else:
             self.engine = _postgres(url, idle_seconds)
             if not patient:
+                from steadyfit_store.freezes import give_up_when_frozen  # SQLite needs no psycopg
+
                 give_up_when_frozen(self.engine)
             self._reader = self.engine.execution_options(isolation_level="REPEATABLE READ")
         self._writer = self.engine.execution_options(writes=True)

@@ -3,11 +3,7 @@
 from contextlib import closing
 from pathlib import Path
 
-from alembic import command
-from alembic.config import Config
-from alembic.runtime.migration import MigrationContext
-from alembic.script import ScriptDirectory
-from sqlalchemy import URL, Connection, func, select
+from sqlalchemy import URL, Connection, func, inspect, select, text
 
 from steadyfit.errors import SteadyfitError
 from steadyfit_store.database import Database
@@ -22,15 +18,6 @@ class SchemaError(SteadyfitError):
     code = "schema_mismatch"
 
 
-def alembic_config() -> Config:
-    # A wheel carries the migrations inside this package; a checkout has them at its root.
-    package = Path(__file__).parent
-    folder = package / "migrations" if (package / "migrations").is_dir() else package.parents[1] / "migrations"
-    config = Config()
-    config.set_main_option("script_location", str(folder).replace("%", "%%"))
-    return config
-
-
 def migrate(url: URL) -> None:
     """Upgrade in one transaction. Several processes may call this at once."""
     # To alter a table, SQLite copies it and drops the old one. With foreign keys on, that drop
@@ -40,9 +27,7 @@ def migrate(url: URL) -> None:
         if connection.dialect.name == "postgresql":
             connection.execute(select(func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
         if not _is_current(connection):
-            config = alembic_config()
-            config.attributes["connection"] = connection
-            command.upgrade(config, "head")
+            _upgrade(connection)
             index_the_rest(session)
 
 
@@ -52,11 +37,27 @@ def require_current(database: Database) -> None:
             raise SchemaError("The database's tables are missing or out of date. Run `steadyfit migrate`.")
 
 
+def _upgrade(connection: Connection) -> None:
+    from alembic import command, config  # it takes 12 MB, which a service with nothing to upgrade can spare
+
+    settings = config.Config(attributes={"connection": connection})
+    settings.set_main_option("script_location", str(_migrations()).replace("%", "%%"))
+    command.upgrade(settings, "head")
+
+
+def _migrations() -> Path:
+    """A wheel carries them inside this package; a checkout has them at its root."""
+    package = Path(__file__).parent
+    return package / "migrations" if (package / "migrations").is_dir() else package.parents[1] / "migrations"
+
+
 def _is_current(connection: Connection) -> bool:
-    scripts = ScriptDirectory.from_config(alembic_config())
-    revision = MigrationContext.configure(connection).get_current_revision()
-    if revision is not None and revision not in {script.revision for script in scripts.walk_revisions()}:
+    """A migration's file name starts with its revision, and they count up."""
+    known = [script.name.partition("_")[0] for script in _migrations().glob("versions/[0-9]*.py")]
+    is_empty = not inspect(connection).has_table("alembic_version")
+    revision = None if is_empty else connection.scalar(text("SELECT version_num FROM alembic_version"))
+    if revision is not None and revision not in known:
         raise SchemaError(
             f"The database is at revision {revision}, which this version does not know. Upgrade steadyfit."
         )
-    return revision == scripts.get_current_head()
+    return revision == max(known)
