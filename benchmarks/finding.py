@@ -71,7 +71,7 @@ def main() -> None:
         print(f"Idle: {api.memory_info().rss / 1e6:.0f} MB")
         for name, (filters, sort) in PAGES.items():
             print(f"{name}: {time_page(http, filters, sort)}")
-        for path in ("/ui/parts/", "/openapi.json"):
+        for path in ("/ui/parts", "/openapi.json"):
             http.get(path).raise_for_status()
         http.post("/v1/experiments", json={"data": {"dataset": "digits"}}).raise_for_status()
         print(

@@ -11,6 +11,7 @@ import pytest
 from PIL import Image
 
 from steadyfit_app.charts import drawing, runs, studio
+from tests.stored.record import upload_visits
 from tests.support.data import digits
 from tests.support.deployment import problem
 
@@ -158,3 +159,14 @@ def test_a_renderer_that_dies_is_a_503_and_its_words_are_logged(api, monkeypatch
     response = api.http.get("/v1/charts/curves", params={"experiment": id_of(api.submit(digits()))})
     assert problem(response, 503)["code"] == "drawing_failed"
     assert "No module named no_such_renderer" in caplog.text
+
+
+@on_sqlite
+def test_dp_sgd_is_not_called_the_stronger_where_it_protects_rows_and_we_persons(api, work_here):
+    upload_visits(api, "visits")
+    path = api.submit(digits(data={"dataset": "visits"}))
+    work_here()
+    api.post(f"{path}/dp-baselines", {"runs": 1, "epochs": 1})
+    work_here()
+    words = " ".join(texts(api.http.get("/v1/charts/budget", params={"experiment": id_of(path)}).text))
+    assert ("for one row" in words, "stronger" in words) == (True, False)

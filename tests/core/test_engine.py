@@ -99,6 +99,7 @@ def test_either_product_and_either_layout_match_sgd(sampling, clipping, most_poo
     monkeypatch.setattr(products, "_has_onednn", torch.backends.mkldnn.is_available)
     monkeypatch.setattr(tiles, "MOST_POOLS", most_pools)
     monkeypatch.setattr(linear, "TILE_ROWS", 64)  # three replicas' rows, and then one's
+    monkeypatch.setattr(linear, "TILE_LOGITS", 3 * CLASSES)
     Case(sampling, clipping=clipping).assert_matches_reference()
 
 
@@ -159,7 +160,8 @@ def test_train_loss_is_each_replicas_on_its_own_rows(sampling):
 
 
 @pytest.mark.parametrize("scale", [1e-60, 1, 1e60])
-def test_accuracy_is_the_plain_argmax_at_any_scale(scale):
+def test_accuracy_is_the_plain_argmax_at_any_scale(scale, monkeypatch):
+    monkeypatch.setattr(linear, "TILE_LOGITS", 2 * CLASSES)
     arrays = blobs(rows=2500)
     x, y = arrays["x_train"], arrays["y_train"]
     vectors = np.random.default_rng(0).normal(size=(5, 21)) * scale
@@ -190,3 +192,12 @@ def test_clipping_forms_no_tensor_larger_than_the_data(sampling, clipping):
     with LargestTensor() as largest:
         case.state()
     assert 0 < largest.size <= 1200 * 201  # per-sample gradients would be 16 × 3 times as many
+
+
+def test_many_classes_and_replicas_go_through_a_few_at_a_time():
+    rows, device = Rows(np.ones((1024, 2), np.float32), np.arange(1024) % 500), choose_device()
+    subsets, start = draw_subsets(Replicas(count=16), 1024, SEED), torch.zeros(1500, device=device)
+    with LargestTensor() as largest:
+        engine = StackedEngine(rows, 500, subsets, Training(learning_rate=0.1), SEED, device)
+        Scorer(rows, 500, device).margins(engine.advance(State.shared(0, 16, start, {}), 1).weights)
+    assert 0 < largest.size <= linear.TILE_LOGITS * linear.tile_rows(device)  # on the CPU, a quarter of all logits

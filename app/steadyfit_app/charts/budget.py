@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 
+from steadyfit.dp.report import ROWS_ONLY
 from steadyfit_app.charts.curves import TITLES, percent
 from steadyfit_app.charts.labels import budget_text
 from steadyfit_app.charts.lines import NAME, Lines, lines_of
@@ -95,7 +96,10 @@ def _notes(subject: Subject, lines: Lines, kinds: Sequence[str]) -> Iterator[str
         yield "A privacy curve would add more budgets."
     if len({kind.partition(",")[0] for kind in kinds} - {_DP}) > 1:
         yield "Each kind protects another secret, so equal budgets are not equal privacy."
-    if any(kind.startswith(_DP) for kind in kinds):
+    labels = [dp.label for run in subject.runs for baseline in run.baselines for dp in baseline.comparisons]
+    if any(label.endswith(ROWS_ONLY) for label in labels):
+        yield f"DP-SGD stands at the budget whose membership bound it matches.{ROWS_ONLY}"
+    elif labels:
         yield "DP-SGD stands at the budget whose membership bound it matches; its guarantee is the stronger kind."
     if any(run.privatized and run.experiment.spec.training.restarts for run in subject.runs):
         yield "A budget that is summed over rounds is bookkeeping, and bounds nothing."

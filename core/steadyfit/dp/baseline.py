@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from steadyfit.dp.accounting import Accounting
-from steadyfit.dp.report import DpComparison, DpSettings, steps_an_epoch
+from steadyfit.dp.report import ROWS_ONLY, DpComparison, DpSettings, steps_an_epoch
 from steadyfit.dp.steps import GhostSteps, RowSteps
 from steadyfit.errors import DivergedError
 from steadyfit.privacy.guarantees import guess_bound
@@ -19,8 +19,6 @@ from steadyfit.results import Progress
 from steadyfit.spelling import bound_percent
 from steadyfit.streams import stream, uniform
 from steadyfit.training.pruning import prune_each
-
-_ROWS_ONLY = " That is for one row. Ours is for a person with all their rows, whom DP-SGD protects less at this noise."
 
 
 def dp_baseline(trained: Trained, settings: DpSettings) -> list[DpComparison]:
@@ -38,7 +36,7 @@ def dp_baseline(trained: Trained, settings: DpSettings) -> list[DpComparison]:
         scores = trained.learner.scores(vectors)
         return DpComparison(
             matched=matched,
-            label=label.format(bound_percent(bound)) + _ROWS_ONLY * (trained.data.pool_persons is not None),
+            label=label.format(bound_percent(bound)) + ROWS_ONLY * (trained.data.pool_persons is not None),
             epsilon=accounting.epsilon(noise, settings.delta),
             delta=settings.delta,
             noise_multiplier=noise,

@@ -22,6 +22,8 @@ STRONGER = (
 )
 _INHERITED = ("epochs", "learning_rate", "momentum", "weight_decay", "batch_size")
 
+ROWS_ONLY = " That is for one row. Ours is for a person with all their rows, whom DP-SGD protects less at this noise."
+
 
 class DpSettings(Section):
     """DP-SGD on an experiment's data, transforms, model and start. A setting that is left out is the experiment's."""

@@ -4,6 +4,8 @@ Inside, the bias is the weight of a last feature that is always 1, so weights ar
 Outside, a model is a vector: its weight matrix [classes, features] row by row, then its bias.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -15,11 +17,17 @@ from steadyfit.training.products import product
 
 # Rows that go through a matrix product together: few enough to stay in the processor's cache.
 TILE_ROWS = 1024
+# And as many models as have so many logits for each of those rows.
+TILE_LOGITS = 2048
 
 
 def tile_rows(device: torch.device) -> int:
     """A GPU has no such cache to fit, and idles between small products."""
     return TILE_ROWS if device.type == "cpu" else 8 * TILE_ROWS
+
+
+def models_at_once(classes: int, rows: int, device: torch.device) -> int:
+    return max(TILE_LOGITS * tile_rows(device) // (classes * rows), 1)
 
 
 def with_bias_feature(x: Floats, device: torch.device, rows: Indices | None = None) -> Tensor:
@@ -64,13 +72,17 @@ class Scorer:
         _, exponents = np.frexp(np.abs(vectors).sum(axis=1, keepdims=True, dtype=np.float64))
         scaled = torch.from_numpy(np.ldexp(vectors, -exponents).astype(np.float32))
         weights = from_vectors(scaled.to(self._device), self._classes)
-        hits = [_are_right(logits(weights, x), y).sum(dim=1) for x, y in self._tiles]
+        hits = [torch.cat([_are_right(own, y).sum(dim=1) for own in self._logits(weights, x)]) for x, y in self._tiles]
         return (torch.stack(hits).sum(dim=0, dtype=torch.float64).cpu() / self._rows).numpy()
 
     def margins(self, vectors: Tensor) -> Tensor:
         """[R, rows]: the logit of the probability that each model gives each row's class."""
         weights = from_vectors(vectors.to(self._device, torch.float32), self._classes)
-        return torch.cat([margins(logits(weights, x), y.expand(len(weights), -1)) for x, y in self._tiles], dim=1)
+        each = ([margins(own, y.expand(len(own), -1)) for own in self._logits(weights, x)] for x, y in self._tiles)
+        return torch.cat([*map(torch.cat, each)], dim=1)
+
+    def _logits(self, weights: Tensor, x: Tensor) -> Iterator[Tensor]:
+        return (logits(some, x) for some in torch.split(weights, models_at_once(self._classes, x.shape[1], x.device)))
 
 
 def _are_right(scores: Tensor, y: Tensor) -> Tensor:

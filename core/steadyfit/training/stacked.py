@@ -47,7 +47,7 @@ class StackedEngine:
         self._classes, self._training, self._seed = classes, training, seed
         self._batch = batch_slots(self._subsets, training.batch_size)
         self._is_full_batch = self._batch == self._subsets.kept.shape[1]
-        self._tiles = Tiles(pool, self._subsets, self._is_full_batch, device)
+        self._tiles = Tiles(pool, classes, self._subsets, self._is_full_batch, device)
         # Weights whose loss has been measured, and the next step's gradient sum, which came from the same pass.
         self._ahead: tuple[Tensor, Tensor] | None = None
 
@@ -96,7 +96,7 @@ class StackedEngine:
         for tile in self._tiles.of(batch, group):
             errors = _errors(weights, tile, losses)
             if self._mask is None:
-                squares = group_squares(errors, tile.dots)
+                squares = group_squares(errors, tile.dots())
             else:
                 squares = masked_group_squares(errors, tile.x, group, self._mask)
             total[tile.replicas] += _outer_sum(

@@ -1,8 +1,8 @@
 """The pool in pieces that stay in the processor's cache from the forward product to the backward one."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, partial
 
 import numpy as np
 import torch
@@ -12,7 +12,7 @@ from steadyfit.data.dataset import Rows
 from steadyfit.subsets import Subsets
 from steadyfit.training.batches import cut
 from steadyfit.training.clipping import dot_products
-from steadyfit.training.linear import tile_rows, with_bias_feature
+from steadyfit.training.linear import models_at_once, tile_rows, with_bias_feature
 
 # A run of slots: in their own order, which needs no copy, or picked by number.
 Slots = range | Tensor
@@ -23,17 +23,13 @@ MOST_POOLS = 2
 
 @dataclass(frozen=True)
 class Tile:
-    """n slots of r replicas, in clipping groups of `group`."""
+    """n slots of r replicas."""
 
     replicas: slice
     x: Tensor  # [1 or r, n, features + 1]
     y: Tensor  # [r, 1, n]
     kept: Tensor  # [r, n], 1.0 or 0.0
-    group: int
-
-    @cached_property
-    def dots(self) -> Tensor:
-        return dot_products(self.x, self.group)
+    dots: Callable[[], Tensor]  # the rows' `dot_products` within their clipping groups
 
 
 class Tiles:
@@ -42,8 +38,8 @@ class Tiles:
     Under `halves` that wastes half of the work, but such wide products run at over twice the rate of one replica's.
     """
 
-    def __init__(self, pool: Rows, subsets: Subsets, is_in_order: bool, device: torch.device) -> None:
-        rows = subsets.rows
+    def __init__(self, pool: Rows, classes: int, subsets: Subsets, is_in_order: bool, device: torch.device) -> None:
+        rows, self._classes = subsets.rows, classes
         self.kept = torch.from_numpy(subsets.kept).to(device, torch.float32)
         self._y = torch.from_numpy(pool.y[rows]).to(device)
         self._is_shared, self._size = len(rows) == 1, tile_rows(device)
@@ -72,16 +68,22 @@ class Tiles:
 
     def _cut(self, slots: Slots, group: int) -> Iterator[Tile]:
         size, count = max(self._size // group, 1) * group, len(self.kept)
-        together = count if self._is_shared else max(self._size // min(size, len(slots)), 1)
-        for own in map(_index, cut(range(count), together)):
-            assert isinstance(own, slice)
-            for part in map(_index, cut(slots, size)):
-                rows, kept = self._rows[own, part], self.kept[own, part]
-                if self._is_laid_out and isinstance(part, slice):
-                    x = self._x.view(*self._rows.shape, -1)[own, part]
-                else:
-                    x = torch.unflatten(self._x.index_select(0, rows.flatten()), 0, rows.shape)
-                yield Tile(own, x, self._y[own, part].expand_as(kept)[:, None], kept, group)
+        rows = min(size, len(slots))
+        together = models_at_once(self._classes, rows, self.kept.device)
+        together = together if self._is_shared else min(together, max(self._size // rows, 1))
+        for part in map(_index, cut(slots, size)):
+            shared = self._inputs(slice(1), part, group) if self._is_shared else None
+            for own in (slice(first, first + together) for first in range(0, count, together)):
+                (x, y, dots), kept = shared or self._inputs(own, part, group), self.kept[own, part]
+                yield Tile(own, x, y.expand_as(kept)[:, None], kept, dots)
+
+    def _inputs(self, own: slice, part: slice | Tensor, group: int) -> tuple[Tensor, Tensor, Callable[[], Tensor]]:
+        if self._is_laid_out and isinstance(part, slice):
+            x = self._x.view(*self._rows.shape, -1)[own, part]
+        else:
+            rows = self._rows[own, part]
+            x = torch.unflatten(self._x.index_select(0, rows.flatten()), 0, rows.shape)
+        return x, self._y[own, part], cache(partial(dot_products, x, group))
 
 
 def _index(slots: Slots) -> slice | Tensor:
