@@ -1,6 +1,10 @@
 import csv
+import hashlib
 import io
 import json
+import os
+import subprocess
+import sys
 from pathlib import Path
 from typing import get_args
 
@@ -110,6 +114,30 @@ def test_ls_sorts_shows_the_field_and_says_when_there_are_more(cli, client):
     assert "`steadyfit fields` lists them" in cli("ls", "colour=red", status=2).stderr
     assert line_of(cli("sweeps"), sweep.id)[1:5] == ["(seed)", "queued", "21", "queued"]
     assert "still running" in cli("best", sweep.id, status=3).stderr
+
+
+def test_ls_shows_the_inputs_deviation_when_sorted_by_it(cli, client, sweep):
+    id = sweep.experiments[0].id
+    done = cli("ls", f"sweep_id={sweep.id}", "--sort", "input_stability.deviation")
+    assert f"{client.input_stability(id).deviation:.4g}" in done.words.split()
+    assert f"{client.get(id).summary.deviation:.4g}" not in done.words.split()
+
+
+def test_a_pretraining_field_is_not_headed_as_if_it_were_trainings(cli):
+    base = digits() | {"data": {"dataset": "digits", "public_size": 100}, "pretrain": {}}
+    spec = saved({"base": base, "grid": {"pretrain.epochs": [1], "training.momentum": [0.5]}})
+    assert cli("submit", spec, "--dry-run").words == "pretrain.epochs momentum 1 1 0.5"
+
+
+def test_a_release_is_saved_though_nobody_reads_its_certificate(client, service, tmp_path):
+    experiment = client.wait(client.submit(digits()))
+    unread, output = os.pipe()
+    os.close(unread)
+    arguments = [sys.executable, "-m", "steadyfit_cli", "release", experiment.id, "-o", tmp_path / "model"]
+    subprocess.run(arguments, stdout=output, env=os.environ | {"STEADYFIT_URL": service.url}, check=False)
+    os.close(output)
+    [release] = client.releases(experiment)
+    assert hashlib.sha256((tmp_path / "model").read_bytes()).hexdigest() == release.model_sha256
 
 
 def test_a_wide_comparison_loses_no_column(cli, client):

@@ -9,6 +9,7 @@ import typer
 from steadyfit.client.answers import Answer
 from steadyfit.spelling import gigabytes
 from steadyfit_cli.commands.arguments import AsJson, connected
+from steadyfit_cli.commands.showing import input_stability_of
 from steadyfit_cli.tables import Row, print_table
 from steadyfit_cli.terminal import note, print_json
 from steadyfit_cli.views.comparisons import print_sweeps
@@ -29,11 +30,13 @@ def ls(
     as_json: AsJson = False,
 ) -> None:
     """List the experiments that pass every filter; newest first, unless sorted."""
-    with connected() as client:
-        found = _limited(lambda most: client.experiments(*filters or (), sort=sort, limit=most), limit, as_json)
     # A field that must equal a value is the same in every row.
     varying = [match[1] for text in filters or () if (match := re.match(r"\s*([\w.]+)\s*[<>!~]", text))]
     fields = [*[(sort or "").removeprefix("-")] * bool(sort), *varying]
+    with connected() as client:
+        found = _limited(lambda most: client.experiments(*filters or (), sort=sort, limit=most), limit, as_json)
+        if not as_json and any("input_stability." in field for field in fields):  # a list's entries lack it
+            found = [Answer(each | {"input_stability": input_stability_of(client, each)}) for each in found]
     print_list(found, as_json, "experiments", lambda rows: print_experiments(rows, fields))
 
 

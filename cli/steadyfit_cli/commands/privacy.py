@@ -123,11 +123,13 @@ def release(
             queued(client, made, wait, as_json)
             return
         try:
-            conclude(client, awaited(client, made, as_json), as_json)
-            _save(client, made.id, output, overwrite)
+            made = awaited(client, made, as_json)
+            if made.status == "succeeded":  # before it is shown, which `| head` would cut short
+                _save(client, made.id, output, overwrite)
         except (steadyfit.UnreachableError, steadyfit.DownloadError, steadyfit.InputError, OSError):
             note(f"The budget is spent, so do not release again. Use `steadyfit download {made.id}`.")
             raise
+        conclude(client, made, as_json)
 
 
 def download(

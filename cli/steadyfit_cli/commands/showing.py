@@ -90,7 +90,7 @@ def _made_of(client: "steadyfit.Client", experiment: Answer) -> dict[str, object
     return {
         "curves": curves,
         "eigenvalues": client.eigenvalues(experiment, epoch=curves[-1].epoch) if curves else [],
-        "input_stability": _input_stability(client, experiment),
+        "input_stability": input_stability_of(client, experiment),
         "privatizations": client.privatizations(experiment),
         "privacy_curves": client.privacy_curves(experiment),
         "audits": audits,
@@ -99,7 +99,7 @@ def _made_of(client: "steadyfit.Client", experiment: Answer) -> dict[str, object
     }
 
 
-def _input_stability(client: "steadyfit.Client", experiment: Answer) -> Answer | None:
+def input_stability_of(client: "steadyfit.Client", experiment: Answer) -> Answer | None:
     try:
         return client.input_stability(experiment)
     except steadyfit.RefusedError as error:

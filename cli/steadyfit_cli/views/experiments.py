@@ -50,7 +50,7 @@ def print_experiment(experiment: Answer) -> None:
 def print_experiments(experiments: Sequence[Answer], fields: Sequence[str]) -> None:
     """`fields` were filtered or sorted on, and get columns in place of deviation."""
     names = [name.removeprefix("spec.") for name in fields]
-    extra = [name for name in names if name not in _ALWAYS_LISTED and not name.startswith("input_stability.")]
+    extra = [name for name in names if name not in _ALWAYS_LISTED]
     privatized = [each.privatized for each in experiments if each.privatized]
     is_alike, rows = are_alike(privatized), []
     for each in experiments:
@@ -87,7 +87,7 @@ def _cell(experiment: Answer, field: str) -> str | None:
         return local_time(value)
     if field == "privatized.membership_bound":
         return bound(value)
-    is_measured = isinstance(value, float) and field.startswith(("summary.", "privatized."))
+    is_measured = isinstance(value, float) and field.startswith(("summary.", "privatized.", "input_stability."))
     if is_measured and field.endswith("accuracy"):
         return percent(value)
     return figure(value) if is_measured and field != "privatized.budget" else setting(value)
