@@ -28,3 +28,14 @@ def gigabytes(count: int) -> str:
 def listed(words: Sequence[str], most: int) -> str:
     """With commas, and the rest counted."""
     return ", ".join(words[:most]) + (f" and {len(words) - most:,} more" if len(words) > most else "")
+
+
+def field_names(paths: Sequence[str], taken: Iterable[str] = ()) -> list[str]:
+    """Each spec field's last word, or its whole path where that word would mislead or is `taken`."""
+    words = [path.rpartition(".")[2] for path in paths]
+    vague = {*taken, "kind", "name", *(word for word in words if words.count(word) > 1 or word.isdecimal())}
+    namesakes = (".pretrain.", ".restarts.noise.")  # these repeat the fields of `training` and `privacy`
+    return [
+        path if word in vague or any(section in f".{path}" for section in namesakes) else word
+        for path, word in zip(paths, words, strict=True)
+    ]

@@ -1,6 +1,7 @@
 """Audits, DP-SGD baselines and privacy curves: each is one job on a trained experiment, with a request and a result."""
 
 from collections.abc import Sequence
+from operator import itemgetter
 
 from pydantic import BaseModel
 from sqlalchemy import select
@@ -45,3 +46,21 @@ def evaluations(
     query = select(EvaluationRow).filter_by(**columns).options(joinedload(EvaluationRow.job))
     query = query.where(EvaluationRow.job.has(JobRow.kind == kind), EvaluationRow.number > (after or 0))
     return session.scalars(query.order_by(EvaluationRow.number).limit(limit)).all()
+
+
+def refuting_audit(session: Session, privatization: PrivatizationRow) -> str | None:
+    """The id of an audit that beat the estimated bound of this noise, here or under another privatization's name.
+
+    A `replica` bound is exact, and says nothing of the fresh models that an audit attacks.
+    """
+    noise = itemgetter("protects", "shape", "budget")
+    audits = select(EvaluationRow.id, EvaluationRow.result, PrivatizationRow.entry).join(
+        PrivatizationRow, PrivatizationRow.id == EvaluationRow.privatization_id
+    )
+    for audit_id, result, entry in session.execute(
+        audits.where(EvaluationRow.experiment_id == privatization.experiment_id)
+    ):
+        is_of_this_noise = noise(entry) == noise(privatization.entry) and entry["protects"] != "replica"
+        if is_of_this_noise and result and result["outcome"] == "bound_exceeded":
+            return audit_id
+    return None

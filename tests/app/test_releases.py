@@ -7,6 +7,7 @@ import pytest
 from sqlalchemy import select
 
 import steadyfit
+from steadyfit.stability import deviations
 from steadyfit_store import jobs
 from steadyfit_store.jobs import ClaimLost
 from steadyfit_store.tables import ExperimentRow
@@ -137,6 +138,23 @@ def test_public_rows_of_one_release_are_never_in_the_pool_of_another(api, privat
     assert api.get(LEDGER)["public_uses"][-1] == {"release_id": release["id"], "rows": 100}
     api.http.put(LEDGER, json={"cap": 5})
     assert "trained on a data set that has a cap" in refusal(api, harmless)[1]
+
+
+def test_noise_whose_bound_an_audit_has_refuted_is_not_released(api, privatized, work_here, monkeypatch):
+    entries = [{"budget": 1e-6}, {"budget": 1e-6, "draws": 2}, {"budget": 0.5}, {"protects": "replica", "budget": 1e-6}]
+    spec = digits(data={"dataset": "digits", "pool_size": 200}, training={"epochs": 30}, privacy=entries)
+    audited, twin, other, replica = privatized(spec)
+    earlier = api.http.post(f"{audited}/releases", headers={"Idempotency-Key": "once"}).json()
+    monkeypatch.setattr(
+        "steadyfit.privacy.calibration.deviations", lambda theta: 1e-6 * deviations(theta)
+    )  # too little
+    audits = [api.post(f"{path}/audits", {})["id"] for path in (audited, replica)]
+    work_here()
+    assert [api.get(f"/v1/audits/{each}")["outcome"] for each in audits] == ["bound_exceeded"] * 2
+    assert [refusal(api, path)[0] for path in (audited, twin)] == ["bound_refuted"] * 2
+    assert api.http.post(f"{audited}/releases", headers={"Idempotency-Key": "once"}).json()["id"] == earlier["id"]
+    for path in (other, replica):
+        api.post(f"{path}/releases")
 
 
 def test_what_cannot_be_released_is_refused_and_spends_nothing(api, store, privatized):

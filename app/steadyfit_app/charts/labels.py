@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from steadyfit.spec.experiment import Spec
+from steadyfit.spelling import field_names
 from steadyfit_app.experiments.views import Experiment
 from steadyfit_app.sweeps.views import SweepSummary
 
@@ -93,10 +94,8 @@ def differing_fields(specs: Sequence[Spec]) -> list[dict[str, Any]]:
 
 def values_text(values: dict[str, Any]) -> str:
     """As `weight_decay = 0.01, count = 8`. A field keeps its whole path only where its last word would not do."""
-    words = {path: path.rpartition(".")[2] for path in values}
-    unclear = {"kind", *(word for word, count in Counter(words.values()).items() if count > 1 or word.isdigit())}
-    names = {path: path if word in unclear else word for path, word in words.items()}
-    return ", ".join(f"{name} = {value_text(values[path])}" for path, name in names.items())
+    named = zip(field_names([*values]), values.values(), strict=True)
+    return ", ".join(f"{name} = {value_text(value)}" for name, value in named)
 
 
 def experiment_labels(experiments: Sequence[Experiment], values: Sequence[dict[str, Any]]) -> list[str]:

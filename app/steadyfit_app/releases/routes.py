@@ -15,8 +15,9 @@ from steadyfit_app.privatizations.views import find_privatization, find_releasab
 from steadyfit_app.problems import Refusal, problem_responses
 from steadyfit_app.releases.views import Release, find_release, show_release
 from steadyfit_app.work import Id
+from steadyfit_store.evaluations import refuting_audit
 from steadyfit_store.ledger import add_release
-from steadyfit_store.tables import ReleaseRow
+from steadyfit_store.tables import PrivatizationRow, ReleaseRow
 
 router = APIRouter(prefix="/v1", tags=["releases"])
 
@@ -30,11 +31,18 @@ def release_privatization(id: Id, idempotency: Idempotency, service: TheService,
     check_replicas_behind(service.store, id)
     with service.store.database.writing() as session:
         privatization = find_releasable(session, id)
-        release_id = idempotency.queue_once(session, None, lambda new: add_release(session, new, privatization))
+        release_id = idempotency.queue_once(session, None, lambda new: _add(session, new, privatization))
         release = show_release(find_release(session, release_id, unfinished_too=True))
     service.wake()
     response.headers["Location"] = f"/v1/releases/{release_id}"
     return release
+
+
+def _add(session: Session, release_id: str, privatization: PrivatizationRow) -> None:
+    if audit_id := refuting_audit(session, privatization):
+        detail = f"The audit {audit_id} has refuted this noise's bound. Run the spec with more replicas."
+        raise Refusal(409, "bound_refuted", detail)
+    add_release(session, release_id, privatization)
 
 
 @router.get("/privatizations/{id}/releases", responses=problem_responses(404))

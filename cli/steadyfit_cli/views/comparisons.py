@@ -5,6 +5,7 @@ from itertools import takewhile
 from typing import Any
 
 from steadyfit.client.answers import Answer
+from steadyfit.spelling import field_names
 from steadyfit_cli.tables import print_table
 from steadyfit_cli.terminal import print_facts
 from steadyfit_cli.views.caveats import are_alike, print_caveats, protection
@@ -12,8 +13,6 @@ from steadyfit_cli.views.work import standing
 from steadyfit_cli.wording import figure, local_time, percent, setting, short
 
 _OWN_HEADERS = ("id", "rank", "status", "shape", "protects", "accuracy", "deviation", "noised", "pareto")
-# These sections repeat the field names of `training` and `privacy`.
-_NAMESAKES = (".pretrain.", ".restarts.noise.")
 
 
 def print_sweep(sweep: Answer) -> None:
@@ -91,9 +90,4 @@ def print_ranking(rows: Sequence[Answer]) -> None:
 
 def settings_of(row: Mapping[str, Any], fields: Sequence[str]) -> dict[str, object]:
     """Each under the last word of its path, if that is enough to tell what it is."""
-    words = [field.rpartition(".")[2] for field in fields]
-    vague = {*_OWN_HEADERS, "kind", "name", *(word for word in words if words.count(word) > 1 or word.isdecimal())}
-    return {
-        field if word in vague or any(section in f".{field}" for section in _NAMESAKES) else word: setting(row[field])
-        for field, word in zip(fields, words, strict=True)
-    }
+    return dict(zip(field_names(fields, _OWN_HEADERS), (setting(row[field]) for field in fields), strict=True))

@@ -42,8 +42,10 @@ class Tiles:
         rows, self._classes = subsets.rows, classes
         self.kept = torch.from_numpy(subsets.kept).to(device, torch.float32)
         self._y = torch.from_numpy(pool.y[rows]).to(device)
-        self._is_shared, self._size = len(rows) == 1, tile_rows(device)
+        self._is_shared = len(rows) == 1
         self._is_laid_out = self._is_shared or (is_in_order and rows.size <= MOST_POOLS * len(pool))
+        # One replica's products are so narrow that it takes more rows to outweigh the calls.
+        self._size = tile_rows(device) * (4 if self._is_laid_out and not self._is_shared else 1)
         self._x = with_bias_feature(pool.x, device, rows.ravel() if self._is_laid_out else None)
         self._rows = torch.from_numpy(np.arange(rows.size).reshape(rows.shape) if self._is_laid_out else rows).to(
             device
