@@ -46,23 +46,33 @@ class Case:
     peer: Side
     # How far the two sides' weights may differ, as a share of how far training moved them.
     tolerance: float = 1e-4
+    # The spec on which that is checked, if not the one that is timed.
+    checked: dict[str, Any] | None = None
 
 
 def linear(count: int, sampling: dict[str, Any], method: peers.Method = peers.plain, **clipping: Any) -> Case:
-    training = {"epochs": 30, "weight_decay": 0.01, "learning_rate": 0.02, "clipping": clipping or None}
+    training = {
+        "epochs": 30 if count < 100 else 10,
+        "weight_decay": 0.01,
+        "learning_rate": 0.02,
+        "clipping": clipping or None,
+    }
     replicas = {"count": count, "sampling": sampling}
     spec = {"data": {"dataset": "cifar10-imagenet-features"}, "replicas": replicas, "training": training}
     return Case(spec, partial(peers.linear, method))
 
 
 def resnet(norm: str) -> Case:
+    training = {"epochs": 2, "batch_size": 128, "learning_rate": 0.01}
     spec = {
         "data": {"dataset": "cifar10", "pool_size": 5000, "test_size": 256, "augment": ["crop", "flip"]},
         "model": {"kind": "resnet20", "norm": norm},
         "replicas": {"count": 2, "sampling": {"kind": "random", "size": 1024}},
-        "training": {"epochs": 2, "batch_size": 128, "learning_rate": 0.01},
+        "training": training,
     }
-    return Case(spec, peers.network, 0.05)  # rounding tips ReLUs, and that grows with each step
+    # A network magnifies rounding: after 8 steps the peer is 2% from itself with another number of threads.
+    replicas = {"count": 2, "sampling": {"kind": "random", "size": 256}}
+    return Case(spec, peers.network, 0.02, spec | {"replicas": replicas, "training": training | {"epochs": 1}})
 
 
 CASES = {
@@ -121,20 +131,27 @@ def product_rate() -> float:
     return 2 * 2048**3 / min(seconds)
 
 
-def compare(name: str, case: Case, rate: float, pool: ProcessPoolExecutor) -> None:
+def compare(name: str, case: Case, pool: ProcessPoolExecutor) -> None:
     unclipped = case.spec | {"training": case.spec["training"] | {"clipping": None}}
     sides = [(ours, case.spec), (case.peer, case.spec)]
     sides += [(ours, unclipped)] if case.spec["training"].get("clipping") else []
-    turns = [[pool.submit(turn, *side).result() for side in sides] for _ in range(TURNS)]
+    turns, rates = [], []
+    for _ in range(TURNS):
+        rates.append(product_rate())  # each time, since a shared machine's changes
+        turns.append([pool.submit(turn, *side).result() for side in sides])
+    rate, ratios = statistics.median(rates), [theirs[0] / own[0] for own, theirs, *_ in turns]
     own, peer, *plain = (statistics.median(seconds for seconds, _, _ in side) for side in zip(*turns, strict=True))
     (_, own_peak, theta), (_, peer_peak, expected), *_ = turns[0]
+    if case.checked:
+        theta, expected = (pool.submit(turn, side, case.checked).result()[2] for side in (ours, case.peer))
     spec, data = load(case.spec)
     start = torch.nn.utils.parameters_to_vector(first_network(spec, data.info).module.parameters()).detach().numpy()
     apart = np.linalg.norm(theta - expected) / np.linalg.norm(expected - start)
     share = needed_operations(spec, data) / own / rate
     print(
-        f"| {name} | {own:.2f} | {peer:.2f} | {peer / own:.1f} | {f'{own / plain[0]:.2f}' if plain else ''} | "
-        f"{own_peak / 1e9:.1f} / {peer_peak / 1e9:.1f} | {share:.0%} | {apart:.0e} |",
+        f"| {name} | {own:.2f} | {peer:.2f} | {peer / own:.1f} ({min(ratios):.1f}–{max(ratios):.1f}) | "
+        f"{f'{own / plain[0]:.2f}' if plain else ''} | "
+        f"{own_peak / 1e9:.1f} / {peer_peak / 1e9:.1f} | {share:.0%} of {rate / 1e9:.0f} | {apart:.0e} |",
         flush=True,
     )
     if not apart < case.tolerance:
@@ -142,14 +159,16 @@ def compare(name: str, case: Case, rate: float, pool: ProcessPoolExecutor) -> No
 
 
 def main() -> None:
-    rate = product_rate()
-    print(f"{device_name()}, {torch.get_num_threads()} threads, torch {torch.__version__}: {rate / 1e9:.0f} GFLOP/s\n")
-    print("| case | ours, s | peer, s | ratio | of our unclipped time | peak GB, ours / peer | of the rate | apart |")
+    print(f"{device_name()}, {torch.get_num_threads()} threads, torch {torch.__version__}\n")
+    print(
+        "| case | ours, s | peer, s | ratio | of our unclipped time | peak GB, ours / peer | of the GFLOP/s | apart |"
+    )
     print("|---" * 8 + "|")
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
+    multiprocessing.set_forkserver_preload(["opacus", "torchvision", "steadyfit.experiment"])
+    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver"), max_tasks_per_child=1) as pool:
         for name, case in CASES.items():
             if all(word in name for word in sys.argv[1:]):
-                compare(name, case, rate, pool)
+                compare(name, case, pool)
 
 
 if __name__ == "__main__":

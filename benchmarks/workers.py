@@ -14,12 +14,12 @@ import httpx
 import psutil
 from processes import STEADYFIT, serving, started, until
 
-TURNS = 3
+TURNS = 2
 SPEC: dict[str, Any] = {
     "data": {"dataset": "cifar10", "pool_size": 1000, "test_size": 500, "augment": ["crop", "flip"]},
     "model": {"kind": "resnet20"},
     "replicas": {"count": 8},
-    "training": {"epochs": 5, "batch_size": 128},
+    "training": {"epochs": 10, "batch_size": 128},
     "privacy": [],
 }
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""}

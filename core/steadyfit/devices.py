@@ -60,10 +60,10 @@ def describe_environment() -> Environment:
     return Environment(
         device=choose_device().type,
         threads=torch.get_num_threads(),
-        versions=_versions(),
+        versions=library_versions(),
     )
 
 
 @cache
-def _versions() -> dict[str, str]:
+def library_versions() -> dict[str, str]:
     return {name: version(name) for name in ("steadyfit", "numpy", "torch", "torchvision", "timm")}

@@ -13,7 +13,7 @@ from typing import Any
 
 import psutil
 
-PRELOADED = ["steadyfit_worker.job_process", "steadyfit_worker.handlers", "sklearn.datasets", "timm"]
+PRELOADED = ["steadyfit_worker.preload"]
 
 # On Linux, they are forked from a server that has only imported the libraries, which spares each job the seconds
 # that takes. The server never computes or touches CUDA, neither of which survives a fork. Elsewhere forking is

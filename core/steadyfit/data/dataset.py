@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -121,7 +122,9 @@ class Dataset:
 
     @classmethod
     def load(cls, path: Path, info: DatasetInfo) -> Self:
-        tensors = safetensors.numpy.load_file(path)
+        """The file is mapped, so a job reads only the rows that it uses. Windows could not delete it meanwhile."""
+        with safetensors.safe_open(path, framework="pt" if os.name == "posix" else "numpy") as file:
+            tensors = {name: np.asarray(file.get_tensor(name)) for name in file.keys()}  # noqa: SIM118
         return cls(
             info,
             Rows(tensors["x_train"], tensors["y_train"]),

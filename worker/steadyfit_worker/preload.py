@@ -1,0 +1,13 @@
+"""What the fork server does once, by importing this, and each job would otherwise do again. It must compute nothing."""
+
+import sklearn.datasets  # noqa: F401
+import sqlalchemy.dialects.sqlite  # noqa: F401
+import timm  # noqa: F401
+from sqlalchemy.orm import configure_mappers
+
+import steadyfit_worker.handlers
+import steadyfit_worker.job_process  # noqa: F401
+from steadyfit.devices import library_versions
+
+configure_mappers()
+library_versions()
