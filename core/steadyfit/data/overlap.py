@@ -31,9 +31,10 @@ def notes_on_test_rows(train: Rows, test: Rows) -> list[str]:
 def _mostly_among(some: Rows, others: Rows) -> int:
     """How many are, if that is most of them and no chance; else 0.
 
-    Different people have equal rows about as often as `others` have twins among themselves.
+    Different people have equal rows about as often as `others` have twins among themselves. Each of `others`
+    stands for one row only, or a few public rows would seem to hold a whole table of few distinct ones.
     """
     counts = Counter(hash(row.tobytes()) for row in others.x)
     chance = sum(count for count in counts.values() if count > 1) / len(others)
-    shared = sum(hash(row.tobytes()) in counts for row in some.x)
+    shared = (Counter(hash(row.tobytes()) for row in some.x) & counts).total()
     return shared if shared >= 10 and chance < 0.8 and shared / len(some) > (1 + chance) / 2 else 0
