@@ -4,7 +4,6 @@ Usage: figures.py [URL]. Cases whose data set has not been uploaded are left out
 """
 
 import sys
-import time
 from typing import Any
 
 import httpx
@@ -35,21 +34,18 @@ CASES = {
 
 
 def measure(http: httpx.Client, spec: dict[str, Any]) -> list[str]:
-    started = time.monotonic()
     path = http.post("/v1/experiments", json=spec).raise_for_status().headers["location"]
     http.get(f"{path}/events")  # the stream ends when the experiment does
-    seconds = time.monotonic() - started
     experiment = http.get(path).json()
     if experiment["status"] != "succeeded":
         sys.exit(f"{path} did not succeed: {experiment['error']}")
     summary, privatizations = experiment["summary"], http.get(f"{path}/privatizations").json()["items"]
     accuracies = [f"{result['accuracy']:.1%}" for result in (summary, *privatizations)]
-    return [f"{summary['deviation']:.3g}", *accuracies, f"{seconds:.1f} s"]
+    return [f"{summary['deviation']:.3g}", *accuracies]
 
 
 def main(url: str = "http://127.0.0.1:8000") -> None:
     with httpx.Client(base_url=url, timeout=60, trust_env=False) as http:
-        measure(http, CASES["digits"])  # waits for a service that has just started to load its libraries
         for name, spec in CASES.items():
             if http.get(f"/v1/datasets/{spec['data']['dataset']}").is_success:
                 print("|", " | ".join([name, *measure(http, spec)]), "|", flush=True)
