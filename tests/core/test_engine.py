@@ -91,12 +91,13 @@ def test_tiles_and_both_ways_to_a_group_norm_match_sgd(sampling, group_size, mon
     Case(sampling, rows=401, count=2, clipping=clipping).assert_matches_reference()
 
 
+@pytest.mark.parametrize("onednn", [False, True])
 @pytest.mark.parametrize("most_pools", [0, 100])
 @pytest.mark.parametrize("clipping", CLIPPINGS, ids=kind)
 @pytest.mark.parametrize("sampling", [{"kind": "halves"}, {"kind": "random", "size": 20}], ids=kind)
-def test_either_product_and_either_layout_match_sgd(sampling, clipping, most_pools, monkeypatch):
+def test_either_product_and_either_layout_match_sgd(sampling, clipping, most_pools, onednn, monkeypatch):
     monkeypatch.setattr(products, "_LARGE", 0)
-    monkeypatch.setattr(products, "_has_onednn", torch.backends.mkldnn.is_available)
+    monkeypatch.setattr(products, "_prefers_onednn", lambda: onednn and torch.backends.mkldnn.is_available())
     monkeypatch.setattr(tiles, "MOST_POOLS", most_pools)
     monkeypatch.setattr(linear, "TILE_ROWS", 64)  # three replicas' rows, and then one's
     monkeypatch.setattr(linear, "TILE_LOGITS", 3 * CLASSES)

@@ -1,28 +1,42 @@
-"""Float32 matrix products, by the fastest kernel that this machine has."""
+"""Float32 matrix products, by the fastest kernel that this machine has.
+
+The choice goes by processor and shape, never by a timing, since each kernel rounds in its own way.
+"""
 
 from functools import cache
+from pathlib import Path
 
 import torch
 from torch import Tensor
 
-# Below so many multiplications, setting oneDNN up costs more than it saves.
+# Below so many multiplications, a detour costs more than it saves.
 _LARGE = 2**21
+# MKL multiplies up to so many rows by a transposed matrix at half the speed of the same product turned around.
+_NARROW = 32
 
 
 def product(a: Tensor, b: Tensor) -> Tensor:
     """`a @ b`, of two matrices or two stacks of them, with no autograd."""
-    if a.shape[-2] * b.shape[-2] * b.shape[-1] < _LARGE or not a.is_cpu or not _has_onednn():
+    if a.shape[-2] * b.shape[-2] * b.shape[-1] < _LARGE or not a.is_cpu:
         return a @ b
     if a.ndim == 3:
         return torch.stack([product(*pair) for pair in zip(a, b, strict=True)])
-    result: Tensor = torch.ops.mkldnn._linear_pointwise(a, b.T, None, "none", [], "")
-    return result
+    if _prefers_onednn():
+        result: Tensor = torch.ops.mkldnn._linear_pointwise(a, b.T, None, "none", [], "")
+        return result
+    return (b.T @ a.T).T.contiguous() if len(a) <= _NARROW and b.stride(0) == 1 else a @ b
 
 
 @cache
-def _has_onednn() -> bool:
-    """torch's own product is MKL's, which leaves AVX-512 unused on AMD's processors and so runs at half the speed.
+def _prefers_onednn() -> bool:
+    """torch's own product is MKL's. That is the faster on Intel's processors, but leaves AVX-512 unused on AMD's.
 
     The operator is the one that torch.compile calls. It is not public, hence the check.
     """
-    return torch.backends.cpu.get_cpu_capability() == "AVX512" and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+    processor = Path("/proc/cpuinfo")
+    return (
+        torch.backends.cpu.get_cpu_capability() == "AVX512"
+        and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+        and processor.exists()
+        and b"AuthenticAMD" in processor.read_bytes()
+    )
