@@ -1,9 +1,11 @@
 """Time filtered pages among 10,000 experiments, over HTTP, and weigh the idle API.
 
-Set STEADYFIT_HOME to an empty folder, and for Postgres STEADYFIT_DATABASE_URL to an empty database. One experiment is
-really run; the others are copies of it, with other settings and results.
+Set STEADYFIT_HOME to an empty folder, and for Postgres STEADYFIT_DATABASE_URL and STEADYFIT_BROKER_URL to an empty
+database and an unused Redis. One experiment is really run; the others are copies of it, with other settings and
+results.
 """
 
+import os
 import random
 import statistics
 import subprocess
@@ -12,7 +14,7 @@ import uuid
 from contextlib import closing
 
 import httpx
-from processes import STEADYFIT, serving
+from processes import STEADYFIT, serving, until
 from sqlalchemy import insert, text, update
 
 import steadyfit
@@ -51,8 +53,9 @@ def fill() -> None:
             session.execute(update(PrivatizationRow).filter_by(experiment_id=own).values(result=privatized))
         session.execute(update(JobRow).values(status="succeeded", finished_at=JobRow.created_at))
         reindex(session, ids)
-        if session.get_bind().dialect.name == "postgresql":
-            session.execute(text("ANALYZE"))  # as autovacuum would have by now
+    if store.database.engine.dialect.name == "postgresql":  # autovacuum would have done this by now
+        with store.database.engine.execution_options(isolation_level="AUTOCOMMIT").connect() as connection:
+            connection.execute(text("VACUUM ANALYZE"))
 
 
 def time_page(http: httpx.Client, filters: list[str], sort: str | None) -> str:
@@ -68,6 +71,8 @@ def main() -> None:
     subprocess.run([*STEADYFIT, "migrate"], check=True)
     fill()
     with serving() as (api, http):
+        if "STEADYFIT_BROKER_URL" not in os.environ:  # the embedded worker takes a core while it starts
+            until(lambda: http.get("/v1/workers").json()["items"])
         print(f"Idle: {api.memory_info().rss / 1e6:.0f} MB")
         for name, (filters, sort) in PAGES.items():
             print(f"{name}: {time_page(http, filters, sort)}")
