@@ -45,7 +45,8 @@ def claim_next(session: Session, worker: Worker, lease_seconds: float, below: in
     )
     if row is None:
         return None
-    if row.kind == "train":  # every other job of an experiment comes after this one
+    # Every other job of an experiment comes after its training. To match no experiment would lock strangers' jobs.
+    if row.kind == "train" and row.experiment_id is not None:
         unpinned = JobRow.experiment_id == row.experiment_id, JobRow.threads.is_(None)
         session.execute(update(JobRow).where(*unpinned).values(pin))
     assert row.threads is not None

@@ -55,6 +55,12 @@ def test_racing_workers_claim_each_job_once(do):
         assert sorted(job for taken in workers.map(take_all, range(6)) for job in taken) == ids
 
 
+def test_a_claim_pins_no_job_that_merely_has_no_experiment_either(do):
+    taken, other = do(jobs.enqueue, "train", "a"), do(jobs.enqueue, "train", "b")
+    claim(do)
+    assert (row(do, taken).threads, row(do, other).threads) == (WORKER.threads, None)
+
+
 def test_a_job_waits_for_what_it_needs(do):
     first = do(jobs.enqueue, "train", "a")
     second = do(jobs.enqueue, "privatize", "a", [first])
