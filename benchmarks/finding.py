@@ -5,7 +5,6 @@ database and an unused Redis. One experiment is really run; the others are copie
 results.
 """
 
-import os
 import random
 import statistics
 import subprocess
@@ -37,10 +36,10 @@ PAGES: dict[str, tuple[list[str], str | None]] = {
 }
 
 
-def fill() -> None:
+def fill(store: Store) -> None:
     result, source = steadyfit.run({"data": {"dataset": "digits"}, "training": {"epochs": 10}}), random.Random(0)
-    store, ids = Store(Settings()), [uuid.uuid4().hex for _ in range(EXPERIMENTS)]
-    with closing(store.database), store.database.writing() as session:
+    ids = [uuid.uuid4().hex for _ in range(EXPERIMENTS)]
+    with store.database.writing() as session:
         for number, own in enumerate(ids):
             fields = result.spec.model_copy(update={"name": f"run {number}", "seed": number}).model_dump()
             fields["training"]["weight_decay"] = source.choice([0, 1e-4, 1e-3, 1e-2, 1e-1])
@@ -69,9 +68,11 @@ def time_page(http: httpx.Client, filters: list[str], sort: str | None) -> str:
 
 def main() -> None:
     subprocess.run([*STEADYFIT, "migrate"], check=True)
-    fill()
+    store = Store(Settings())
+    with closing(store.database):
+        fill(store)
     with serving() as (api, http):
-        if "STEADYFIT_BROKER_URL" not in os.environ:  # the embedded worker takes a core while it starts
+        if not store.settings.broker_url:  # the embedded worker takes a core while it starts
             until(lambda: http.get("/v1/workers").json()["items"])
         print(f"Idle: {api.memory_info().rss / 1e6:.0f} MB")
         for name, (filters, sort) in PAGES.items():
