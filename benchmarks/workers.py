@@ -8,13 +8,16 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack
+from datetime import datetime
 from typing import Any
 
 import httpx
 import psutil
 from processes import STEADYFIT, serving, started, until
 
-TURNS = 2
+TURNS = 3
+# Asking costs the API and Postgres time on the cores that the workers need.
+SECONDS_BETWEEN_LOOKS = 5
 SPEC: dict[str, Any] = {
     "data": {"dataset": "cifar10", "pool_size": 1000, "test_size": 500, "augment": ["crop", "flip"]},
     "model": {"kind": "resnet20"},
@@ -30,13 +33,14 @@ def submit(http: httpx.Client) -> str:
 
 
 def time_experiment(http: httpx.Client) -> tuple[float, str]:
-    """Seconds from submission to result, and the curve."""
-    start, path = time.perf_counter(), submit(http)
-    until(lambda: http.get(path).json()["finished_at"])
-    seconds = time.perf_counter() - start
-    if error := http.get(path).json()["error"]:
+    """Seconds from submission to result, as the experiment records them, and the curve."""
+    path = submit(http)
+    until(lambda: http.get(path).json()["finished_at"], SECONDS_BETWEEN_LOOKS)
+    experiment = http.get(path).json()
+    if error := experiment["error"]:
         sys.exit(error["detail"])
-    return seconds, http.get(f"{path}/curves").text
+    start, end = (datetime.fromisoformat(experiment[name]) for name in ("created_at", "finished_at"))
+    return (end - start).total_seconds(), http.get(f"{path}/curves").text
 
 
 def time_cancel(http: httpx.Client, workers: list[psutil.Process]) -> float:
