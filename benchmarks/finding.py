@@ -19,12 +19,12 @@ from sqlalchemy import insert, text, update
 import steadyfit
 from steadyfit.spec.experiment import Spec
 from steadyfit_store.experiments import add_experiment
-from steadyfit_store.overviews import reindex
+from steadyfit_store.indexing import reindex
 from steadyfit_store.settings import Settings
 from steadyfit_store.store import Store
 from steadyfit_store.tables import CurvePointRow, ExperimentRow, JobRow, PrivatizationRow
 
-EXPERIMENTS, TURNS = 10_000, 21
+EXPERIMENTS, FAILED, TURNS = 10_000, 500, 21
 PAGES: dict[str, tuple[list[str], str | None]] = {
     "newest": ([], None),
     "a number": (["training.weight_decay>=0.01"], None),
@@ -33,6 +33,9 @@ PAGES: dict[str, tuple[list[str], str | None]] = {
     "none passes": (["summary.accuracy>2"], None),
     "two numbers, sorted": (["replicas.count>=32", "summary.accuracy>0.5"], "-privatized.accuracy"),
     "all, sorted by name": ([], "name"),
+    "failed": (["status=failed"], None),
+    "not a tag, sorted with ties": (["tags!=tag7"], "replicas.count"),
+    "few pass, sorted": (["summary.accuracy>0.99", "replicas.count=8"], "name"),
 }
 
 
@@ -51,6 +54,8 @@ def fill(store: Store) -> None:
             privatized = result.privatizations[0].model_dump(mode="json") | {"accuracy": source.random()}
             session.execute(update(PrivatizationRow).filter_by(experiment_id=own).values(result=privatized))
         session.execute(update(JobRow).values(status="succeeded", finished_at=JobRow.created_at))
+        failure = {"status": "failed", "error_code": "diverged", "error_detail": "Lower the learning rate."}
+        session.execute(update(JobRow).where(JobRow.owner_id.in_(source.sample(ids, FAILED))).values(failure))
         reindex(session, ids)
     if store.database.engine.dialect.name == "postgresql":  # autovacuum would have done this by now
         with store.database.engine.execution_options(isolation_level="AUTOCOMMIT").connect() as connection:

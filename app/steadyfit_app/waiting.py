@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy.orm import object_session
+from sqlalchemy.orm import Session, object_session
 
 from steadyfit.spelling import gigabytes
 from steadyfit_store.tables import JobRow, WorkerRow
@@ -11,13 +11,13 @@ from steadyfit_store.workers import can_take, live_workers
 _DEVICES = {"cuda": "a GPU", "cpu": "no GPU in use"}
 
 
-def waiting_for(jobs: Sequence[JobRow]) -> str | None:
+def waiting_for(jobs: Sequence[JobRow], session: Session | None = None) -> str | None:
     """Of one resource's jobs. None unless some are queued and none runs."""
     queued = [job for job in jobs if job.status == "queued"]
     if not queued or any(job.status == "running" for job in jobs):
         return None
     job = max(queued, key=lambda job: job.memory)
-    workers = _workers(job)
+    workers = _workers(session or object_session(job))
     if able := sum(can_take(worker, job) for worker in workers):
         return f"Its turn on {'the one worker' if able == 1 else f'one of the {able} workers'} that can take it."
     demands = [
@@ -30,9 +30,8 @@ def waiting_for(jobs: Sequence[JobRow]) -> str | None:
     return f"A worker{wanted and ' with '}{wanted}. {lack}."
 
 
-def _workers(job: JobRow) -> Sequence[WorkerRow]:
+def _workers(session: Session | None) -> Sequence[WorkerRow]:
     """Read once for a whole page."""
-    session = object_session(job)
     assert session is not None
     if "workers" not in session.info:
         session.info["workers"] = live_workers(session)

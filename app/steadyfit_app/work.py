@@ -6,6 +6,7 @@ from typing import Annotated, Any, Union
 
 from fastapi import Path
 from pydantic import Field, create_model
+from sqlalchemy.orm import Session
 
 from steadyfit.results import Record
 from steadyfit_app.waiting import waiting_for
@@ -47,15 +48,15 @@ class Work(Record):
     """When `status` became final."""
 
 
-def standing(jobs: Sequence[JobRow]) -> dict[str, Any]:
-    """The fields of `Work` that follow from a resource's jobs."""
+def standing(jobs: Sequence[JobRow], session: Session | None = None) -> dict[str, Any]:
+    """The fields of `Work` that follow from a resource's jobs. Those that belong to no session need one."""
     status = overall_status(jobs)
     cause = next((job for job in jobs if job.status == status and job.error_code), None)
     ends = [job.finished_at for job in jobs if job.finished_at]
     return {
         "status": status,
         "error": cause and Failure(code=cause.error_code or "", detail=cause.error_detail or ""),
-        "waiting_for": waiting_for(jobs),
+        "waiting_for": waiting_for(jobs, session),
         "started_at": min((job.started_at for job in jobs if job.started_at), default=None),
         "finished_at": None if status in ACTIVE else max(ends),
     }

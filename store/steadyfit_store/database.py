@@ -13,6 +13,11 @@ from sqlalchemy.orm import Session
 
 # The database cannot be reached or used just now, through no fault of the statement.
 OUTAGE = (OperationalError, InterfaceError)
+_PLANNER = (
+    "random_page_cost=1.1",  # the default suits spinning disks, and reads all jobs to find a page's
+    "jit=off",  # compiling a search takes longer than running it
+    "work_mem=64MB",  # a filter's matches are hashed only if they fit, which millions now do
+)
 
 
 def is_database_full(error: BaseException) -> bool:
@@ -62,6 +67,7 @@ def _full_pool_as_outage() -> Iterator[None]:
 
 def _postgres(url: URL, idle_seconds: float) -> Engine:
     options = f"-c idle_in_transaction_session_timeout={min(round(idle_seconds * 1000), 2**31 - 1)}"
+    options += "".join(f" -c {setting}" for setting in _PLANNER)
     # Without these, a network that drops packets would hang a query for hours.
     timeouts = {"connect_timeout": 5, "keepalives_idle": 5, "keepalives_interval": 2, "tcp_user_timeout": 15_000}
     engine = create_engine(url, pool_pre_ping=True, connect_args={"options": options, **timeouts})

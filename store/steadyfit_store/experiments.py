@@ -11,7 +11,7 @@ from steadyfit.spec.experiment import Spec, reported_privacy
 from steadyfit.spec.privacy import Privacy
 from steadyfit_store import jobs
 from steadyfit_store.datasets import use_datasets
-from steadyfit_store.overviews import reindex, reindex_summary
+from steadyfit_store.indexing import reindex, reindex_summary
 from steadyfit_store.tables import CurvePointRow, ExperimentRow, JobRow, PrivatizationRow, new_id
 
 Queue = Literal["default", "gpu"]

@@ -1,22 +1,14 @@
-"""All that an experiment can be found by, and the copy of it that searches read.
+"""Experiments in brief, from the tables that their jobs write."""
 
-Whoever changes any of it calls `reindex` in the same transaction. A migration that adds a field empties the copy.
-"""
+from collections.abc import Sequence
 
-from collections.abc import Iterator, Sequence
-from datetime import datetime
-from typing import Any
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session, aliased
 
-from sqlalchemy import delete, func, insert, select
-from sqlalchemy.orm import Session, aliased, undefer
-
-from steadyfit.results import CurvePoint, Record
+from steadyfit.results import CurvePoint, Environment, Record
+from steadyfit.spec.experiment import Spec
 from steadyfit.spec.privacy import Protects, Shape
-from steadyfit_store.tables import CurvePointRow, ExperimentRow, FieldValueRow, JobRow, PrivatizationRow, SweepPointRow
-
-# A float holds every whole number up to this. Larger ones, as seeds may be, are kept as text too.
-LARGEST_EXACT = 2**53
-_AT_ONCE = 500
+from steadyfit_store.tables import CurvePointRow, ExperimentRow, JobRow, PrivatizationRow, SweepPointRow
 
 
 class Privatized(Record):
@@ -42,6 +34,42 @@ class Privatized(Record):
     """The most often that a guess at membership can be right, on average; null where the guarantee bounds none."""
 
 
+class Overview(Record):
+    """What an experiment shows, but for its last curve point and all that follows from its jobs."""
+
+    name: str | None
+    """The spec's `name`, unless it has been edited."""
+    tags: list[str]
+    """Words to find it by."""
+    notes: str
+    """Any text."""
+    sweep_id: str | None
+    """The sweep that it belongs to, if any."""
+    spec: Spec
+    """The spec with every default filled in. It can be submitted again as it is."""
+    privatized: Privatized | None
+    """The result of the spec's first `privacy` entry; null until it has one."""
+    round_deviations: list[float]
+    """The deviation at the end of each round; without restarts there is one. Filled in when training ends."""
+    warnings: list[str]
+    """Reasons to doubt the recipe, such as unstable training. Filled in when training ends."""
+    environment: Environment | None
+    """Where the replicas were trained; null before training starts."""
+
+
+def overviews_of(session: Session, rows: Sequence[ExperimentRow]) -> list[Overview]:
+    ids, names = [row.id for row in rows], Overview.model_fields.keys() - {"sweep_id", "privatized"}
+    privatized, sweeps = _first_privatizations(session, ids), _sweeps_of(session, ids)
+    return [
+        Overview(
+            sweep_id=sweeps.get(row.id),
+            privatized=privatized.get(row.id),
+            **{name: getattr(row, name) for name in names},
+        )
+        for row in rows
+    ]
+
+
 def last_points(session: Session, experiment_ids: Sequence[str]) -> dict[str, CurvePoint]:
     """The latest curve point of each of these experiments that has one."""
     other = aliased(CurvePointRow)
@@ -54,7 +82,7 @@ def last_points(session: Session, experiment_ids: Sequence[str]) -> dict[str, Cu
     return {row["experiment_id"]: CurvePoint.model_validate(row) for row in session.execute(rows).mappings()}
 
 
-def first_privatizations(session: Session, experiment_ids: Sequence[str]) -> dict[str, Privatized]:
+def _first_privatizations(session: Session, experiment_ids: Sequence[str]) -> dict[str, Privatized]:
     """Of each spec's first privacy entry, once that has succeeded."""
     of_the_spec = JobRow.owner_id == PrivatizationRow.experiment_id
     firsts = select(func.min(PrivatizationRow.number)).join(JobRow).group_by(PrivatizationRow.experiment_id)
@@ -64,79 +92,7 @@ def first_privatizations(session: Session, experiment_ids: Sequence[str]) -> dic
     return {owner: Privatized.model_validate(result | {"id": own}) for owner, own, result in found if result}
 
 
-def sweeps_of(session: Session, experiment_ids: Sequence[str]) -> dict[str, str]:
+def _sweeps_of(session: Session, experiment_ids: Sequence[str]) -> dict[str, str]:
     rows = select(SweepPointRow.experiment_id, SweepPointRow.sweep_id)
     found = session.execute(rows.where(SweepPointRow.experiment_id.in_(experiment_ids)))
     return {row.experiment_id: row.sweep_id for row in found}
-
-
-def reindex(session: Session, experiment_ids: Sequence[str]) -> None:
-    """The lock makes two jobs of one experiment take turns, so the second sees what the first has stored."""
-    session.flush()
-    query = select(ExperimentRow).options(undefer(ExperimentRow.input_stability)).with_for_update(key_share=True)
-    for start in range(0, len(experiment_ids), _AT_ONCE):
-        ids = experiment_ids[start : start + _AT_ONCE]
-        rows = session.scalars(query.where(ExperimentRow.id.in_(ids)).execution_options(populate_existing=True)).all()
-        summaries, privatized = last_points(session, ids), first_privatizations(session, ids)
-        sweeps = sweeps_of(session, ids)
-        overviews = {
-            row.number: _own_fields(row)
-            | {"summary": summaries.get(row.id), "privatized": privatized.get(row.id), "sweep_id": sweeps.get(row.id)}
-            for row in rows
-        }
-        session.execute(delete(FieldValueRow).where(FieldValueRow.experiment.in_(overviews)))
-        _insert(session, overviews)
-
-
-def reindex_summary(session: Session, experiment_id: str, point: CurvePoint) -> None:
-    """The short way, for when only the last curve point has changed."""
-    locked = select(ExperimentRow.number).filter_by(id=experiment_id).with_for_update(key_share=True)
-    number, fields = session.scalars(locked).one(), [f"summary.{name}" for name in CurvePoint.model_fields]
-    session.execute(delete(FieldValueRow).filter_by(experiment=number).where(FieldValueRow.field.in_(fields)))
-    _insert(session, {number: {"summary": point}})
-
-
-def index_the_rest(session: Session) -> None:
-    indexed = select(FieldValueRow.experiment).filter_by(field="id")
-    reindex(session, session.scalars(select(ExperimentRow.id).where(ExperimentRow.number.not_in(indexed))).all())
-
-
-def _own_fields(row: ExperimentRow) -> dict[str, Any]:
-    names = ("id", "name", "tags", "created_at", "environment", "warnings")
-    measures = {name: value for name, value in (row.input_stability or {}).items() if name != "eigenvalues"}
-    own = {name: getattr(row, name) for name in names} | {"notes": row.notes or None, "input_stability": measures}
-    return row.spec | {"model": row.spec["model"] | {"hierarchy": None}} | own
-
-
-def _insert(session: Session, overviews: dict[int, dict[str, Any]]) -> None:
-    rows = []
-    for experiment, overview in overviews.items():
-        counts: dict[str, int] = {}
-        for field, value in _leaves("", overview):
-            counts[field] = position = counts.get(field, -1) + 1
-            rows.append({"field": field, "experiment": experiment, "position": position, **_columns(value)})
-    if rows:
-        session.connection().execute(insert(FieldValueRow), rows)
-
-
-def _leaves(path: str, value: object) -> Iterator[tuple[str, str | float]]:
-    match value:
-        case Record():
-            yield from _leaves(path, value.model_dump())
-        case dict():
-            for name, member in value.items():
-                yield from _leaves(f"{path}.{name}" if path else name, member)
-        case list():
-            for member in value:
-                yield from _leaves(path, member)
-        case datetime():
-            yield path, value.timestamp()
-        case str() | int() | float():
-            yield path, value
-
-
-def _columns(value: str | float) -> dict[str, object]:
-    if isinstance(value, str):
-        return {"number": None, "text": value, "folded": value.casefold()}
-    is_inexact = isinstance(value, int) and value >= LARGEST_EXACT
-    return {"number": float(value), "text": str(value) if is_inexact else None, "folded": None}

@@ -7,7 +7,7 @@ from sqlalchemy import URL, Connection, func, inspect, select, text
 
 from steadyfit.errors import SteadyfitError
 from steadyfit_store.database import Database
-from steadyfit_store.overviews import index_the_rest
+from steadyfit_store.indexing import index_the_rest
 
 _MIGRATION_LOCK = 0x5EAD_F17
 

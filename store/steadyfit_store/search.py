@@ -5,24 +5,24 @@ import json
 import math
 import operator
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, and_, case, exists, func, or_, select
-from sqlalchemy.orm import Session, aliased
+from sqlalchemy import ColumnElement, Select, SelectBase, case, or_, select, true, union_all
+from sqlalchemy.orm import Session
 
 from steadyfit.spelling import printable
 from steadyfit_store.fields import SearchField
 from steadyfit_store.filters import Filter, SearchError, find_field, parse_filter
+from steadyfit_store.indexing import LARGEST_EXACT, text_columns
 from steadyfit_store.jobs import ACTIVE
-from steadyfit_store.overviews import LARGEST_EXACT
-from steadyfit_store.tables import FieldValueRow, JobRow, Status
+from steadyfit_store.tables import ExperimentRow, FieldValueRow, JobRow, Status
 
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
-# Text is sorted by its start, which keeps a cursor short.
-_SORTED_CHARACTERS = 200
 
-# One narrow row for each experiment, with its number and, as `text`, its id.
-_EACH = aliased(FieldValueRow)
+# The rows that a search goes through, one for each experiment: the values of the field it sorts by, or else of `id`.
+_EACH = FieldValueRow.__table__.alias("each").c
+_OTHER = FieldValueRow.__table__.c
 
 _Place = tuple[str | float | None, int]
 
@@ -31,97 +31,114 @@ def search(
     session: Session, filters: Sequence[str], sort: str | None, limit: int, cursor: str | None
 ) -> tuple[list[int], str | None]:
     """The experiments' numbers, and the next page's cursor. Raises `SearchError`."""
-    number = _EACH.experiment
-    conditions = [_condition(parse_filter(text)) for text in filters]
-    query = select(number).where(_EACH.field == "id", *conditions).limit(limit + 1)
+    passing = select(_EACH.experiment).where(*(_condition(parse_filter(text)) for text in filters))
     if not sort:
-        after = [] if cursor is None else [number < _read_number(cursor)]
-        numbers = list(session.scalars(query.where(*after).order_by(number.desc())))
+        numbers = _newest(session, passing, limit + 1, None if cursor is None else _read_number(cursor))
         return numbers[:limit], str(numbers[limit - 1]) if len(numbers) > limit else None
 
     field, is_falling = find_field(sort.removeprefix("-"), "sort"), sort.startswith("-")
-    query, key = _with_key(query, field)
-    if field.type == "text" and session.get_bind().dialect.name == "postgresql":
-        key = key.collate("C")  # by code point, as SQLite does
-    if cursor is not None:
-        query = query.where(_after(_read_place(cursor, sort, field), key, is_falling))
-    order = (key.desc() if is_falling else key.asc()).nulls_last()
-    rows = session.execute(query.add_columns(key).order_by(order, number.desc())).all()
-    following = json.dumps([sort, *reversed(rows[limit - 1])]).encode() if len(rows) > limit else None
-    return [row[0] for row in rows[:limit]], base64.urlsafe_b64encode(following).decode() if following else None
+    after = None if cursor is None else _read_place(cursor, sort, field)
+    is_past_values = after is not None and after[0] is None
+    places = [] if is_past_values else _in_order(session, passing, limit + 1, field, is_falling, after)
+    if room := limit + 1 - len(places):  # those without a value come last
+        lacking = passing.where(_condition(Filter(field, "=", None)))
+        places += [(None, n) for n in _newest(session, lacking, room, after[1] if after and is_past_values else None)]
+    following = _write_place(sort, places[limit - 1]) if len(places) > limit else None
+    return [number for _, number in places[:limit]], following
+
+
+def _newest(session: Session, passing: Select[int], count: int, before: int | None) -> list[int]:
+    query = passing.where(_EACH.field == "id", *([] if before is None else [_EACH.experiment < before]))
+    return list(session.connection().scalars(query.order_by(_EACH.experiment.desc()).limit(count)))
+
+
+def _in_order(
+    session: Session, passing: Select[int], count: int, field: SearchField, is_falling: bool, after: _Place | None
+) -> list[_Place]:
+    """Of those that have a value. A field in a list is sorted by its first member."""
+    name, key = "id", _from_jobs(field.name)
+    if key is None:
+        name, key = field.name, _EACH.start if field.type == "text" else _EACH.number
+    query = passing.add_columns(key).where(_EACH.field == name, _EACH.position == 0, key.is_not(None))
+    if after:
+        value, number = after
+        query = query.where(key <= value if is_falling else key >= value, or_(key != value, _EACH.experiment < number))
+    query = query.order_by(key.desc() if is_falling else key.asc(), _EACH.experiment.desc()).limit(count)
+    return [(value, number) for number, value in session.connection().execute(query)]
 
 
 def _condition(rule: Filter) -> ColumnElement[bool]:
     """A field in a list matches if any member does. `!=` is the opposite of `=`."""
-    is_negated, row = (rule.operator == "!=") != (rule.value is None), FieldValueRow
-    if (computed := _from_jobs(rule.field)) is not None:
-        holds = and_(computed.is_not(None), *_tests(rule, computed, computed, computed))
-        return ~holds if is_negated else holds
-    tests = [row.field == rule.field.name, *_tests(rule, row.number, row.text, row.folded)]
-    # IN reads the field's values in one run. NOT IN can take quadratic time on Postgres.
-    if is_negated:
-        return ~exists().where(row.experiment == _EACH.experiment, *tests)
-    return _EACH.experiment.in_(select(row.experiment).where(*tests))
+    if (computed := _from_jobs(rule.field.name)) is not None:
+        holds = _test_of_computed(rule, computed)
+    else:
+        holds = _EACH.experiment.in_(_matches(rule))
+    # A bare IN would be planned as a join. Postgres cannot tell how many rows of one field pass, and the join that it
+    # picks for too few takes quadratic time. This way it reads each filter's matches once, into a hash table.
+    is_negated = (rule.operator == "!=") != (rule.value is None)
+    return holds.is_not(true()) if is_negated else holds.is_(true())
 
 
-def _tests(rule: Filter, number: Any, text: Any, folded: Any) -> list[ColumnElement[bool]]:
+def _matches(rule: Filter) -> SelectBase:
+    own = select(_OTHER.experiment).where(_OTHER.field == rule.field.name)
+    if rule.operator != "~":
+        return own.where(*_tests(rule))
+    part, texts = str(rule.value).casefold(), (_OTHER.start, _OTHER.folded)
+    return union_all(*(own.where(text.is_not(None), text.contains(part, autoescape=True)) for text in texts))
+
+
+def _tests(rule: Filter) -> list[ColumnElement[bool]]:
     match rule.value:
         case None:
             return []
-        case str() if rule.operator == "~":
-            return [folded.contains(rule.value.casefold(), autoescape=True)]
         case str():
-            return [text == rule.value]
+            kept = text_columns(rule.value)
+            return [_OTHER.start == kept["start"], _OTHER.text == kept["text"]]
         case _ if rule.operator in _ORDERINGS:
-            return [_ORDERINGS[rule.operator](number, float(rule.value))]
+            return [_ORDERINGS[rule.operator](_OTHER.number, float(rule.value))]
         case int() if rule.value >= LARGEST_EXACT:
-            return [number == float(rule.value), or_(text.is_(None), text == str(rule.value))]
+            return [_OTHER.number == float(rule.value), or_(_OTHER.text.is_(None), _OTHER.text == str(rule.value))]
         case _:
-            return [number == float(rule.value)]
+            return [_OTHER.number == float(rule.value)]
 
 
-def _from_jobs(field: SearchField) -> ColumnElement[Any] | None:
+def _test_of_computed(rule: Filter, text: ColumnElement[str]) -> ColumnElement[bool]:
+    if rule.value is None:
+        return text.is_not(None)
+    return text.contains(str(rule.value).casefold(), autoescape=True) if rule.operator == "~" else text == rule.value
+
+
+@cache
+def _from_jobs(field: str) -> ColumnElement[Any] | None:
     """These change with every claim, so they are not copied. Each is as the experiment shows it."""
+    owners = select(ExperimentRow.number).join(JobRow, JobRow.owner_id == ExperimentRow.id)
+    own = owners.where(ExperimentRow.number == _EACH.experiment).correlate_except(ExperimentRow, JobRow)
 
     def has_job(*statuses: Status) -> ColumnElement[bool]:
-        return _EACH.text.in_(select(JobRow.owner_id).where(JobRow.status.in_(statuses)))
+        return _EACH.experiment.in_(owners.where(JobRow.status.in_(statuses)))
 
-    own = JobRow.owner_id == _EACH.text
-    if field.name == "status":
+    if field == "status":
         return case(
-            (has_job(*ACTIVE), case((exists().where(own, JobRow.status != "queued"), "running"), else_="queued")),
+            (has_job(*ACTIVE), case((own.where(JobRow.status != "queued").exists(), "running"), else_="queued")),
             (has_job("failed"), "failed"),
             (has_job("cancelled"), "cancelled"),
             else_="succeeded",
         )
-    if field.name == "error.code":
-        cause = select(JobRow.error_code).where(own, JobRow.status == "failed").order_by(JobRow.id).limit(1)
+    if field == "error.code":
+        cause = own.with_only_columns(JobRow.error_code).where(JobRow.status == "failed").order_by(JobRow.id).limit(1)
         ends = (has_job("failed"), cause.scalar_subquery()), (has_job("cancelled"), "cancelled")
         return case((has_job(*ACTIVE), None), *ends)
     return None
-
-
-def _with_key(query: Select[int], field: SearchField) -> tuple[Select[int], ColumnElement[Any]]:
-    """A field in a list is sorted by its first member."""
-    if (computed := _from_jobs(field)) is not None:
-        return query, computed
-    first = aliased(FieldValueRow)
-    own = and_(first.field == field.name, first.experiment == _EACH.experiment, first.position == 0)
-    key = func.substr(first.folded, 1, _SORTED_CHARACTERS) if field.type == "text" else first.number.expression
-    return query.outerjoin(first, own), key
-
-
-def _after(place: _Place, key: ColumnElement[Any], is_falling: bool) -> ColumnElement[bool]:
-    value, is_older = place[0], _EACH.experiment < place[1]
-    if value is None:
-        return and_(key.is_(None), is_older)
-    return or_(key < value if is_falling else key > value, and_(key == value, is_older), key.is_(None))
 
 
 def _read_number(cursor: str) -> int:
     if not (cursor.isascii() and cursor.isdecimal() and len(cursor) <= 10 and int(cursor) < 2**31):
         raise _foreign_cursor()
     return int(cursor)
+
+
+def _write_place(sort: str, place: _Place) -> str:
+    return base64.urlsafe_b64encode(json.dumps([sort, *place]).encode()).decode()
 
 
 def _read_place(cursor: str, sort: str, field: SearchField) -> _Place:

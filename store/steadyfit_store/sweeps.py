@@ -13,8 +13,8 @@ from sqlalchemy.orm import Session, contains_eager, joinedload
 from steadyfit.results import CurvePoint
 from steadyfit.spec.experiment import Spec
 from steadyfit_store.experiments import Queue, add_experiment
+from steadyfit_store.indexing import reindex
 from steadyfit_store.jobs import ACTIVE
-from steadyfit_store.overviews import reindex
 from steadyfit_store.tables import CurvePointRow, JobRow, PrivatizationRow, Status, SweepPointRow, SweepRow, new_id
 
 _STATUSES: tuple[Status, ...] = get_args(Status)

@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Any, ClassVar, Literal
 from uuid import uuid4
 
-from sqlalchemy import JSON, BigInteger, Double, ForeignKey, MetaData, Text
+from sqlalchemy import JSON, BigInteger, Double, ForeignKey, Index, MetaData, Text, column
 from sqlalchemy.dialects.postgresql import JSONB
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
@@ -175,22 +175,52 @@ class ExperimentRow(Base):
     )
 
 
+def _index_of_values(name: str, *columns: str) -> Index:
+    """Of the rows that have a value in the column `name`."""
+    known = column(name).is_not(None)
+    return Index(f"ix_field_values_{name}", "field", *columns, sqlite_where=known, postgresql_where=known)
+
+
 class FieldValueRow(Base):
     """One value of an experiment's spec or results, copied here so that a search need not read every experiment."""
 
     __tablename__ = "field_values"
-    __table_args__ = ({"sqlite_with_rowid": False},)
+    __table_args__ = (
+        # In order, it would tempt Postgres to read every field's values in search of one's.
+        Index("ix_field_values_experiment", "experiment", postgresql_using="hash"),
+        # These hold all that a search reads. Postgres scatters one field's rows over the whole table.
+        _index_of_values("number", "number", "experiment", "position"),
+        _index_of_values("start", "start", "experiment", "position", "text"),
+        _index_of_values("folded"),
+        {"sqlite_with_rowid": False},
+    )
 
     field: Mapped[str] = mapped_column(primary_key=True)
-    experiment: Mapped[int] = mapped_column(
-        ForeignKey("experiments.number", ondelete="CASCADE"), primary_key=True, index=True
-    )
+    experiment: Mapped[int] = mapped_column(ForeignKey("experiments.number", ondelete="CASCADE"), primary_key=True)
     # A field that lies in a list has one value for each member.
     position: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
     number: Mapped[float | None]
+    # Equal where the texts are: a long one is kept as its hash.
     text: Mapped[str | None]
-    # `text` without case. Neither database can be relied on to fold more than ASCII.
+    # The text without case: its start, and the whole if that is longer. Neither database can be relied on to fold
+    # more than ASCII. Both order `start` by code point.
     folded: Mapped[str | None]
+    start: Mapped[str | None] = mapped_column(Text().with_variant(Text(collation="C"), "postgresql"))
+
+
+class OverviewRow(Base):
+    """An experiment's `Overview` and last `CurvePoint`, copied here as JSON that a list can pass on unread."""
+
+    __tablename__ = "overviews"
+
+    experiment: Mapped[int] = mapped_column(
+        ForeignKey("experiments.number", ondelete="CASCADE"), primary_key=True, autoincrement=False
+    )
+    overview: Mapped[str]
+    summary: Mapped[str]
+    # The summary's and the spec's, from which progress is told.
+    epoch: Mapped[int]
+    epochs: Mapped[int]
 
 
 class DatasetUseRow(Base):

@@ -2,15 +2,16 @@
 
 import json
 import operator
+import random
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from sqlalchemy import delete, select
+from sqlalchemy import delete, event, select
 
 from steadyfit_store.fields import search_fields
-from steadyfit_store.overviews import index_the_rest
+from steadyfit_store.indexing import index_the_rest
 from steadyfit_store.search import search
-from steadyfit_store.tables import FieldValueRow
+from steadyfit_store.tables import FieldValueRow, OverviewRow
 from steadyfit_worker.job_process import run_attempt
 from tests.support.data import digits
 from tests.support.deployment import problem
@@ -63,6 +64,7 @@ def lab(api, store, work_here):
     shown = api.get(LIST)["items"]
     assert {each["status"] for each in shown} == {"queued", "running", "succeeded", "failed", "cancelled"}
     for each in shown:
+        assert each == api.get(f"{LIST}/{each['id']}")
         measured = api.http.get(f"{LIST}/{each['id']}/input-stability")
         each["input_stability"] = measured.json() if measured.is_success else None
     return shown
@@ -102,6 +104,7 @@ def test_every_field_filters_and_sorts_as_the_experiments_show_it(api, store, la
         columns = FieldValueRow.__table__.columns
         kept = set(session.execute(select(*columns)))
         session.execute(delete(FieldValueRow))
+        session.execute(delete(OverviewRow))
         index_the_rest(session)
         assert set(session.execute(select(*columns))) == kept
     assert {row.field for row in kept if not row.field.startswith("environment.versions")} <= search_fields().keys()
@@ -112,6 +115,30 @@ def test_every_field_filters_and_sorts_as_the_experiments_show_it(api, store, la
     assert found(api, f"spec.seed={2**64 - 2}") == ["null"]
     assert found(api, "name='; DROP TABLE experiments; --") == []
     assert [each["privatized"]["budget"] for each in lab if each["sweep_id"]] == [1] * 4
+
+
+def test_long_text_is_matched_whole_and_listed_as_it_was_written(api):
+    wide = map(chr, random.Random(0).sample(range(0x20000, 0x2A000), 900))  # more than an entry of an index can hold
+    start = '"\\%}\n' + "".join(wide)
+    notes = [start + "End", start + "end", start[:200], "ß" * 150 + "Tail"]
+    for number, text in enumerate(notes):
+        edit(api, api.submit(digits(name=str(number))), notes=text)
+    for text in notes:
+        assert found(api, f"notes={json.dumps(text, ensure_ascii=False)}", field="notes") == [text]
+    assert (found(api, "notes~END"), found(api, "notes~sstail")) == (["1", "0"], ["3"])
+    assert sorted(found(api, sort="notes", limit=1)) == ["0", "1", "2", "3"]
+
+
+@pytest.mark.parametrize("empty_settings", [pytest.param("postgres", marks=pytest.mark.servers)], indirect=True)
+def test_postgres_hashes_each_filter_and_joins_none(store):
+    statements = []
+    event.listen(store.database.engine, "before_cursor_execute", lambda *call: statements.append(call[2:4]))
+    with store.database.reading() as session:
+        search(session, ["model.kind!=linear", "seed>3", "name~a"], "name", 10, None)
+        [query, lacking] = statements
+        for (text, parameters), filters in ((query, 3), (lacking, 4)):
+            plan = "\n".join(session.connection().exec_driver_sql(f"EXPLAIN {text}", parameters).scalars())
+            assert plan.count("hashed SubPlan") == filters, plan
 
 
 def test_pages_neither_skip_nor_repeat_while_experiments_come_and_go(api):

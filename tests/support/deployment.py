@@ -49,7 +49,10 @@ class Api:
 
     def finished(self, path, seconds=600):
         eventually(lambda: self.get(path)["status"] not in ("queued", "running"), seconds, pause=0.2)
-        return self.get(path)
+        shown = self.get(path)
+        if path.startswith("/v1/experiments/"):  # whatever happened to it, the list's copy has kept up
+            assert self.get("/v1/experiments", filter=f"id={shown['id']}")["items"] == [shown]
+        return shown
 
     def epoch(self, path):
         summary = self.get(path)["summary"]

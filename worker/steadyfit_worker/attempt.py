@@ -14,8 +14,8 @@ from steadyfit.results import Progress
 from steadyfit_store import jobs
 from steadyfit_store.artifacts import StorageUnavailableError
 from steadyfit_store.database import OUTAGE
+from steadyfit_store.indexing import reindex
 from steadyfit_store.jobs import Claim
-from steadyfit_store.overviews import reindex
 from steadyfit_store.scratch import scratch_key
 from steadyfit_store.store import Store
 from steadyfit_store.tables import ExperimentRow, JobRow

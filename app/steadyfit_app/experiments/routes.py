@@ -7,15 +7,15 @@ from typing import Annotated
 from fastapi import APIRouter, Body, Depends, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.sse import EventSourceResponse
-from sqlalchemy import select, update
-from sqlalchemy.orm import selectinload
+from sqlalchemy import update
 
 from steadyfit.spec.experiment import Spec
 from steadyfit_app.bodies import JsonRoute
 from steadyfit_app.context import TheService
 from steadyfit_app.experiments.examples import SPEC_EXAMPLES
 from steadyfit_app.experiments.finding import Edit, Filters, Sort, refuse_other_parameters
-from steadyfit_app.experiments.views import Experiment, find_experiment, show_experiment, show_experiments
+from steadyfit_app.experiments.lists import page_as_json
+from steadyfit_app.experiments.views import Experiment, find_experiment, show_experiment
 from steadyfit_app.idempotency import Idempotency
 from steadyfit_app.pages import DEFAULT_LIMIT, Limit, NameCursor, Page
 from steadyfit_app.problems import Refusal, problem_responses
@@ -25,8 +25,7 @@ from steadyfit_store import jobs
 from steadyfit_store.database import OUTAGE
 from steadyfit_store.datasets import resolve_spec
 from steadyfit_store.experiments import add_experiment
-from steadyfit_store.overviews import reindex
-from steadyfit_store.search import search
+from steadyfit_store.indexing import reindex
 from steadyfit_store.tables import ExperimentRow
 
 router = APIRouter(prefix="/v1/experiments", tags=["experiments"], route_class=JsonRoute)
@@ -53,20 +52,16 @@ def submit_experiment(
     return experiment
 
 
-@router.get("", dependencies=[Depends(refuse_other_parameters)])
+@router.get("", response_model=Page[Experiment], dependencies=[Depends(refuse_other_parameters)])
 def list_experiments(
     service: TheService,
     filter: Filters = (),
     sort: Sort = None,
     limit: Limit = DEFAULT_LIMIT,
     cursor: NameCursor = None,
-) -> Page[Experiment]:
+) -> Response:
     """The experiments that pass every filter; newest first, unless sorted."""
-    with service.store.database.reading() as session:
-        numbers, following = search(session, filter, sort, limit, cursor)
-        query = select(ExperimentRow).where(ExperimentRow.number.in_(numbers)).options(selectinload(ExperimentRow.jobs))
-        rows = {row.number: row for row in session.scalars(query)}
-        return Page[Experiment](items=show_experiments(session, [rows[number] for number in numbers]), next=following)
+    return Response(page_as_json(service.store.database, filter, sort, limit, cursor), media_type="application/json")
 
 
 @router.patch("/{id}", responses=problem_responses(404))

@@ -1,44 +1,26 @@
 """Experiments as the API shows them."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from sqlalchemy.orm import Session
 
-from steadyfit.results import CurvePoint, Environment, Progress
-from steadyfit.spec.experiment import Spec
+from steadyfit.results import CurvePoint, Progress
 from steadyfit_app.problems import Refusal
 from steadyfit_app.work import Work, could_be_id, standing
 from steadyfit_store.experiments import get_experiment
 from steadyfit_store.jobs import overall_status
-from steadyfit_store.overviews import Privatized, first_privatizations, last_points, sweeps_of
+from steadyfit_store.overviews import Overview, last_points, overviews_of
 from steadyfit_store.tables import ExperimentRow, JobRow
 
 
-class Experiment(Work):
+class Experiment(Overview, Work):
     """One spec's run. It has `succeeded` once training and the spec's privatizations all have."""
 
-    name: str | None
-    """The spec's `name`, unless it has been edited."""
-    tags: list[str]
-    """Words to find it by."""
-    notes: str
-    """Any text."""
-    sweep_id: str | None
-    """The sweep that it belongs to, if any."""
-    spec: Spec
-    """The spec with every default filled in. It can be submitted again as it is."""
     progress: Progress
     """How far it has come."""
     summary: CurvePoint | None
     """The latest curve point; null before the first."""
-    privatized: Privatized | None
-    """The result of the spec's first `privacy` entry; null until it has one."""
-    round_deviations: list[float]
-    """The deviation at the end of each round; without restarts there is one. Filled in when training ends."""
-    warnings: list[str]
-    """Reasons to doubt the recipe, such as unstable training. Filled in when training ends."""
-    environment: Environment | None
-    """Where the replicas were trained; null before training starts."""
     memory: int | None
     """The bytes of memory that a worker must have for it, as estimated before its data is loaded; null until then."""
 
@@ -64,36 +46,18 @@ def show_experiment(session: Session, experiment_id: str) -> Experiment:
 
 
 def show_experiments(session: Session, rows: Sequence[ExperimentRow]) -> list[Experiment]:
-    ids = [row.id for row in rows]
-    summaries, privatized, sweeps = (
-        last_points(session, ids),
-        first_privatizations(session, ids),
-        sweeps_of(session, ids),
-    )
-    return [_show(row, summaries.get(row.id), privatized.get(row.id), sweeps.get(row.id)) for row in rows]
+    summaries, shown = last_points(session, [row.id for row in rows]), []
+    for row, overview in zip(rows, overviews_of(session, rows), strict=True):
+        summary = summaries.get(row.id)
+        work = from_jobs(session, row.jobs, summary.epoch if summary else 0, overview.spec.training.epochs)
+        shown.append(Experiment(id=row.id, created_at=row.created_at, summary=summary, **work, **dict(overview)))
+    return shown
 
 
-def _show(
-    row: ExperimentRow, summary: CurvePoint | None, privatized: Privatized | None, sweep_id: str | None
-) -> Experiment:
-    spec = Spec.model_validate(row.spec)
-    return Experiment(
-        id=row.id,
-        name=row.name,
-        tags=row.tags,
-        notes=row.notes,
-        sweep_id=sweep_id,
-        privatized=privatized,
-        spec=spec,
-        progress=_progress(row.jobs, summary.epoch if summary else 0, spec.training.epochs),
-        summary=summary,
-        round_deviations=row.round_deviations,
-        warnings=row.warnings,
-        environment=Environment.model_validate(row.environment) if row.environment else None,
-        memory=max(job.memory for job in row.jobs) or None,
-        created_at=row.created_at,
-        **standing(row.jobs),
-    )
+def from_jobs(session: Session, jobs: Sequence[JobRow], epoch: int, epochs: int) -> dict[str, Any]:
+    """The fields that follow from an experiment's jobs, when `epoch` is the last one measured."""
+    memory = max(job.memory for job in jobs) or None
+    return standing(jobs, session) | {"progress": _progress(jobs, epoch, epochs), "memory": memory}
 
 
 def _progress(jobs: Sequence[JobRow], measured: int, epochs: int) -> Progress:

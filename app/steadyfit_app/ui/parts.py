@@ -11,8 +11,9 @@ from steadyfit_app.charts.studio import Studio, TheStudio
 from steadyfit_app.charts.subject import Asked, Subject, TheAsked
 from steadyfit_app.context import TheService
 from steadyfit_app.experiments.finding import Filters
-from steadyfit_app.experiments.routes import list_experiments
-from steadyfit_app.pages import NumberCursor
+from steadyfit_app.experiments.lists import page_as_json
+from steadyfit_app.experiments.views import Experiment
+from steadyfit_app.pages import NumberCursor, Page
 from steadyfit_app.releases.routes import list_releases
 from steadyfit_app.sweeps.routes import list_sweeps
 from steadyfit_app.ui.listing import Listing, varied_values
@@ -35,7 +36,8 @@ def experiments_part(
     cursor: str | None = None,
 ) -> HTMLResponse:
     try:
-        page, mistake = list_experiments(service, filter, sort, ROWS, cursor), None
+        listed = page_as_json(service.store.database, filter, sort, ROWS, cursor)
+        page, mistake = Page[Experiment].model_validate_json(listed), None
     except SearchError as error:  # shown beside the filters, where it can be put right
         page, mistake = None, str(error)
     with service.store.database.reading() as session:

@@ -1,0 +1,44 @@
+"""A page of experiments as JSON, pieced together from their ready copies. `views.show_experiments` is its reference."""
+
+from collections import defaultdict, namedtuple
+from collections.abc import Sequence
+from typing import Any
+
+from pydantic_core import to_json
+from sqlalchemy import Integer, bindparam, select
+
+from steadyfit_app.experiments.views import from_jobs
+from steadyfit_store.database import Database
+from steadyfit_store.search import search
+from steadyfit_store.tables import ExperimentRow, JobRow, OverviewRow
+
+# All that `from_jobs` reads of a job. Whole `JobRow`s take several times as long to load.
+_Job = namedtuple(
+    "_Job", "kind status stage done total device threads memory error_code error_detail started_at finished_at"
+)
+_NUMBERS = bindparam("numbers", type_=Integer, expanding=True, literal_execute=True)
+_COPIES = (
+    select(OverviewRow.__table__, ExperimentRow.id, ExperimentRow.created_at)
+    .join_from(OverviewRow, ExperimentRow)
+    .where(OverviewRow.experiment.in_(_NUMBERS))
+)
+_JOBS = (
+    select(ExperimentRow.number, *(getattr(JobRow, name) for name in _Job._fields))
+    .join(ExperimentRow.jobs)
+    .where(ExperimentRow.number.in_(_NUMBERS))
+    .order_by(JobRow.id)
+)
+
+
+def page_as_json(database: Database, filters: Sequence[str], sort: str | None, limit: int, cursor: str | None) -> bytes:
+    """A `Page[Experiment]`. Raises `SearchError`."""
+    with database.reading() as session:
+        numbers, following = search(session, filters, sort, limit, cursor)
+        connection, asked, items = session.connection(), {"numbers": numbers}, {}
+        jobs: defaultdict[int, list[Any]] = defaultdict(list)
+        for number, *job in connection.execute(_JOBS, asked).all():
+            jobs[number].append(_Job._make(job))
+        for number, overview, summary, epoch, epochs, id, created_at in connection.execute(_COPIES, asked).all():
+            work = to_json({"id": id, "created_at": created_at} | from_jobs(session, jobs[number], epoch, epochs))
+            items[number] = b'%b,"summary":%b,%b' % (work[:-1], summary.encode(), overview[1:].encode())
+    return b'{"items":[%b],"next":%b}' % (b",".join(items[number] for number in numbers), to_json(following))
