@@ -49,7 +49,7 @@ class Work(Record):
 
 
 def standing(jobs: Sequence[JobRow], session: Session | None = None) -> dict[str, Any]:
-    """The fields of `Work` that follow from a resource's jobs. Those that belong to no session need one."""
+    """The fields of `Work` that follow from a resource's jobs. Give `session` if the jobs belong to none."""
     status = overall_status(jobs)
     cause = next((job for job in jobs if job.status == status and job.error_code), None)
     ends = [job.finished_at for job in jobs if job.finished_at]

@@ -16,7 +16,7 @@ OUTAGE = (OperationalError, InterfaceError)
 _PLANNER = (
     "random_page_cost=1.1",  # the default suits spinning disks, and reads all jobs to find a page's
     "jit=off",  # compiling a search takes longer than running it
-    "work_mem=64MB",  # a filter's matches are hashed only if they fit, which millions now do
+    "work_mem=64MB",  # a filter's matches are hashed only if they fit into it
 )
 
 

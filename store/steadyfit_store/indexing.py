@@ -1,7 +1,7 @@
 """The copies of an experiment that lists read: its values, to find it by, and its overview, as ready JSON.
 
-Whoever changes any of it calls `reindex` in the same transaction. A migration that adds a field empties `overviews`,
-and `migrate` then makes both copies again.
+Whoever changes any of it calls `reindex` in the same transaction. A version that shows an experiment otherwise
+needs a migration that empties `overviews`; `migrate` then makes both copies again.
 """
 
 import hashlib

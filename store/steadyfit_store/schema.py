@@ -28,7 +28,7 @@ def migrate(url: URL) -> None:
             connection.execute(select(func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
         if not _is_current(connection):
             _upgrade(connection)
-            index_the_rest(session)
+        index_the_rest(session)
 
 
 def require_current(database: Database) -> None:

@@ -186,9 +186,9 @@ class FieldValueRow(Base):
 
     __tablename__ = "field_values"
     __table_args__ = (
-        # In order, it would tempt Postgres to read every field's values in search of one's.
+        # A B-tree would tempt Postgres to read every field's values in search of one's.
         Index("ix_field_values_experiment", "experiment", postgresql_using="hash"),
-        # These hold all that a search reads. Postgres scatters one field's rows over the whole table.
+        # Postgres scatters one field's rows over the whole table, so most searches read only the first two of these.
         _index_of_values("number", "number", "experiment", "position"),
         _index_of_values("start", "start", "experiment", "position", "text"),
         _index_of_values("folded"),
@@ -200,11 +200,12 @@ class FieldValueRow(Base):
     # A field that lies in a list has one value for each member.
     position: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
     number: Mapped[float | None]
-    # Equal where the texts are: a long one is kept as its hash.
+    # For tests of equality: a short text, a long one's start and hash, or a whole number too large for a float.
     text: Mapped[str | None]
-    # The text without case: its start, and the whole if that is longer. Neither database can be relied on to fold
-    # more than ASCII. Both order `start` by code point.
+    # The whole text without case, if it is longer than `start`. Neither database can be relied on to fold more than
+    # ASCII.
     folded: Mapped[str | None]
+    # The start of the text without case. Both databases order it by code point.
     start: Mapped[str | None] = mapped_column(Text().with_variant(Text(collation="C"), "postgresql"))
 
 

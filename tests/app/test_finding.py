@@ -10,6 +10,7 @@ from sqlalchemy import delete, event, select
 
 from steadyfit_store.fields import search_fields
 from steadyfit_store.indexing import index_the_rest
+from steadyfit_store.schema import migrate
 from steadyfit_store.search import search
 from steadyfit_store.tables import FieldValueRow, OverviewRow
 from steadyfit_worker.job_process import run_attempt
@@ -64,7 +65,7 @@ def lab(api, store, work_here):
     shown = api.get(LIST)["items"]
     assert {each["status"] for each in shown} == {"queued", "running", "succeeded", "failed", "cancelled"}
     for each in shown:
-        assert each == api.get(f"{LIST}/{each['id']}")
+        assert json.dumps(each) == json.dumps(api.get(f"{LIST}/{each['id']}"))
         measured = api.http.get(f"{LIST}/{each['id']}/input-stability")
         each["input_stability"] = measured.json() if measured.is_success else None
     return shown
@@ -115,6 +116,14 @@ def test_every_field_filters_and_sorts_as_the_experiments_show_it(api, store, la
     assert found(api, f"spec.seed={2**64 - 2}") == ["null"]
     assert found(api, "name='; DROP TABLE experiments; --") == []
     assert [each["privatized"]["budget"] for each in lab if each["sweep_id"]] == [1] * 4
+
+
+def test_migrate_makes_a_missing_copy_again(api, store):
+    path = api.submit(digits())
+    with store.database.writing() as session:
+        session.execute(delete(OverviewRow))
+    migrate(store.settings.database())
+    assert api.get(LIST)["items"] == [api.get(path)]
 
 
 def test_long_text_is_matched_whole_and_listed_as_it_was_written(api):

@@ -8,6 +8,7 @@ from pydantic_core import to_json
 from sqlalchemy import Integer, bindparam, select
 
 from steadyfit_app.experiments.views import from_jobs
+from steadyfit_app.work import Work
 from steadyfit_store.database import Database
 from steadyfit_store.search import search
 from steadyfit_store.tables import ExperimentRow, JobRow, OverviewRow
@@ -16,9 +17,11 @@ from steadyfit_store.tables import ExperimentRow, JobRow, OverviewRow
 _Job = namedtuple(
     "_Job", "kind status stage done total device threads memory error_code error_detail started_at finished_at"
 )
+_WORK = tuple(Work.model_fields)
 _NUMBERS = bindparam("numbers", type_=Integer, expanding=True, literal_execute=True)
 _COPIES = (
-    select(OverviewRow.__table__, ExperimentRow.id, ExperimentRow.created_at)
+    select(ExperimentRow.number, ExperimentRow.id, ExperimentRow.created_at)
+    .add_columns(OverviewRow.overview, OverviewRow.summary, OverviewRow.epoch, OverviewRow.epochs)
     .join_from(OverviewRow, ExperimentRow)
     .where(OverviewRow.experiment.in_(_NUMBERS))
 )
@@ -38,7 +41,13 @@ def page_as_json(database: Database, filters: Sequence[str], sort: str | None, l
         jobs: defaultdict[int, list[Any]] = defaultdict(list)
         for number, *job in connection.execute(_JOBS, asked).all():
             jobs[number].append(_Job._make(job))
-        for number, overview, summary, epoch, epochs, id, created_at in connection.execute(_COPIES, asked).all():
-            work = to_json({"id": id, "created_at": created_at} | from_jobs(session, jobs[number], epoch, epochs))
-            items[number] = b'%b,"summary":%b,%b' % (work[:-1], summary.encode(), overview[1:].encode())
+        for number, id, created_at, overview, summary, epoch, epochs in connection.execute(_COPIES, asked).all():
+            fields = {"id": id, "created_at": created_at} | from_jobs(session, jobs[number], epoch, epochs)
+            items[number] = _item(fields, overview, summary)
     return b'{"items":[%b],"next":%b}' % (b",".join(items[number] for number in numbers), to_json(following))
+
+
+def _item(fields: dict[str, Any], overview: str, summary: str) -> bytes:
+    """In the order of `Experiment`'s fields, which the client's tables take for their columns."""
+    work = to_json({name: fields.pop(name) for name in _WORK})
+    return b'%b,%b,"summary":%b,%b' % (work[:-1], overview[1:-1].encode(), summary.encode(), to_json(fields)[1:])

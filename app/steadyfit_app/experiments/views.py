@@ -17,10 +17,10 @@ from steadyfit_store.tables import ExperimentRow, JobRow
 class Experiment(Overview, Work):
     """One spec's run. It has `succeeded` once training and the spec's privatizations all have."""
 
-    progress: Progress
-    """How far it has come."""
     summary: CurvePoint | None
     """The latest curve point; null before the first."""
+    progress: Progress
+    """How far it has come."""
     memory: int | None
     """The bytes of memory that a worker must have for it, as estimated before its data is loaded; null until then."""
 
