@@ -197,7 +197,10 @@ def test_a_long_job_pauses_for_a_short_one_and_gives_way_to_a_middling_one(embed
 
 
 def test_a_job_that_outgrows_its_memory_fails_with_the_cause_and_harms_no_other(embedded):
-    as_if_estimated = "UPDATE jobs SET memory = 1; UPDATE experiments SET environment = '{}';"
+    environment = '{"device": "cpu", "threads": 1, "versions": {}}'
+    as_if_estimated = (
+        f"UPDATE jobs SET memory = 1; UPDATE experiments SET environment = '{environment}' WHERE id = NEW.owner_id;"
+    )
     with holding_the_write_lock(embedded) as database:
         database.execute(f"CREATE TRIGGER low AFTER INSERT ON jobs BEGIN {as_if_estimated} END")
     path = embedded.api.submit(tiny("vgg19", replicas={"count": 24}))

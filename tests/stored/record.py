@@ -1,4 +1,4 @@
-"""Keep what this version stores, and what it answers: `python -m tests.stored.record NAME`."""
+"""Keep what this version stores, and what it answers: `OMP_NUM_THREADS=1 python -m tests.stored.record NAME`."""
 
 import hashlib
 import io
@@ -12,6 +12,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 import numpy as np
+import torch
 from fastapi.testclient import TestClient
 from PIL import Image
 
@@ -170,6 +171,8 @@ def record(archive, database_url):
 
 
 if __name__ == "__main__":
+    if torch.get_num_threads() > 1:
+        sys.exit("Set OMP_NUM_THREADS=1, or the jobs are pinned to more threads than a test's worker has.")
     record(Path(__file__).with_name(f"{sys.argv[1]}-sqlite.tar.xz"), None)
     with closing(Postgres()) as postgres:
         record(Path(__file__).with_name(f"{sys.argv[1]}-postgres.tar.xz"), postgres.new_database())
