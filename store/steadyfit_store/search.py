@@ -38,11 +38,14 @@ def search(
 
     field, is_falling = find_field(sort.removeprefix("-"), "sort"), sort.startswith("-")
     after = None if cursor is None else _read_place(cursor, sort, field)
-    is_past_values = after is not None and after[0] is None
-    places = [] if is_past_values else _in_order(session, passing, limit + 1, field, is_falling, after)
+    places: list[_Place]
+    if after and after[0] is None:  # the page before ended among those without a value
+        places, before = [], after[1]
+    else:
+        places, before = _in_order(session, passing, limit + 1, field, is_falling, after), None
     if room := limit + 1 - len(places):  # those without a value come last
         lacking = passing.where(_condition(Filter(field, "=", None)))
-        places += [(None, n) for n in _newest(session, lacking, room, after[1] if after and is_past_values else None)]
+        places += [(None, number) for number in _newest(session, lacking, room, before)]
     following = _write_place(sort, places[limit - 1]) if len(places) > limit else None
     return [number for _, number in places[:limit]], following
 
