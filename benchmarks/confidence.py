@@ -5,16 +5,16 @@ The true covariance is taken from 1,024 further replicas. Prints the rows of the
 
 import numpy as np
 
-from steadyfit.arrays import Floats
+from steadyfit.base.arrays import Floats
+from steadyfit.base.folders import Folders
 from steadyfit.data.local import LocalDatasets
-from steadyfit.data.prepare import Prepared
-from steadyfit.folders import Folders
-from steadyfit.privacy.calibration import calibrate
+from steadyfit.mechanisms.calibration import calibrate
 from steadyfit.spec.files import parse_spec
 from steadyfit.spec.privacy import Privacy
 from steadyfit.spec.resolve import resolve
-from steadyfit.training.train import train
-from steadyfit.training.trainer import Trainer
+from steadyfit.stability.train import train
+from steadyfit.stability.trainer import Trainer
+from steadyfit.transforms.prepared_data import PreparedData
 
 TRIALS = 300
 CASES = {
@@ -41,7 +41,7 @@ def main() -> None:
             "training": {"measure_every": 50},
         }
         spec = resolve(parse_spec(fields), datasets.info)
-        data = Prepared(spec.data, seed, datasets.load, Folders(), ignore)
+        data = PreparedData(spec.data, seed, datasets.load, Folders(), ignore)
         return train(Trainer(spec, data), ignore).parameters
 
     for name, (pool, sampling) in CASES.items():

@@ -21,23 +21,23 @@ import torch
 from processes import peak_memory
 from torch.utils.flop_counter import FlopCounterMode
 
-from steadyfit.arrays import Floats
+from steadyfit.base.arrays import Floats
+from steadyfit.base.devices import choose_device, device_name
+from steadyfit.base.folders import Folders
 from steadyfit.data.local import LocalDatasets
-from steadyfit.data.prepare import Prepared
-from steadyfit.devices import choose_device, device_name
-from steadyfit.folders import Folders
 from steadyfit.models.build import first_network
 from steadyfit.spec.experiment import Spec
 from steadyfit.spec.files import parse_spec
 from steadyfit.spec.resolve import resolve
-from steadyfit.subsets import draw_subsets
+from steadyfit.stability.sampling import draw_subsets
+from steadyfit.stability.train import train
+from steadyfit.stability.trainer import Trainer
 from steadyfit.training.products import product
-from steadyfit.training.train import train
-from steadyfit.training.trainer import Trainer
+from steadyfit.transforms.prepared_data import PreparedData
 
 TURNS = 3
 REMOVAL = {"kind": "removal", "size": 10_000, "removed": 100}
-Side = Callable[[Spec, Prepared], Floats]
+Side = Callable[[Spec, PreparedData], Floats]
 
 
 @dataclass(frozen=True)
@@ -89,15 +89,15 @@ CASES = {
 }
 
 
-def load(fields: dict[str, Any]) -> tuple[Spec, Prepared]:
+def load(fields: dict[str, Any]) -> tuple[Spec, PreparedData]:
     datasets = LocalDatasets(Folders(), lambda _: None)
     spec = resolve(parse_spec(fields | {"privacy": []}), datasets.info)
-    data = Prepared(spec.data, spec.seed, datasets.load, Folders(), lambda _: None)
+    data = PreparedData(spec.data, spec.seed, datasets.load, Folders(), lambda _: None)
     _ = data.pool, data.test
     return spec, data
 
 
-def ours(spec: Spec, data: Prepared) -> Floats:
+def ours(spec: Spec, data: PreparedData) -> Floats:
     return train(Trainer(spec, data), lambda *_: None).parameters
 
 
@@ -109,7 +109,7 @@ def turn(side: Side, fields: dict[str, Any]) -> tuple[float, int, Floats]:
     return time.perf_counter() - start, peak_memory(), theta
 
 
-def needed_operations(spec: Spec, data: Prepared) -> float:
+def needed_operations(spec: Spec, data: PreparedData) -> float:
     """In products, to train on each replica's own rows and to measure it. Work on masked rows does not count."""
     with FlopCounterMode(display=False) as counter:
         first_network(spec, data.info).module(torch.zeros(2, *data.info.shape))
@@ -164,7 +164,7 @@ def main() -> None:
         "| case | ours, s | peer, s | ratio | of our unclipped time | peak GB, ours / peer | of the GFLOP/s | apart |"
     )
     print("|---" * 8 + "|")
-    multiprocessing.set_forkserver_preload(["opacus", "torchvision", "steadyfit.experiment"])
+    multiprocessing.set_forkserver_preload(["opacus", "torchvision", "steadyfit.experiment.run"])
     with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver"), max_tasks_per_child=1) as pool:
         for name, case in CASES.items():
             if all(word in name for word in sys.argv[1:]):

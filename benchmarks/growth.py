@@ -11,13 +11,13 @@ import psutil
 from engines import load
 from processes import peak_memory
 
-from steadyfit.privacy.calibration import calibrate
-from steadyfit.privacy.privatize import noised_models, privatize
-from steadyfit.privacy.trained import Trained
+from steadyfit.mechanisms.calibration import calibrate
+from steadyfit.mechanisms.privatize import noised_models, privatize
 from steadyfit.spec.privacy import Privacy
-from steadyfit.stability import measure_stability
-from steadyfit.training.train import train
-from steadyfit.training.trainer import Trainer
+from steadyfit.stability.deviation import measure_stability
+from steadyfit.stability.ensemble import Ensemble
+from steadyfit.stability.train import train
+from steadyfit.stability.trainer import Trainer
 
 # Rows, replicas and epochs.
 BASES = {"linear": (5000, 16, 20), "resnet8": (128, 2, 2)}
@@ -40,7 +40,7 @@ def experiment(model: str, rows: int, replicas: int, epochs: int) -> tuple[float
     spec, data = load(fields)
     Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
     start, before = time.perf_counter(), psutil.Process().memory_info().rss
-    trained = Trained(spec, data, train(Trainer(spec, data), lambda *_: None))
+    trained = Ensemble(spec, data, train(Trainer(spec, data), lambda *_: None))
     privatize(trained, Privacy(protects="replica", draws=4))
     return time.perf_counter() - start, peak_memory() - before
 

@@ -20,16 +20,19 @@ from torch.nn.functional import cross_entropy
 from torch.utils.data import DataLoader, Dataset
 from torchvision.transforms import functional as transforms
 
-from steadyfit.arrays import Floats, Indices
-from steadyfit.data.augment import augment_draws
-from steadyfit.data.dataset import Pixels, Rows
-from steadyfit.data.prepare import Prepared
-from steadyfit.devices import choose_device
+from steadyfit.base.arrays import Floats, Indices
+from steadyfit.base.chunks import chunked
+from steadyfit.base.devices import choose_device
+from steadyfit.data.dataset import Examples
 from steadyfit.models.build import first_network
+from steadyfit.spec.dataset_info import Pixels
 from steadyfit.spec.experiment import Spec
 from steadyfit.spec.training import GroupClipping
-from steadyfit.subsets import Subsets, draw_subsets
-from steadyfit.training.batches import batch_slots, cut, epoch_order
+from steadyfit.stability.sampling import draw_subsets
+from steadyfit.training.batches import batch_slots, epoch_order
+from steadyfit.training.subsets import Subsets
+from steadyfit.transforms.augmentation import augment_draws
+from steadyfit.transforms.prepared_data import PreparedData
 
 # Takes a step on the rows that it was made for, and gives their loss before it.
 Step = Callable[[], Tensor]
@@ -78,7 +81,7 @@ def by_groups(spec: Spec, model: nn.Module, sgd: torch.optim.SGD, x: Tensor, y: 
     return step
 
 
-def linear(method: Method, spec: Spec, data: Prepared) -> Floats:
+def linear(method: Method, spec: Spec, data: PreparedData) -> Floats:
     """Θ [R, m], by full batches."""
     device = choose_device()
     x, y, test_x, test_y = (
@@ -100,7 +103,7 @@ def linear(method: Method, spec: Spec, data: Prepared) -> Floats:
     return _measured(curves)
 
 
-def network(spec: Spec, data: Prepared) -> Floats:
+def network(spec: Spec, data: PreparedData) -> Floats:
     """Θ [R, m], with crop and flip."""
     device, training, pixels = choose_device(), spec.training, data.info.pixels
     assert pixels is not None
@@ -113,8 +116,10 @@ def network(spec: Spec, data: Prepared) -> Floats:
     @torch.no_grad()
     def score(model: nn.Module, rows: Indices) -> tuple[Tensor, float, float]:
         model.eval()
-        loss = sum(cross_entropy(model(x), y, reduction="sum") for x, y in load(pool, [*cut(rows, 128)]))
-        hits = sum((model(x).argmax(dim=1) == y).sum() for x, y in load(test, [*cut(np.arange(len(data.test)), 128)]))
+        loss = sum(cross_entropy(model(x), y, reduction="sum") for x, y in load(pool, [*chunked(rows, 128)]))
+        hits = sum(
+            (model(x).argmax(dim=1) == y).sum() for x, y in load(test, [*chunked(np.arange(len(data.test)), 128)])
+        )
         return _vector(model), float(loss) / len(rows), float(hits) / len(data.test)
 
     for rows, kept in _each(subsets):
@@ -123,7 +128,7 @@ def network(spec: Spec, data: Prepared) -> Floats:
         for epoch in range(1, training.epochs + 1):
             order = epoch_order(subsets, training.batch_size, spec.seed, epoch)
             assert order is not None
-            batches = [rows[slots[kept[slots]]] for slots in cut(order, batch_slots(subsets, training.batch_size))]
+            batches = [rows[slots[kept[slots]]] for slots in chunked(order, batch_slots(subsets, training.batch_size))]
             model.train()
             pool.draws = augment_draws(spec.seed, epoch, 0, len(data.pool))
             for x, y in load(pool, batches):
@@ -137,7 +142,7 @@ def network(spec: Spec, data: Prepared) -> Floats:
 class _Images(Dataset[tuple[Tensor, int]]):
     """As torchvision's CIFAR10 with RandomCrop, RandomHorizontalFlip, ToTensor and Normalize."""
 
-    def __init__(self, rows: Rows, pixels: Pixels) -> None:
+    def __init__(self, rows: Examples, pixels: Pixels) -> None:
         self._x, self._y, self._pixels = np.ascontiguousarray(rows.x.transpose(0, 2, 3, 1)), rows.y, pixels
         self.draws: Floats | None = None
 

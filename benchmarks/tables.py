@@ -14,8 +14,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import steadyfit
+from steadyfit.base.folders import Folders
 from steadyfit.data.reading import read_files
-from steadyfit.folders import Folders
 from steadyfit.spec.tables import TableOptions
 
 LABELS = {"bank.csv": "y", "winequality-red.csv": "quality"}

@@ -13,7 +13,7 @@ from typing import Any
 import httpx
 
 import steadyfit
-from steadyfit.folders import Folders
+from steadyfit.base.folders import Folders
 from steadyfit_cli.display import progress_bar
 from steadyfit_cli.views.measures import print_results
 

@@ -24,7 +24,7 @@ _HOST = re.compile(r"(?:\[(?P<v6>[^\]]+)\]|(?P<name>[^:]+))(?::\d+)?")
 BEARER = Depends(HTTPBearer(auto_error=False, description="A token from `steadyfit token create`."))
 
 
-class Gate:
+class AccessControl:
     def __init__(self, app: ASGIApp, service: Service) -> None:
         self._app, self._service = app, service
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from fastapi import Query, Response
 from pydantic import JsonValue
 
-from steadyfit.csv_text import csv_text
+from steadyfit.base.csv_text import csv_text
 
 Format = Annotated[Literal["json", "csv"], Query(description="`csv` gives a file with a line for each item.")]
 CSV_RESPONSES: dict[int | str, dict[str, Any]] = {200: {"content": {"text/csv": {}}}}

@@ -54,6 +54,6 @@ def delete_dataset(name: DatasetName, service: TheService) -> None:
 
 def _remove_files(service: Service) -> None:
     try:
-        deletion.remove_rubbish(service.store)
+        deletion.collect_garbage(service.store)
     except (*OUTAGE, OSError, StorageUnavailableError) as error:
         log.warning("Deleted files could not be removed yet, so a worker will do it: %s", error)

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from sqlalchemy.orm import Session
 
-from steadyfit_app.pages import Page, cut_page
+from steadyfit_app.pagination import Page, cut_page
 from steadyfit_app.problems import Refusal
 from steadyfit_app.work import could_be_id, standing
 from steadyfit_store.evaluations import evaluations

@@ -6,13 +6,13 @@ from fastapi import APIRouter
 from sqlalchemy import select
 
 import steadyfit
-from steadyfit.results import Record
+from steadyfit.base.frozen import FrozenModel
 from steadyfit_app.context import TheService
 
 router = APIRouter(tags=["service"])
 
 
-class Health(Record):
+class Health(FrozenModel):
     """The service is ready."""
 
     status: Literal["ok"]

@@ -6,14 +6,14 @@ from prometheus_client import CollectorRegistry
 
 import steadyfit
 from steadyfit_app import deletion, health, metrics, workers
-from steadyfit_app.access import BEARER, Gate
+from steadyfit_app.access import BEARER, AccessControl
 from steadyfit_app.audits import routes as audits
 from steadyfit_app.baselines import routes as baselines
 from steadyfit_app.charts import routes as charts
-from steadyfit_app.charts.studio import Studio
+from steadyfit_app.charts.render_pool import RenderPool
 from steadyfit_app.context import Service
 from steadyfit_app.datasets import routes as datasets
-from steadyfit_app.experiments import finding, measurements
+from steadyfit_app.experiments import measurements, search
 from steadyfit_app.experiments import routes as experiments
 from steadyfit_app.limits import BodyLimit
 from steadyfit_app.presets import routes as presets
@@ -22,10 +22,10 @@ from steadyfit_app.privatizations import routes as privatizations
 from steadyfit_app.problems import answer_errors_with_problems, problem_responses
 from steadyfit_app.releases import ledger
 from steadyfit_app.releases import routes as releases
+from steadyfit_app.request_log import RequestLog
 from steadyfit_app.sweeps import ranking
 from steadyfit_app.sweeps import results as sweep_results
 from steadyfit_app.sweeps import routes as sweeps
-from steadyfit_app.traffic import Traffic
 from steadyfit_app.ui import parts, report, shell
 
 _INTRODUCTION = """
@@ -52,16 +52,16 @@ def create_app(service: Service) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
         responses=problem_responses(422, 503),
     )
-    app.state.service, app.state.registry, app.state.studio = service, CollectorRegistry(), Studio(service)
+    app.state.service, app.state.registry, app.state.render_pool = service, CollectorRegistry(), RenderPool(service)
     answer_errors_with_problems(app)
     privacy = (privatizations, privacy_curves, audits, releases, ledger, baselines)
     grids = (sweeps, sweep_results, ranking, presets)
     upkeep = (datasets, deletion, workers, metrics)
-    for module in (experiments, finding, measurements, *privacy, *grids, charts, report, *upkeep):
+    for module in (experiments, search, measurements, *privacy, *grids, charts, report, *upkeep):
         app.include_router(module.router, dependencies=[BEARER], responses=problem_responses(401, 403, 413, 429))
     for module in (health, shell, parts):
         app.include_router(module.router)
     app.add_middleware(BodyLimit)
-    app.add_middleware(Gate, service)
-    app.add_middleware(Traffic, app.state.registry)  # the last one added is the first to see a request
+    app.add_middleware(AccessControl, service)
+    app.add_middleware(RequestLog, app.state.registry)  # the last one added is the first to see a request
     return app

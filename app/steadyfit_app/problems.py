@@ -9,9 +9,9 @@ from fastapi import FastAPI, Request, Response, params
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from steadyfit.errors import DataError, FieldError, SpecError
-from steadyfit.results import Record
-from steadyfit.spelling import printable
+from steadyfit.base.errors import DataError, FieldError, SpecError
+from steadyfit.base.frozen import FrozenModel
+from steadyfit.base.messages import printable
 from steadyfit_store.artifacts import MissingArtifactError, StorageRefusedError, StorageUnavailableError, is_disk_full
 from steadyfit_store.database import OUTAGE, is_database_full
 from steadyfit_store.deletion import InUseError
@@ -36,7 +36,7 @@ _MEANINGS = {
 }
 
 
-class FieldProblem(Record):
+class FieldProblem(FrozenModel):
     """What is wrong with one field."""
 
     loc: list[str | int]
@@ -45,7 +45,7 @@ class FieldProblem(Record):
     """The cause and the remedy."""
 
 
-class Problem(Record):
+class Problem(FrozenModel):
     """An error, as RFC 9457 describes it."""
 
     type: str = "about:blank"

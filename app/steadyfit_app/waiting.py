@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from sqlalchemy.orm import Session, object_session
 
-from steadyfit.spelling import gigabytes
+from steadyfit.base.messages import gigabytes
 from steadyfit_store.tables import JobRow, WorkerRow
 from steadyfit_store.workers import can_take, live_workers
 

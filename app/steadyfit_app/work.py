@@ -8,7 +8,7 @@ from fastapi import Path
 from pydantic import Field, create_model
 from sqlalchemy.orm import Session
 
-from steadyfit.results import Record
+from steadyfit.base.frozen import FrozenModel
 from steadyfit_app.waiting import waiting_for
 from steadyfit_store.jobs import ACTIVE, overall_status
 from steadyfit_store.tables import JobRow, Status
@@ -22,7 +22,7 @@ def could_be_id(text: str) -> bool:
     return _ID_CHARACTERS.issuperset(text)
 
 
-class Failure(Record):
+class Failure(FrozenModel):
     """Why the work did not succeed."""
 
     code: str
@@ -31,7 +31,7 @@ class Failure(Record):
     """The cause and the remedy, for people."""
 
 
-class Work(Record):
+class Work(FrozenModel):
     id: str
     """The resource's name in its routes."""
     status: Status
@@ -62,10 +62,10 @@ def standing(jobs: Sequence[JobRow], session: Session | None = None) -> dict[str
     }
 
 
-def until_done(result: type[Record]) -> type[Record]:
+def until_done(result: type[FrozenModel]) -> type[FrozenModel]:
     """A base for a resource that has the fields of `result`, each null until its job succeeds."""
     fields: dict[str, Any] = {
         name: (Union[field.annotation, None], Field(default=None, description=field.description))  # noqa: UP007
         for name, field in result.model_fields.items()
     }
-    return create_model(result.__name__, __base__=Record, **fields)
+    return create_model(result.__name__, __base__=FrozenModel, **fields)

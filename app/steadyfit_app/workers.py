@@ -6,9 +6,9 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from sqlalchemy import select
 
-from steadyfit.results import Record
+from steadyfit.base.frozen import FrozenModel
 from steadyfit_app.context import TheService
-from steadyfit_app.pages import Page
+from steadyfit_app.pagination import Page
 from steadyfit_store.experiments import Queue
 from steadyfit_store.tables import JobKind, JobRow
 from steadyfit_store.workers import live_workers
@@ -20,7 +20,7 @@ QueueChoice = Annotated[
 ]
 
 
-class WorkerJob(Record):
+class WorkerJob(FrozenModel):
     """A job that a worker has in hand."""
 
     kind: JobKind
@@ -29,7 +29,7 @@ class WorkerJob(Record):
     """The experiment that it works on."""
 
 
-class Worker(Record):
+class Worker(FrozenModel):
     """A process that runs jobs."""
 
     id: str

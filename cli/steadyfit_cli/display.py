@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from steadyfit.results import OnProgress, Progress
+from steadyfit.base.progress import OnProgress, Progress
 
 
 @contextmanager

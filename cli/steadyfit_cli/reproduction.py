@@ -10,8 +10,8 @@ from rich.console import Console
 from rich.text import Text
 
 import steadyfit
+from steadyfit.base.folders import Folders
 from steadyfit.data.local import LocalDatasets
-from steadyfit.folders import Folders
 from steadyfit.presets.catalog import ReadyCase, needs_images, ready_cases, select_presets
 from steadyfit.presets.figures import figures
 from steadyfit.presets.preset import Measure, Preset

@@ -13,11 +13,11 @@ from pydantic import ValidationError
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import Session
 
-from steadyfit.errors import SteadyfitError
+from steadyfit.base.errors import SteadyfitError
 from steadyfit_app.access import is_loopback
 from steadyfit_app.context import Service
 from steadyfit_app.main import create_app
-from steadyfit_app.traffic import is_not_logged_here
+from steadyfit_app.request_log import is_not_logged_here
 from steadyfit_cli.errors import quoted
 from steadyfit_store.logs import configure_logs
 from steadyfit_store.schema import migrate, require_current

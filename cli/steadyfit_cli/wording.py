@@ -5,7 +5,7 @@ import math
 import re
 from datetime import datetime
 
-from steadyfit.spelling import bound_percent
+from steadyfit.base.messages import bound_percent
 
 _SHORT_ID = 8
 _PLAIN = re.compile(r"(?!(null|true|false)$)[a-z][\w./-]*", re.ASCII | re.IGNORECASE)

@@ -7,7 +7,7 @@ from importlib import import_module
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
-from steadyfit.errors import (
+from steadyfit.base.errors import (
     DataError,
     DivergedError,
     DownloadError,
@@ -18,18 +18,21 @@ from steadyfit.errors import (
     SteadyfitError,
     UnreachableError,
     WaitTimeoutError,
-    WorkError,
 )
+from steadyfit.client.errors import WorkError
 
 if TYPE_CHECKING:
+    from steadyfit.base.progress import Progress
     from steadyfit.client.answers import Answer, Answers
     from steadyfit.client.client import Client
-    from steadyfit.experiment import run
+    from steadyfit.experiment.results import Result
+    from steadyfit.experiment.run import run
+    from steadyfit.mechanisms.results import Privatization
     from steadyfit.releases.certificate import Certificate
     from steadyfit.releases.loading import load_release
-    from steadyfit.results import CurvePoint, Privatization, Progress, Result, Stability
     from steadyfit.spec.experiment import Spec
     from steadyfit.spec.files import load_spec
+    from steadyfit.stability.results import CurvePoint, Stability
 
 __version__ = version("steadyfit")
 __all__ = [
@@ -61,14 +64,17 @@ __all__ = [
 
 # Imported on first use. The API must start without torch, and the client's commands without numpy and the spec too.
 _MODULES = {
+    "base.progress": ("Progress",),
     "client.answers": ("Answer", "Answers"),
     "client.client": ("Client",),
-    "experiment": ("run",),
+    "experiment.results": ("Result",),
+    "experiment.run": ("run",),
+    "mechanisms.results": ("Privatization",),
     "releases.certificate": ("Certificate",),
     "releases.loading": ("load_release",),
-    "results": ("CurvePoint", "Privatization", "Progress", "Result", "Stability"),
     "spec.experiment": ("Spec",),
     "spec.files": ("load_spec",),
+    "stability.results": ("CurvePoint", "Stability"),
 }
 
 if not TYPE_CHECKING:

@@ -11,8 +11,8 @@ from uuid import uuid4
 from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
 
-from steadyfit.atomic import remove_partial, write_atomically
-from steadyfit.errors import SteadyfitError
+from steadyfit.base.atomic import remove_partial, write_atomically
+from steadyfit.base.errors import SteadyfitError
 
 log = logging.getLogger(__name__)
 

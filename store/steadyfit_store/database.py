@@ -35,7 +35,7 @@ class Database:
         else:
             self.engine = _postgres(url, idle_seconds)
             if not patient:
-                from steadyfit_store.freezes import give_up_when_frozen  # SQLite needs no psycopg
+                from steadyfit_store.liveness import give_up_when_frozen  # SQLite needs no psycopg
 
                 give_up_when_frozen(self.engine)
             self._reader = self.engine.execution_options(isolation_level="REPEATABLE READ")

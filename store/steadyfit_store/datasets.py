@@ -6,11 +6,12 @@ from functools import partial
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from steadyfit.base.errors import FieldError, SpecError
+from steadyfit.base.frozen import FrozenModel
 from steadyfit.data.catalog import BUILTIN, unknown_dataset
-from steadyfit.data.dataset import Dataset, DatasetInfo
+from steadyfit.data.dataset import Dataset
 from steadyfit.data.files import Part
-from steadyfit.errors import FieldError, SpecError
-from steadyfit.results import Record
+from steadyfit.spec.dataset_info import DatasetInfo
 from steadyfit.spec.experiment import Spec
 from steadyfit.spec.resolve import resolve
 from steadyfit.spec.transforms import Backbone
@@ -20,7 +21,7 @@ from steadyfit_store.tables import DatasetRow, DatasetUseRow, Status
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
 
 
-class Archives(Record):
+class Archives(FrozenModel):
     """What a job is to decode."""
 
     parts: tuple[Part, ...]

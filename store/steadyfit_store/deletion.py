@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from sqlalchemy import delete, exists, select, update
 from sqlalchemy.orm import Session
 
-from steadyfit.errors import SteadyfitError
+from steadyfit.base.errors import SteadyfitError
 from steadyfit_store import jobs
 from steadyfit_store.clock import DatabaseSeconds
 from steadyfit_store.datasets import archives_folder
@@ -78,7 +78,7 @@ def note_files_again(session: Session, claim: Claim) -> None:
     session.execute(update(DeletedFilesRow).where(its_own).values(is_removed=False))
 
 
-def remove_rubbish(store: Store) -> None:
+def collect_garbage(store: Store) -> None:
     """The files of all that was deleted, with this machine's caches of it, and scratch files that are done with."""
     _note_spent_archives(store)
     with store.database.reading() as session:

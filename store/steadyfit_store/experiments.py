@@ -6,9 +6,9 @@ from typing import Literal
 from sqlalchemy import delete, insert, select
 from sqlalchemy.orm import Session
 
-from steadyfit.results import CurvePoint
 from steadyfit.spec.experiment import Spec, reported_privacy
 from steadyfit.spec.privacy import Privacy
+from steadyfit.stability.results import CurvePoint
 from steadyfit_store import jobs
 from steadyfit_store.datasets import use_datasets
 from steadyfit_store.indexing import reindex, reindex_summary

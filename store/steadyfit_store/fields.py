@@ -7,16 +7,17 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from steadyfit.results import CurvePoint, Record, Stability
+from steadyfit.base.frozen import FrozenModel
 from steadyfit.spec.experiment import Spec
-from steadyfit_store.overviews import Privatized
+from steadyfit.stability.results import CurvePoint, Stability
+from steadyfit_store.summaries import Privatized
 from steadyfit_store.tables import Status
 
 FieldType = Literal["number", "text", "boolean", "time"]
 _TYPES: dict[str, FieldType] = {"integer": "number", "number": "number", "string": "text", "boolean": "boolean"}
 
 
-class SearchField(Record):
+class SearchField(FrozenModel):
     """A field that experiments can be filtered and sorted on."""
 
     name: str

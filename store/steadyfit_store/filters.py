@@ -7,8 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from steadyfit.errors import SteadyfitError
-from steadyfit.spelling import did_you_mean, printable
+from steadyfit.base.errors import SteadyfitError
+from steadyfit.base.messages import did_you_mean, printable
 from steadyfit_store.fields import FieldType, SearchField, search_fields
 
 _FORM = re.compile(r"\s*(?P<field>[\w.]+)\s*(?P<operator><=|>=|!=|==?|<|>|~)(?P<value>.*)", re.DOTALL)

@@ -12,9 +12,10 @@ from typing import Any
 from sqlalchemy import delete, exists, insert, select, update
 from sqlalchemy.orm import Session, undefer
 
-from steadyfit.results import CurvePoint, Record
-from steadyfit_store.overviews import Overview, last_points, overviews_of
-from steadyfit_store.tables import ExperimentRow, FieldValueRow, OverviewRow
+from steadyfit.base.frozen import FrozenModel
+from steadyfit.stability.results import CurvePoint
+from steadyfit_store.summaries import ExperimentSummary, last_points, summaries_of
+from steadyfit_store.tables import ExperimentRow, ExperimentSummaryRow, FieldValueRow
 
 # A float holds every whole number up to this. Larger ones, as seeds may be, are kept as text too.
 LARGEST_EXACT = 2**53
@@ -37,16 +38,16 @@ def reindex(session: Session, experiment_ids: Sequence[str]) -> None:
         ids = experiment_ids[start : start + _AT_ONCE]
         rows = session.scalars(query.where(ExperimentRow.id.in_(ids)).execution_options(populate_existing=True)).all()
         summaries, fields, ready = last_points(session, ids), {}, []
-        for row, overview in zip(rows, overviews_of(session, rows), strict=True):
+        for row, overview in zip(rows, summaries_of(session, rows), strict=True):
             summary, epochs = summaries.get(row.id), overview.spec.training.epochs
             fields[row.number] = _fields(row, overview) | {"summary": summary}
             own = {"experiment": row.number, "overview": overview.model_dump_json(), "epochs": epochs}
             ready.append(own | _summary_columns(summary))
-        for table in (FieldValueRow, OverviewRow):
+        for table in (FieldValueRow, ExperimentSummaryRow):
             session.execute(delete(table).where(table.experiment.in_(fields)))
         if rows:
             _insert_values(session, fields)
-            session.connection().execute(insert(OverviewRow), ready)
+            session.connection().execute(insert(ExperimentSummaryRow), ready)
 
 
 def reindex_summary(session: Session, experiment_id: str, point: CurvePoint) -> None:
@@ -55,11 +56,11 @@ def reindex_summary(session: Session, experiment_id: str, point: CurvePoint) -> 
     number, fields = session.scalars(locked).one(), [f"summary.{name}" for name in CurvePoint.model_fields]
     session.execute(delete(FieldValueRow).filter_by(experiment=number).where(FieldValueRow.field.in_(fields)))
     _insert_values(session, {number: {"summary": point}})
-    session.execute(update(OverviewRow).filter_by(experiment=number).values(_summary_columns(point)))
+    session.execute(update(ExperimentSummaryRow).filter_by(experiment=number).values(_summary_columns(point)))
 
 
 def index_the_rest(session: Session) -> None:
-    is_indexed = exists().where(OverviewRow.experiment == ExperimentRow.number)
+    is_indexed = exists().where(ExperimentSummaryRow.experiment == ExperimentRow.number)
     reindex(session, session.scalars(select(ExperimentRow.id).where(~is_indexed)).all())
 
 
@@ -67,7 +68,7 @@ def _summary_columns(point: CurvePoint | None) -> dict[str, object]:
     return {"summary": point.model_dump_json(), "epoch": point.epoch} if point else {"summary": "null", "epoch": 0}
 
 
-def _fields(row: ExperimentRow, overview: Overview) -> dict[str, Any]:
+def _fields(row: ExperimentRow, overview: ExperimentSummary) -> dict[str, Any]:
     own = overview.model_dump(mode="json", exclude={"round_deviations": True, "spec": {"model": {"hierarchy"}}})
     measures = {name: value for name, value in (row.input_stability or {}).items() if name != "eigenvalues"}
     rest = {"id": row.id, "created_at": row.created_at, "notes": row.notes or None, "input_stability": measures}
@@ -87,7 +88,7 @@ def _insert_values(session: Session, experiments: dict[int, dict[str, Any]]) -> 
 
 def _leaves(path: str, value: object) -> Iterator[tuple[str, str | float]]:
     match value:
-        case Record():
+        case FrozenModel():
             yield from _leaves(path, value.model_dump())
         case dict():
             for name, member in value.items():

@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, func, select, update
 from sqlalchemy.orm import Session
 
-from steadyfit.spelling import printable
+from steadyfit.base.messages import printable
 from steadyfit_store.clock import DatabaseSeconds, utc_now
 from steadyfit_store.tables import DependencyRow, JobKind, JobRow, Status, SubmissionRow
 
@@ -112,7 +112,7 @@ def fail(session: Session, claim: Claim, code: str, detail: str) -> None:
     _fail(session, _hold_to_fail(session, claim), code, detail)
 
 
-def release(session: Session, claim: Claim, **changes: Any) -> None:
+def requeue(session: Session, claim: Claim, **changes: Any) -> None:
     """Hand the job back, as when its worker shuts down. This uses up no attempt."""
     hold(session, claim, **_QUEUED_AGAIN, **changes)
 

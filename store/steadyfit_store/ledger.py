@@ -8,10 +8,10 @@ from sqlalchemy import ColumnElement, select
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session, joinedload
 
-from steadyfit.data.dataset import DatasetInfo
+from steadyfit.base.errors import SteadyfitError
 from steadyfit.data.splits import split
-from steadyfit.errors import SteadyfitError
 from steadyfit.releases.certificate import certify
+from steadyfit.spec.dataset_info import DatasetInfo
 from steadyfit.spec.experiment import Spec
 from steadyfit.spec.privacy import Privacy
 from steadyfit.spec.transforms import Backbone

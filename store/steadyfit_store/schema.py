@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sqlalchemy import URL, Connection, func, inspect, select, text
 
-from steadyfit.errors import SteadyfitError
+from steadyfit.base.errors import SteadyfitError
 from steadyfit_store.database import Database
 from steadyfit_store.indexing import index_the_rest
 

@@ -11,7 +11,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Select, SelectBase, case, or_, select, true, union_all
 from sqlalchemy.orm import Session
 
-from steadyfit.spelling import printable
+from steadyfit.base.messages import printable
 from steadyfit_store.fields import SearchField
 from steadyfit_store.filters import Filter, SearchError, find_field, parse_filter
 from steadyfit_store.indexing import LARGEST_EXACT, text_columns

@@ -10,7 +10,7 @@ from pydantic_settings import SettingsConfigDict
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
-from steadyfit.folders import Folders
+from steadyfit.base.folders import Folders
 
 
 class Settings(Folders):

@@ -1,4 +1,4 @@
-"""A network's training, split over jobs that each advance a run of its replicas for one leg.
+"""A network's training, split over jobs that each advance a run of its replicas for one segment.
 
 The `train` job queues the shards, and waits for them without holding a worker. When all have succeeded it runs again,
 from their checkpoints.
@@ -9,14 +9,15 @@ from collections.abc import Sequence
 from sqlalchemy import delete, exists, func, select
 from sqlalchemy.orm import Session
 
-from steadyfit.results import CurvePoint, Record
+from steadyfit.base.frozen import FrozenModel
+from steadyfit.stability.results import CurvePoint
 from steadyfit_store import jobs
 from steadyfit_store.experiments import drop_points, store_points
 from steadyfit_store.jobs import Claim
 from steadyfit_store.tables import CurvePointRow, DependencyRow, ExperimentRow, JobRow, SnapshotRow
 
 
-class Shard(Record):
+class Shard(FrozenModel):
     last_epoch: int
     overflow: tuple[int, list[int]] | None = None
     """The epoch in which it stopped short, and the replicas that overflowed."""
@@ -33,7 +34,7 @@ def split(session: Session, claim: Claim, epochs: range, checkpoints: Sequence[s
             session, "shard", claim.owner_id, (), checkpoint_artifact=key, **columns, **jobs.alike(training)
         )
         session.add(DependencyRow(job_id=training.id, needs_id=shard.id))
-    jobs.release(session, claim, checkpoint_artifact=None)
+    jobs.requeue(session, claim, checkpoint_artifact=None)
 
 
 def shards_of(session: Session, experiment_id: str) -> Sequence[JobRow]:

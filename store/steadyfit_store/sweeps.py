@@ -10,8 +10,8 @@ from pydantic import JsonValue
 from sqlalchemy import ColumnElement, Select, SQLColumnExpression, case, func, select
 from sqlalchemy.orm import Session, contains_eager, joinedload
 
-from steadyfit.results import CurvePoint
 from steadyfit.spec.experiment import Spec
+from steadyfit.stability.results import CurvePoint
 from steadyfit_store.experiments import Queue, add_experiment
 from steadyfit_store.indexing import reindex
 from steadyfit_store.jobs import ACTIVE

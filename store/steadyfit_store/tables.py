@@ -8,7 +8,7 @@ from sqlalchemy import JSON, BigInteger, Double, ForeignKey, Index, MetaData, Te
 from sqlalchemy.dialects.postgresql import JSONB
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
-from steadyfit.results import Stage
+from steadyfit.base.progress import Stage
 from steadyfit.spec.privacy import Protects
 from steadyfit_store.clock import UtcDateTime, utc_now
 
@@ -209,8 +209,8 @@ class FieldValueRow(Base):
     start: Mapped[str | None] = mapped_column(Text().with_variant(Text(collation="C"), "postgresql"))
 
 
-class OverviewRow(Base):
-    """An experiment's `Overview` and last `CurvePoint`, copied here as JSON that a list can pass on unread."""
+class ExperimentSummaryRow(Base):
+    """An experiment's `ExperimentSummary` and last `CurvePoint`, copied here as JSON that a list can pass on unread."""
 
     __tablename__ = "overviews"
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from sqlalchemy import exists, select
 from sqlalchemy.orm import Session
 
-from steadyfit.errors import SteadyfitError
+from steadyfit.base.errors import SteadyfitError
 from steadyfit_store.clock import utc_now
 from steadyfit_store.tables import Scope, TokenRow
 

@@ -7,10 +7,10 @@ from sqlalchemy import delete
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
 
+from steadyfit.base.errors import SteadyfitError
 from steadyfit.data.catalog import BUILTIN
-from steadyfit.data.dataset import DatasetInfo
 from steadyfit.data.files import Files
-from steadyfit.errors import SteadyfitError
+from steadyfit.spec.dataset_info import DatasetInfo
 from steadyfit_store import jobs
 from steadyfit_store.artifacts import StorageUnavailableError
 from steadyfit_store.database import OUTAGE

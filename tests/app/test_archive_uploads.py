@@ -4,7 +4,7 @@ from sqlalchemy import update
 import steadyfit
 from steadyfit_app import limits
 from steadyfit_store import deletion, jobs, uploads
-from steadyfit_store.deletion import remove_rubbish
+from steadyfit_store.deletion import collect_garbage
 from steadyfit_store.schema import migrate
 from steadyfit_store.settings import Settings
 from steadyfit_store.tables import DeletedFilesRow
@@ -34,7 +34,7 @@ def test_an_archive_is_decoded_by_a_job_and_can_then_be_used(api, store, work, w
     work()
     facts = {"status": "succeeded", "train_rows": 20, "test_rows": 6, "shape": [3, 6, 8], "labels": ["blåt", "rot"]}
     assert facts.items() <= api.get(response.headers["location"]).items()
-    remove_rubbish(store)
+    collect_garbage(store)
     assert [path.suffix for path in stored(store)] == [".safetensors"]
 
     experiment = api.submit(MINE)
@@ -56,7 +56,7 @@ def test_a_broken_image_fails_the_upload_whose_files_go_and_whose_name_is_free(a
     assert (failed["status"], failed["error"]["code"]) == ("failed", "invalid_dataset")
     assert "'rot/3.png'" in failed["error"]["detail"]
     assert "could not be decoded" in problem(api.http.post("/v1/experiments", json=MINE), 422)["detail"]
-    remove_rubbish(store)
+    collect_garbage(store)
     assert stored(store) == []
     assert api.upload("mine", ARCHIVE).json()["status"] == "queued"
 
@@ -91,7 +91,7 @@ def test_an_archive_can_be_deleted_while_its_job_runs(api, store):
     store.artifacts.put(f"{running.claim.owner_id}/late.safetensors", b"late")
     with store.database.writing() as session:
         deletion.note_files_again(session, running.claim)
-    remove_rubbish(store)
+    collect_garbage(store)
     assert (stored(store), tables_in_use(store)) == ([], set())
 
 
@@ -100,7 +100,7 @@ def test_a_job_that_is_lost_finds_its_archive_again(api, store, work_here):
     lost = claim(store)
     with store.database.writing() as session:
         jobs.crash(session, lost, "it was killed")
-    remove_rubbish(store)
+    collect_garbage(store)
     work_here()
     assert api.get("/v1/datasets/mine")["status"] == "succeeded"
 
@@ -117,12 +117,12 @@ def test_the_files_of_an_upload_that_was_cut_short_go_after_a_day(api, store, co
     [file] = stored(store)
     file.with_name(f".{file.name}.0123.partial").write_bytes(b"half")
     assert api.upload("kept", npz(blobs())).status_code == 201
-    remove_rubbish(store)
+    collect_garbage(store)
     assert len(stored(store)) == 3  # it may still be under way
     with store.database.writing() as session:
         earlier = DeletedFilesRow.not_before - uploads.ABANDONED_AFTER_SECONDS
         session.execute(update(DeletedFilesRow).values(not_before=earlier))
-    remove_rubbish(store)
+    collect_garbage(store)
     [kept] = stored(store)
     assert kept != file
 
@@ -135,5 +135,5 @@ def test_archives_reach_a_worker_through_a_bucket(s3, tmp_path):
     with serving(settings) as (api, store):
         api.upload("mine", as_tar(pictures()), test_file=as_zip(pictures(3, seed=1)))
         drain_here(store)
-        remove_rubbish(store)
+        collect_garbage(store)
         assert (api.get("/v1/datasets/mine")["test_rows"], store.artifacts.keys("archives")) == (6, [])

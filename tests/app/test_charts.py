@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 import pytest
 from PIL import Image
 
-from steadyfit_app.charts import drawing, runs, studio
+from steadyfit_app.charts import drawing, render_pool, runs
 from tests.stored.record import upload_visits
 from tests.support.data import digits
 from tests.support.deployment import problem
@@ -138,8 +138,8 @@ def test_many_experiments_are_read_by_another_process_to_the_same_page(api, work
     page = api.http.get(f"/ui/parts/sweeps/{sweep}").text
     [row] = chart(api, "sweep", sweep=sweep)["vconcat"]
     assert [(point["colour"], point["line"]) for point in row["data"]["values"]] == [(0, "[1]"), (0, "[2]")] * 2
-    monkeypatch.setattr(studio, "MOST_READ_HERE", 1)
-    monkeypatch.setattr(studio, "read_subject", None)
+    monkeypatch.setattr(render_pool, "MOST_READ_HERE", 1)
+    monkeypatch.setattr(render_pool, "read_selection", None)
     assert api.http.get(f"/ui/parts/sweeps/{sweep}").text == page
     assert problem(api.http.get("/v1/report?experiment=1&experiment=2"), 404)["code"] == "not_found"
 

@@ -4,11 +4,11 @@ import pytest
 from sqlalchemy import func, select
 
 from steadyfit_store import deletion, jobs
-from steadyfit_store.deletion import remove_rubbish
+from steadyfit_store.deletion import collect_garbage
 from steadyfit_store.scratch import scratch_key, sweep_scratch
 from steadyfit_store.tables import Base
 from steadyfit_worker.job_process import run_attempt
-from steadyfit_worker.memory import outgrow
+from steadyfit_worker.memory import requeue_for_more_memory
 from tests.support.data import blobs, digits, npz
 from tests.support.deployment import problem
 from tests.support.workers import attempt, claim
@@ -57,7 +57,7 @@ def test_deleting_leaves_no_row_and_no_file_but_the_release_and_its_ledger(api, 
     api.upload("mine", npz(blobs()))
     assert api.get("/v1/datasets/mine/ledger") == ledger
     privatized(MINE)
-    remove_rubbish(store)
+    collect_garbage(store)
     assert any("cache" in path.parts for path in files(store))
 
 
@@ -105,14 +105,14 @@ def test_files_that_a_crash_or_a_late_job_left_are_removed_by_a_worker(api, stor
     late.put_result("replicas.safetensors", b"before")
     with store.database.writing() as session:
         deletion.delete_experiments(session, [late.claim.owner_id])
-    remove_rubbish(store)
+    collect_garbage(store)
     assert files(store) == []
 
     late.put_scratch("checkpoint", b"after")
     store.artifacts.put(f"{late.claim.owner_id}/replicas.safetensors", b"after")
     with store.database.writing() as session:
         deletion.note_files_again(session, late.claim)
-    remove_rubbish(store)
+    collect_garbage(store)
     assert files(store) == []
 
 
@@ -159,4 +159,4 @@ def test_a_job_that_outgrows_its_worker_after_its_deletion_has_lost_its_claim(ap
     path, claimed = api.submit(digits()), claim(store)
     delete(api, path)
     with pytest.raises(jobs.ClaimLost), store.database.writing() as session:
-        outgrow(session, claimed, 10**12, "It grew")
+        requeue_for_more_memory(session, claimed, 10**12, "It grew")

@@ -9,7 +9,7 @@ import pytest
 import safetensors.numpy
 
 import steadyfit
-from steadyfit.stability import measure_stability
+from steadyfit.stability.deviation import measure_stability
 from tests.support.data import blobs, digits, npz
 from tests.support.deployment import assert_has_fields, assert_same_results, problem
 from tests.support.reference import predict, train_linear

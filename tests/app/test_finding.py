@@ -12,7 +12,7 @@ from steadyfit_store.fields import search_fields
 from steadyfit_store.indexing import index_the_rest
 from steadyfit_store.schema import migrate
 from steadyfit_store.search import search
-from steadyfit_store.tables import FieldValueRow, OverviewRow
+from steadyfit_store.tables import ExperimentSummaryRow, FieldValueRow
 from steadyfit_worker.job_process import run_attempt
 from tests.support.data import digits
 from tests.support.deployment import problem
@@ -105,7 +105,7 @@ def test_every_field_filters_and_sorts_as_the_experiments_show_it(api, store, la
         columns = FieldValueRow.__table__.columns
         kept = set(session.execute(select(*columns)))
         session.execute(delete(FieldValueRow))
-        session.execute(delete(OverviewRow))
+        session.execute(delete(ExperimentSummaryRow))
         index_the_rest(session)
         assert set(session.execute(select(*columns))) == kept
     assert {row.field for row in kept if not row.field.startswith("environment.versions")} <= search_fields().keys()
@@ -121,7 +121,7 @@ def test_every_field_filters_and_sorts_as_the_experiments_show_it(api, store, la
 def test_migrate_makes_a_missing_copy_again(api, store):
     path = api.submit(digits())
     with store.database.writing() as session:
-        session.execute(delete(OverviewRow))
+        session.execute(delete(ExperimentSummaryRow))
     migrate(store.settings.database())
     assert api.get(LIST)["items"] == [api.get(path)]
 

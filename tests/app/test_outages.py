@@ -5,7 +5,7 @@ from contextlib import ExitStack
 import pytest
 from sqlalchemy import func, select
 
-from steadyfit_store import freezes
+from steadyfit_store import liveness
 from steadyfit_store.database import OUTAGE
 from tests.app.test_monitoring import scrape
 from tests.support.data import digits
@@ -18,7 +18,7 @@ on_postgres = pytest.mark.parametrize(
 
 @pytest.fixture(autouse=True)
 def _probing_often(monkeypatch):
-    monkeypatch.setattr(freezes, "_SECONDS_BETWEEN_PROBES", 0.1)
+    monkeypatch.setattr(liveness, "_SECONDS_BETWEEN_PROBES", 0.1)
 
 
 def test_with_every_connection_taken_a_request_gets_503_and_a_scrape_says_only_that(api, store, monkeypatch):

@@ -7,7 +7,7 @@ import pytest
 from sqlalchemy import select
 
 import steadyfit
-from steadyfit.stability import deviations
+from steadyfit.stability.deviation import deviations
 from steadyfit_store import jobs
 from steadyfit_store.jobs import ClaimLost
 from steadyfit_store.tables import ExperimentRow
@@ -146,7 +146,7 @@ def test_noise_whose_bound_an_audit_has_refuted_is_not_released(api, privatized,
     audited, twin, other, replica = privatized(spec)
     earlier = api.http.post(f"{audited}/releases", headers={"Idempotency-Key": "once"}).json()
     monkeypatch.setattr(
-        "steadyfit.privacy.calibration.deviations", lambda theta: 1e-6 * deviations(theta)
+        "steadyfit.mechanisms.calibration.deviations", lambda theta: 1e-6 * deviations(theta)
     )  # too little
     audits = [api.post(f"{path}/audits", {})["id"] for path in (audited, replica)]
     work_here()

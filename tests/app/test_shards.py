@@ -7,7 +7,7 @@ import steadyfit
 from steadyfit_store import jobs, shards
 from steadyfit_store.scratch import sweep_scratch
 from steadyfit_store.settings import Settings
-from steadyfit_worker import checkpoints, legs, shard
+from steadyfit_worker import checkpoints, segments, shard
 from steadyfit_worker.job_process import run_attempt
 from tests.support.runs import Run, tiny
 from tests.support.workers import attempt, claim, drain_here, live_worker
@@ -88,7 +88,7 @@ def test_the_split_changes_no_bit(api, store, spec, count, legs_expected):
 
 @BOTH
 def test_slow_epochs_are_split_even_for_one_worker_and_go_one_at_a_time(api, store, monkeypatch):
-    monkeypatch.setattr(legs, "_EPOCH_SECONDS", 1e-9)
+    monkeypatch.setattr(segments, "_EPOCH_SECONDS", 1e-9)
     path = api.submit(FOUR)
     assert drain_here(store) == ["train", "shard", "shard", "shard", "shard"] * 4 + ["train"]
     assert_equals_an_unsplit_run(api, store, path, FOUR)
@@ -234,7 +234,7 @@ def test_a_restart_is_not_skipped_when_the_job_that_follows_the_shards_is_stoppe
     path, *both = split(api, store, spec)
     for claimed in both:
         run_attempt(attempt(store, claimed))
-    monkeypatch.setattr("steadyfit_worker.training.plan_leg", lambda *_: None)
+    monkeypatch.setattr("steadyfit_worker.training.plan_segment", lambda *_: None)
     with monkeypatch.context() as patch:
         patch.setattr(checkpoints, "_LEAST_SECONDS_APART", 0)
         patch.setattr(checkpoints.Checkpoints, "offer", lambda *_: api.post(f"{path}/cancel", status=200))

@@ -9,11 +9,11 @@ import pytest
 from sqlalchemy import event, func, select, update
 
 import steadyfit
-from steadyfit.results import CurvePoint
+from steadyfit.stability.results import CurvePoint
 from steadyfit_app.csv_files import csv_file
 from steadyfit_app.sweeps.examples import SWEEP_EXAMPLES
 from steadyfit_app.sweeps.results import TABLE_COLUMNS
-from steadyfit_store import jobs, turns
+from steadyfit_store import jobs, scheduling
 from steadyfit_store.clock import utc_now
 from steadyfit_store.tables import Base, JobRow, Status
 from tests.support.data import digits
@@ -111,7 +111,7 @@ def test_one_failure_spares_the_rest_and_a_retry_queues_only_that_one(api, work)
 def test_a_sweep_is_cancelled_and_retried_whole_and_touches_no_other(api, store):
     path, other = submit(api, {"seed": [0, 1, 2]}), submit(api, {"seed": [0]})
     with store.database.writing() as session:
-        claim = turns.claim_next(session, WORKER, 60)
+        claim = scheduling.claim_next(session, WORKER, 60)
     assert statuses(api.get(path)) == ["running", "queued", "queued"]
     cancelled = api.post(f"{path}/cancel", status=200)
     assert (cancelled["status"], cancelled["error"]["code"]) == ("cancelled", "cancelled")

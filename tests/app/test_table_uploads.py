@@ -26,7 +26,7 @@ DECLARED = {
 @pytest.fixture(autouse=True)
 def _read_here(monkeypatch):
     """A reader's own process takes a second to start, so only its own test has one."""
-    monkeypatch.setattr(routes, "read_apart", reader.read_here)
+    monkeypatch.setattr(routes, "read_in_subprocess", reader.read_in_process)
 
 
 def spec(name, **data):
@@ -160,7 +160,7 @@ def test_a_spec_cannot_make_the_service_read_a_file(api):
 def test_a_table_is_read_in_a_process_whose_end_the_service_survives(api, monkeypatch):
     fields = {"label": "outcome", "columns": json.dumps(DECLARED), "test_file": as_xlsx(patients(seed=1))}
     here = api.upload("here", as_csv(TABLE), **fields).json()
-    monkeypatch.setattr(routes, "read_apart", reader.read_apart)
+    monkeypatch.setattr(routes, "read_in_subprocess", reader.read_in_subprocess)
     assert api.upload("apart", as_csv(TABLE), **fields).json() == here | {"name": "apart"}
     assert "Did you mean 'outcome'" in problem(api.upload("mine", as_csv(TABLE), label="outcom"), 422)["detail"]
     monkeypatch.setattr(reader, "_COMMAND", (sys.executable, "-c", "import signal; signal.raise_signal(9)"))

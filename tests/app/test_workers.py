@@ -7,7 +7,7 @@ import pytest
 import torch
 from sqlalchemy import select
 
-from steadyfit_store import jobs, turns
+from steadyfit_store import jobs, scheduling
 from steadyfit_store.tables import JobRow
 from steadyfit_store.workers import announce, can_take, live_workers, suits
 from steadyfit_worker.job_process import run_attempt
@@ -18,12 +18,12 @@ from tests.support.workers import WORKER, attempt, claim, drain_here, live_worke
 
 def charge(store, claimed, seconds):
     with store.database.writing() as session:
-        assert turns.charge(session, claimed, seconds)
+        assert scheduling.charge(session, claimed, seconds)
 
 
 def hand_back(store, claimed):
     with store.database.writing() as session:
-        jobs.release(session, claimed)
+        jobs.requeue(session, claimed)
 
 
 def test_live_workers_are_listed_with_their_devices_and_jobs(api, store):
@@ -94,7 +94,7 @@ def test_a_new_submission_goes_before_the_rest_of_a_sweep_that_has_had_its_time(
     members = [member["id"] for member in sweep["experiments"]]
     first = claim(store)
     later = api.post("/v1/experiments", digits())["id"]
-    charge(store, first, turns.LEVEL_SECONDS[0] - 1)
+    charge(store, first, scheduling.LEVEL_SECONDS[0] - 1)
     assert claim(store).owner_id == members[1]
     charge(store, first, 1)
     assert [claim(store).owner_id for _ in range(2)] == [later, members[2]]

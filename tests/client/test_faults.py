@@ -48,14 +48,14 @@ def test_waiting_outlasts_an_outage(service, sweep, caplog):
 def test_a_download_goes_on_where_it_was_cut(service, release, tmp_path):
     asked = []
 
-    def cut(request, response):
+    def chunked(request, response):
         if b"/model" not in request:
             return response
         asked.append(request.partition(b"Range: bytes=")[2].partition(b"-")[0])
         head, gap, body = response.partition(b"\r\n\r\n")
         return head + gap + (body[:1000] if len(asked) < 3 else body)
 
-    with gateway(service.port, cut) as url, steadyfit.Client(url) as flaky:
+    with gateway(service.port, chunked) as url, steadyfit.Client(url) as flaky:
         path = flaky.download_release(release, tmp_path / "model")
     assert (asked, hashlib.sha256(path.read_bytes()).hexdigest()) == ([b"", b"1000", b"2000"], release.model_sha256)
 

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from steadyfit.errors import DataError
+from steadyfit.base.errors import DataError
 from tests.support.tables import as_tar, as_zip, encoded, pictures, read
 
 PICTURES = pictures()
 GREY = np.arange(48, dtype=np.uint8).reshape(6, 8) * 5
 
 
-def under(folder, members):
+def strip_prefix(folder, members):
     return {f"{folder}/{name}": content for name, content in members.items()}
 
 
@@ -33,9 +33,9 @@ def test_however_it_was_packed_it_is_the_same_data_set():
     clean = read(as_zip(PICTURES)).info
     clutter = {"__MACOSX/data/rot/._1.png": b"x", "data/.DS_Store": b"x", "data/rot/Thumbs.db": b"x", "README": b"x"}
     for content in [
-        *(as_tar(under(".", PICTURES), mode) for mode in ("w", "w:gz", "w:bz2", "w:xz")),
+        *(as_tar(strip_prefix(".", PICTURES), mode) for mode in ("w", "w:gz", "w:bz2", "w:xz")),
         as_zip(dict(reversed(PICTURES.items()))),
-        as_zip(under("data", PICTURES) | clutter | {"data/empty/": b""}),
+        as_zip(strip_prefix("data", PICTURES) | clutter | {"data/empty/": b""}),
         as_zip({name.replace("/", "\\").replace("å", "a\u030a"): each for name, each in PICTURES.items()}),
     ]:
         info = read(content).info
@@ -46,7 +46,7 @@ def test_however_it_was_packed_it_is_the_same_data_set():
 
 def test_train_and_test_folders_are_a_split_and_no_classes():
     tests = pictures(3, seed=1)
-    together = read(as_zip(under("all/train", PICTURES) | under("all/Test", tests))).info
+    together = read(as_zip(strip_prefix("all/train", PICTURES) | strip_prefix("all/Test", tests))).info
     assert (together.sha256, together.test_rows) == (read(as_zip(PICTURES), test_file=as_zip(tests)).info.sha256, 6)
 
 
@@ -101,10 +101,13 @@ REFUSED = [
     ),
     (as_zip(PICTURES | {"loose.png": ONE}), "'loose.png' is in no class's folder"),
     (as_zip(PICTURES | {"./rot/0.png": ONE}), "twice"),
-    (as_zip(under("all", {"1.png": ONE, "2.png": ONE})), "one class"),
-    (as_zip(under("train", PICTURES) | {"test/gelb/1.png": ONE}), "'test/gelb/1.png' is of a class that"),
-    (as_zip(under("seg_train", PICTURES) | under("seg_test", PICTURES)), "'seg_test', which seems to be a split"),
-    (as_zip(under("train", PICTURES) | under("dev", PICTURES)), "'train', which seems to be a split"),
+    (as_zip(strip_prefix("all", {"1.png": ONE, "2.png": ONE})), "one class"),
+    (as_zip(strip_prefix("train", PICTURES) | {"test/gelb/1.png": ONE}), "'test/gelb/1.png' is of a class that"),
+    (
+        as_zip(strip_prefix("seg_train", PICTURES) | strip_prefix("seg_test", PICTURES)),
+        "'seg_test', which seems to be a split",
+    ),
+    (as_zip(strip_prefix("train", PICTURES) | strip_prefix("dev", PICTURES)), "'train', which seems to be a split"),
     (as_zip(pictures(2)), "three images"),
     (as_zip(PICTURES)[:-30], "cut off"),
     (as_tar(PICTURES)[:-4], "cut off"),

@@ -5,15 +5,15 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from steadyfit.audits import game
+from steadyfit.audits import replica_game
 from steadyfit.audits.audit import audit
 from steadyfit.audits.lira import Lira
 from steadyfit.audits.rates import estimate, rate_attack
 from steadyfit.audits.report import AuditSettings
-from steadyfit.privacy.calibration import calibrate
-from steadyfit.privacy.guarantees import guess_bound
-from steadyfit.privacy.trained import Trained
+from steadyfit.guarantees.pac import guess_bound
+from steadyfit.mechanisms.calibration import calibrate
 from steadyfit.spec.privacy import Privacy
+from steadyfit.stability.ensemble import Ensemble
 from tests.support.data import blobs, npz
 from tests.support.runs import Run, tiny
 
@@ -62,12 +62,12 @@ def test_noise_too_faint_to_matter_gets_no_credit_and_no_pass():
 
 @pytest.mark.parametrize(("protects", "words"), [("record", "refutes the bound"), ("replica", "which refutes a bound")])
 def test_noise_that_is_too_weak_is_found_out(overfitted, protects, words, monkeypatch):
-    noise = Trained.noise
+    noise = Ensemble.noise
 
     def weakened(self, entry):
         return dataclasses.replace(noise(self, entry), variances=noise(self, entry).variances / 100)
 
-    monkeypatch.setattr(Trained, "noise", weakened)
+    monkeypatch.setattr(Ensemble, "noise", weakened)
     found = audit(overfitted.trained, Privacy(protects=protects, shape="isotropic"), SETTINGS)
     assert found.outcome == "bound_exceeded"
     assert words in found.verdict
@@ -98,7 +98,7 @@ def test_under_random_sampling_members_and_others_weigh_the_same_and_there_is_no
     "model", [{"kind": "cnn", "norm": "batch"}, {"kind": "tree", "levels": 2}], ids=lambda m: m["kind"]
 )
 def test_a_network_that_fits_its_rows_is_found_to_leak(model, monkeypatch):
-    monkeypatch.setattr(game, "_GAMES", 8)
+    monkeypatch.setattr(replica_game, "_GAMES", 8)
     training = {"epochs": 3, "batch_size": 6, "learning_rate": 0.01}
     run = Run(tiny(model, {"pool_size": 24, "test_size": 2}, training, replicas={"count": 4}))
     found = audit(run.trained, Privacy(protects="replica"), AuditSettings(targets=4))
@@ -135,7 +135,7 @@ def test_intervals_cover_the_truth_when_a_targets_guesses_go_together_and_never_
 def test_between_two_replicas_the_game_is_won_as_often_as_theory_says(shape):
     theta = np.random.default_rng(0).normal(size=(2, 30))
     noise = calibrate(theta, Privacy(protects="replica", shape=shape, budget=0.2), 1)
-    played = game.play_replica_game(theta, noise, 0.2, np.random.default_rng(1).standard_normal)
+    played = replica_game.play_replica_game(theta, noise, 0.2, np.random.default_rng(1).standard_normal)
     assert played.success.low < stats.norm.cdf(math.sqrt(2 * 0.2)) < played.success.high < played.bound
 
 

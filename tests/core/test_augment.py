@@ -6,9 +6,9 @@ import torch
 from torchvision.transforms import InterpolationMode, v2
 from torchvision.transforms.v2 import functional as tv
 
-from steadyfit.data.augment import augment, augment_draws
-from steadyfit.data.dataset import Rows
-from steadyfit.training.feed import Feed
+from steadyfit.data.dataset import Examples
+from steadyfit.training.loader import DeviceLoader
+from steadyfit.transforms.augmentation import augment, augment_draws
 
 ALL = ["crop", "flip", "color_jitter", "rand_augment"]
 DRAWS = augment_draws(seed=0, epoch=1, copy=0, records=300)
@@ -64,10 +64,10 @@ def test_rand_augment_is_two_of_torchvisions_operations_at_its_default_magnitude
 
 
 def test_a_view_depends_on_record_epoch_copy_and_seed_and_not_on_the_batch():
-    rows = Rows(np.random.default_rng(0).integers(0, 256, (40, 3, 16, 16), dtype=np.uint8), np.arange(40))
+    rows = Examples(np.random.default_rng(0).integers(0, 256, (40, 3, 16, 16), dtype=np.uint8), np.arange(40))
 
     def views_of_row_7(batch, epoch=1, seed=0):
-        views = Feed(rows, 255, ALL, seed, copies=2).views(np.array(batch), epoch)
+        views = DeviceLoader(rows, 255, ALL, seed, copies=2).views(np.array(batch), epoch)
         return [x[batch.index(7)].cpu().numpy().tobytes() for x, _ in views]
 
     alone = views_of_row_7([7])

@@ -7,21 +7,21 @@ import torch
 from safetensors.torch import save_file
 
 import steadyfit
+from steadyfit.base.folders import Folders
 from steadyfit.data.builtin import load_builtin
 from steadyfit.data.catalog import BUILTIN
-from steadyfit.data.dataset import Rows
-from steadyfit.data.features import FeatureExtractor
-from steadyfit.data.prepare import Prepared
+from steadyfit.data.dataset import Examples
 from steadyfit.data.splits import fixed_order
-from steadyfit.folders import Folders
 from steadyfit.models.convnets import build_convnet
 from steadyfit.models.network import seeded
-from steadyfit.privacy.trained import Trained
 from steadyfit.spec.data import Data
 from steadyfit.spec.resolve import resolve
-from steadyfit.subsets import Subsets
-from steadyfit.training.train import train
-from steadyfit.training.trainer import Trainer
+from steadyfit.stability.ensemble import Ensemble
+from steadyfit.stability.train import train
+from steadyfit.stability.trainer import Trainer
+from steadyfit.training.subsets import Subsets
+from steadyfit.transforms.features import FeatureExtractor
+from steadyfit.transforms.prepared_data import PreparedData
 from tests.support.data import digits, npz
 from tests.support.reference import fit, plan
 from tests.support.runs import Run, ignore, prepared, tiny
@@ -40,8 +40,10 @@ def untrained(seed):
     return create
 
 
-def as_input(images, white):
-    resized = torch.nn.functional.interpolate(torch.from_numpy(images).repeat(1, 3, 1, 1) / white, 16, mode="bicubic")
+def as_input(images, max_value):
+    resized = torch.nn.functional.interpolate(
+        torch.from_numpy(images).repeat(1, 3, 1, 1) / max_value, 16, mode="bicubic"
+    )
     mean, std = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[:, :, None, None]
     return (resized - mean) / std
 
@@ -61,7 +63,7 @@ def prepare(tmp_path):
     loaded = load_builtin("digits", folders, ignore)
 
     def with_backbone(dataset=loaded, backbone=RESNET, **sizes):
-        return Prepared(Data(dataset="any", transforms=[backbone], **sizes), 0, lambda _: dataset, folders, ignore)
+        return PreparedData(Data(dataset="any", transforms=[backbone], **sizes), 0, lambda _: dataset, folders, ignore)
 
     return with_backbone
 
@@ -88,7 +90,7 @@ def test_features_match_a_plain_pass_through_the_network(prepare, computed):
 
 def test_the_cache_is_keyed_by_pixels_size_and_weights(prepare, computed, monkeypatch):
     first = prepare(pool_size=9)
-    inverted = dataclasses.replace(first.dataset, train=Rows(16 - first.dataset.train.x, first.dataset.train.y))
+    inverted = dataclasses.replace(first.dataset, train=Examples(16 - first.dataset.train.x, first.dataset.train.y))
     others = [prepare(inverted, pool_size=9), prepare(backbone=RESNET | {"image_size": 24}, pool_size=9)]
     monkeypatch.setattr(timm, "create_model", untrained(1))
     others.append(prepare(pool_size=9))
@@ -108,7 +110,7 @@ def test_replicas_are_not_scored_on_another_backbones_features(prepare, computed
     replicas = train(Trainer(spec, data), ignore)
     monkeypatch.setattr(timm, "create_model", untrained(1))
     with pytest.raises(steadyfit.DataError, match="weights here differ"):
-        Trained(spec, prepare(pool_size=20, test_size=9), replicas)
+        Ensemble(spec, prepare(pool_size=20, test_size=9), replicas)
 
 
 def test_a_model_of_fixed_size_is_built_for_the_size_asked(prepare, computed):
@@ -213,7 +215,7 @@ def test_a_backbone_is_trained_here_once_on_a_public_data_set(tmp_path, monkeypa
 def test_real_features_match_independently_computed_ones(real_data):
     folders = Folders(data_dir=real_data("cifar-10-batches-py").parent)
     data = Data(dataset="cifar10", test_size=128, transforms=[RESNET | {"image_size": 128}])
-    ours = Prepared(data, 0, lambda name: load_builtin(name, folders, ignore), folders, ignore).test.x
+    ours = PreparedData(data, 0, lambda name: load_builtin(name, folders, ignore), folders, ignore).test.x
     with np.load(real_data("cifar10-imagenet-features.npz")) as stored:
         theirs = stored["x_test"][fixed_order(10_000)[:128]]
     assert np.linalg.norm(ours - theirs) / np.linalg.norm(theirs) < 0.01  # theirs are rounded to 8 bits

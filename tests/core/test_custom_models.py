@@ -8,9 +8,9 @@ from torch import nn
 from torch.nn import functional
 
 import steadyfit
-from steadyfit.models.factories import using_factory
 from steadyfit.releases.certificate import certify
 from steadyfit.releases.release import make_release
+from steadyfit.spec.factories import using_factory
 from tests.core.test_releases import FAINT, accuracy_of
 from tests.support.data import blobs, digits, npz
 from tests.support.own_models import Mlp

@@ -6,8 +6,8 @@ Reading one fails there, where on a GPU it would wait; and so does mixing them w
 import pytest
 import torch
 
-from steadyfit.training import feed, learner
-from steadyfit.training.engine import State
+from steadyfit.training import learner, loader
+from steadyfit.training.engine import TrainingState
 from tests.core.test_engine import CLIPPINGS, kind
 from tests.support.runs import Run, tiny
 
@@ -16,10 +16,10 @@ META = torch.device("meta")
 
 def advance_on_meta(spec, monkeypatch):
     run = Run(spec | {"training": spec["training"] | {"epochs": 1}})
-    for module in (feed, learner):
+    for module in (loader, learner):
         monkeypatch.setattr(module, "choose_device", lambda: META)
     own = learner.Learner.restore(run.spec, run.data, run.replicas.start, run.replicas.mask)
-    state = own.engine(run.subsets).advance(State.shared(0, 2, own.model.vector(), own.model.statistics()), 1)
+    state = own.engine(run.subsets).advance(TrainingState.shared(0, 2, own.model.vector(), own.model.statistics()), 1)
     assert (state.weights.device, state.weights.shape) == (META, run.theta.shape)
 
 

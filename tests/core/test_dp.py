@@ -9,10 +9,10 @@ from opacus import PrivacyEngine
 from scipy.stats import norm
 from torch.utils.data import DataLoader, TensorDataset
 
-from steadyfit.dp.accounting import Accounting
-from steadyfit.dp.baseline import dp_baseline, train_dp
-from steadyfit.dp.report import DpSettings, resolve_dp
-from steadyfit.privacy.guarantees import guess_bound
+from steadyfit.baselines.dp_baseline import dp_baseline, train_dp
+from steadyfit.baselines.report import DpSettings, resolve_dp
+from steadyfit.guarantees.pac import guess_bound
+from steadyfit.mechanisms.accounting import Accountant
 from steadyfit.training import row_gradients
 from tests.support.data import digits
 from tests.support.runs import Plain, Run, ignore, tiny
@@ -86,7 +86,7 @@ def gaussian_delta(epsilon, shift):
 @pytest.mark.parametrize("budget", [1 / 128, 0.5])
 def test_both_matches_agree_with_the_gaussian_mechanism_and_err_on_the_safe_side(budget):
     bound = guess_bound(budget, 2)
-    accounting = Accounting(rate=1, steps=9, bound=bound)
+    accounting = Accountant(rate=1, steps=9, bound=bound)
     assert bound - 0.002 < norm.cdf(3 / accounting.tight_noise() / 2) <= bound
     noise = accounting.generic_noise(1e-5)
     epsilon = accounting.epsilon(noise, 1e-5)
@@ -96,7 +96,7 @@ def test_both_matches_agree_with_the_gaussian_mechanism_and_err_on_the_safe_side
 
 def test_with_sampling_the_tight_match_holds_the_best_attack_to_the_bound():
     rate, steps, rng = 0.1, 30, np.random.default_rng(0)
-    noise = Accounting(rate, steps, bound=0.65).tight_noise()
+    noise = Accountant(rate, steps, bound=0.65).tight_noise()
     is_member = rng.random((200_000, 1)) < 0.5
     seen = is_member * (rng.random((200_000, steps)) < rate) + noise * rng.normal(size=(200_000, steps))
     log_ratios = np.log(1 - rate + rate * np.exp((2 * seen - 1) / (2 * noise**2))).sum(axis=1, keepdims=True)

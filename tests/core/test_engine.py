@@ -6,13 +6,13 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import FlopCounterMode
 
-from steadyfit.data.dataset import Rows
-from steadyfit.devices import choose_device
+from steadyfit.base.devices import choose_device
+from steadyfit.data.dataset import Examples
 from steadyfit.spec.replicas import Replicas
 from steadyfit.spec.training import Training
-from steadyfit.subsets import draw_subsets
+from steadyfit.stability.sampling import draw_subsets
 from steadyfit.training import linear, products, tiles
-from steadyfit.training.engine import State
+from steadyfit.training.engine import TrainingState
 from steadyfit.training.linear import Scorer
 from steadyfit.training.stacked import StackedEngine
 from tests.support.data import blobs
@@ -40,11 +40,11 @@ def kind(section):
 class Case:
     def __init__(self, sampling, rows=67, features=6, count=4, **training):
         arrays = blobs(rows, features, CLASSES)
-        self.pool = Rows(arrays["x_train"], arrays["y_train"])
+        self.pool = Examples(arrays["x_train"], arrays["y_train"])
         self.training = Training(**{"epochs": 3, "learning_rate": 0.2, **training})
         self.subsets = draw_subsets(Replicas(count=count, sampling=sampling), rows, SEED)
         self.engine = StackedEngine(self.pool, CLASSES, self.subsets, self.training, SEED, choose_device())
-        self.start = State.shared(0, count, torch.zeros(CLASSES * (features + 1), device=choose_device()), {})
+        self.start = TrainingState.shared(0, count, torch.zeros(CLASSES * (features + 1), device=choose_device()), {})
 
     def state(self):
         return self.engine.advance(self.start, self.training.epochs)
@@ -167,13 +167,13 @@ def test_accuracy_is_the_plain_argmax_at_any_scale(scale, monkeypatch):
     x, y = arrays["x_train"], arrays["y_train"]
     vectors = np.random.default_rng(0).normal(size=(5, 21)) * scale
     expected = [(predict(vector, x, CLASSES).argmax(axis=1) == y).mean() for vector in vectors]
-    assert Scorer(Rows(x, y), CLASSES, choose_device()).accuracies(vectors).tolist() == expected
+    assert Scorer(Examples(x, y), CLASSES, choose_device()).accuracies(vectors).tolist() == expected
 
 
 def test_a_tie_goes_to_the_first_class():
     x, y = np.ones((6, 1), np.float32), np.array([0, 1, 1, 2, 2, 2])
     vectors = np.array([[0, 0, 0, 0, 0, 0], [0, 1, 1, 0, 0, 0], [0, 0, 1, 0, 0, 0]], np.float32)
-    assert Scorer(Rows(x, y), CLASSES, choose_device()).accuracies(vectors).tolist() == [1 / 6, 2 / 6, 3 / 6]
+    assert Scorer(Examples(x, y), CLASSES, choose_device()).accuracies(vectors).tolist() == [1 / 6, 2 / 6, 3 / 6]
 
 
 class LargestTensor(TorchDispatchMode):
@@ -196,9 +196,9 @@ def test_clipping_forms_no_tensor_larger_than_the_data(sampling, clipping):
 
 
 def test_many_classes_and_replicas_go_through_a_few_at_a_time():
-    rows, device = Rows(np.ones((1024, 2), np.float32), np.arange(1024) % 500), choose_device()
+    rows, device = Examples(np.ones((1024, 2), np.float32), np.arange(1024) % 500), choose_device()
     subsets, start = draw_subsets(Replicas(count=16), 1024, SEED), torch.zeros(1500, device=device)
     with LargestTensor() as largest:
         engine = StackedEngine(rows, 500, subsets, Training(learning_rate=0.1), SEED, device)
-        Scorer(rows, 500, device).margins(engine.advance(State.shared(0, 16, start, {}), 1).weights)
+        Scorer(rows, 500, device).margins(engine.advance(TrainingState.shared(0, 16, start, {}), 1).weights)
     assert 0 < largest.size <= linear.TILE_LOGITS * linear.tile_rows(device)  # on the CPU, a quarter of all logits

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import steadyfit
-from steadyfit.privacy.calibration import calibrate
+from steadyfit.mechanisms.calibration import calibrate
 from steadyfit.spec.privacy import Privacy
 from tests.core.test_noise import covariance, replicas, seeds
 from tests.support.runs import Run, tiny

@@ -9,7 +9,7 @@ import steadyfit
 from steadyfit.data.catalog import BUILTIN
 from steadyfit.models import network as networks
 from steadyfit.models.build import first_network
-from steadyfit.models.vectorized import Vectorized
+from steadyfit.models.vectorized import VectorizedModel
 from steadyfit.spec.files import parse_spec
 from steadyfit.spec.resolve import resolve
 from steadyfit.training import row_gradients
@@ -184,7 +184,7 @@ def test_a_timm_model_that_cannot_work_is_a_bad_spec(model, words):
 
 
 def test_a_replica_that_fails_fails_the_experiment_by_name(monkeypatch):
-    calls, losses = [], Vectorized.losses
+    calls, losses = [], VectorizedModel.losses
 
     def run_out_of_memory(self, *arguments, training):
         calls.extend([1] * training)
@@ -192,7 +192,7 @@ def test_a_replica_that_fails_fails_the_experiment_by_name(monkeypatch):
             raise RuntimeError("out of memory")
         return losses(self, *arguments, training=training)
 
-    monkeypatch.setattr(Vectorized, "losses", run_out_of_memory)
+    monkeypatch.setattr(VectorizedModel, "losses", run_out_of_memory)
     with pytest.raises(steadyfit.ReplicaError, match="Replica 1 failed in epoch 2: RuntimeError: out of memory"):
         steadyfit.run(tiny())
 
@@ -225,12 +225,12 @@ class PlainTree(Plain):
             pairs = [(row, b) for row, label in enumerate(y.tolist()) for b, own in enumerate(branches) if label in own]
             if pairs:
                 rows, targets = torch.tensor(pairs).T
-                total = total + cross_entropy(node(self.intake(x[rows])), targets, reduction="sum")
+                total = total + cross_entropy(node(self.preprocessing(x[rows])), targets, reduction="sum")
         return total / len(y)
 
     def accuracy(self, rows):
         hits, nodes = 0, list(self.module.children())
-        for x, label in zip(self.intake(self.inputs(rows)), rows.y, strict=True):
+        for x, label in zip(self.preprocessing(self.inputs(rows)), rows.y, strict=True):
             left = set(range(10))
             for node, branches in zip(nodes, FORKS, strict=True):
                 if set().union(*branches) == left:

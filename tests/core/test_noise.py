@@ -8,11 +8,11 @@ from scipy import stats
 
 from steadyfit import Spec
 from steadyfit.data.catalog import BUILTIN
-from steadyfit.privacy.calibration import calibrate
-from steadyfit.privacy.guarantees import guarantee, membership_bound
+from steadyfit.guarantees.pac import guarantee, membership_bound
+from steadyfit.mechanisms.calibration import calibrate
 from steadyfit.spec.privacy import Privacy
 from steadyfit.spec.replicas import Replicas
-from steadyfit.stability import measure_stability
+from steadyfit.stability.deviation import measure_stability
 from tests.support.data import digits
 
 seeds = st.integers(0, 2**32)
@@ -108,8 +108,11 @@ def test_estimated_noise_covers_a_coordinate_that_never_moved_while_it_was_fitte
 
 
 def test_eigen_draws_do_not_depend_on_the_order_of_the_replicas():
-    theta, white = replicas(0, 6, 10), np.random.default_rng(1).normal(size=(3, 10))
-    draws = [calibrate(rows, Privacy(protects="replica"), 1).draw(3, lambda _: white) for rows in (theta, theta[::-1])]
+    theta, standard_normal = replicas(0, 6, 10), np.random.default_rng(1).normal(size=(3, 10))
+    draws = [
+        calibrate(rows, Privacy(protects="replica"), 1).draw(3, lambda _: standard_normal)
+        for rows in (theta, theta[::-1])
+    ]
     np.testing.assert_allclose(*draws)
 
 

@@ -6,12 +6,12 @@ import pytest
 
 from steadyfit.audits.audit import audit
 from steadyfit.audits.report import AuditSettings
-from steadyfit.errors import DataError
-from steadyfit.privacy.privatize import privatize
+from steadyfit.base.errors import DataError
+from steadyfit.mechanisms.privatize import privatize
 from steadyfit.releases import release
 from steadyfit.releases.certificate import certify
 from steadyfit.spec.privacy import Privacy
-from steadyfit.subsets import fresh_subsets
+from steadyfit.stability.sampling import fresh_subsets
 from tests.support.runs import Run, prepared
 from tests.support.tables import as_csv, patients, read
 

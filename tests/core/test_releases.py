@@ -8,14 +8,14 @@ import torch
 from scipy import stats
 
 import steadyfit
-from steadyfit.privacy.calibration import calibrate
-from steadyfit.privacy.privatize import privatize
+from steadyfit.mechanisms.calibration import calibrate
+from steadyfit.mechanisms.privatize import privatize
 from steadyfit.releases import release
 from steadyfit.releases.certificate import certify
 from steadyfit.releases.entropy import secret_normal, secret_uniform
 from steadyfit.spec.privacy import Privacy
 from steadyfit.spec.replicas import Replicas
-from steadyfit.subsets import fresh_subsets
+from steadyfit.stability.sampling import fresh_subsets
 from tests.core.test_backbone import untrained
 from tests.support.data import digits, npz
 from tests.support.runs import Plain, Run, tiny
@@ -148,7 +148,7 @@ def test_a_loaded_release_predicts_from_raw_inputs_with_no_download(
     assert (loaded.labels, loaded.certificate.protects) == (("a", "b", "c"), "replica")
     assert accuracy_of(loaded, run.data.dataset.test) == accuracy
 
-    expected = plain.module.eval()(plain.intake(plain.inputs(run.data.test))).detach()
+    expected = plain.module.eval()(plain.preprocessing(plain.inputs(run.data.test))).detach()
     order = run.data._row_numbers("test")
     np.testing.assert_allclose(loaded(colour[1][order]).detach(), expected, atol=2e-4, rtol=1e-3)
 
@@ -175,7 +175,7 @@ def test_a_releases_batch_norm_has_statistics_of_the_public_rows_alone(released)
     network = steadyfit.load_release(released(run, FAINT)[0]).model.module
     ours = {name: tensor.clone() for name, tensor in network.named_buffers() if "running" in name}
     plain = Plain(run)
-    torch.optim.swa_utils.update_bn([plain.intake(plain.inputs(run.data.public)).float()], network)
+    torch.optim.swa_utils.update_bn([plain.preprocessing(plain.inputs(run.data.public)).float()], network)
     for name, tensor in ours.items():
         torch.testing.assert_close(tensor, network.get_buffer(name), atol=1e-4, rtol=1e-3)
 

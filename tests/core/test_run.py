@@ -8,9 +8,9 @@ import torch
 from sklearn.datasets import load_digits
 
 import steadyfit
+from steadyfit.base.random_streams import stream
 from steadyfit.data.splits import fixed_order
-from steadyfit.streams import stream
-from steadyfit.subsets import draw_subsets
+from steadyfit.stability.sampling import draw_subsets
 from tests.support.data import blobs, digits, npz
 from tests.support.reference import plan, predict, train_linear
 

@@ -6,17 +6,18 @@ import torch
 from sklearn.linear_model import Ridge
 
 import steadyfit
-from steadyfit.data.features import FeatureExtractor
-from steadyfit.devices import choose_device
-from steadyfit.privacy.privatize import privatize
+from steadyfit.base.devices import choose_device
+from steadyfit.base.random_streams import stream
+from steadyfit.mechanisms.privatize import privatize
 from steadyfit.spec.privacy import Privacy
-from steadyfit.streams import stream
-from steadyfit.subsets import Subsets, draw_subsets
+from steadyfit.stability.checkpoint import Checkpoint
+from steadyfit.stability.sampling import draw_subsets
 from steadyfit.training import pretraining, stacked
-from steadyfit.training.checkpoint import Checkpoint
 from steadyfit.training.learner import Learner
 from steadyfit.training.module import ModuleEngine
 from steadyfit.training.stacked import StackedEngine
+from steadyfit.training.subsets import Subsets
+from steadyfit.transforms.features import FeatureExtractor
 from tests.support.data import blobs, npz
 from tests.support.reference import plan, predict, train_linear
 from tests.support.runs import Plain, Run, prepared, tiny
@@ -299,7 +300,7 @@ def test_privatized_accuracy_uses_statistics_of_the_public_rows_alone(scored):
     for vector in scored:
         plain = Plain(run)
         torch.nn.utils.vector_to_parameters(torch.tensor(vector).double(), plain.module.parameters())
-        torch.optim.swa_utils.update_bn(plain.intake(plain.inputs(run.data.public)).split(30), plain.module)
+        torch.optim.swa_utils.update_bn(plain.preprocessing(plain.inputs(run.data.public)).split(30), plain.module)
         plain.module.eval()
         accuracies.append(plain.accuracy(run.data.test))
     assert (private.accuracy, private.clean_accuracy) == pytest.approx(

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from steadyfit import stability
-from steadyfit.stability import measure_stability
+from steadyfit.stability import deviation as stability
+from steadyfit.stability.deviation import measure_stability
 
 seeds = st.integers(0, 2**32)
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from steadyfit.data.splits import fixed_order, hold_out_test, split
 from steadyfit.spec.data import Data
 from steadyfit.spec.replicas import Replicas
-from steadyfit.subsets import draw_subsets
+from steadyfit.stability.sampling import draw_subsets
 
 seeds = st.integers(0, 2**64 - 1)
 

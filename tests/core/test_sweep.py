@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from steadyfit.base.errors import SpecError
 from steadyfit.data.catalog import BUILTIN, unknown_dataset
-from steadyfit.errors import SpecError
 from steadyfit.spec.files import parse_spec
 from steadyfit.spec.resolve import resolve
 from steadyfit.spec.sweep import MAX_ERRORS, SweepSpec, expand

@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import steadyfit
-from steadyfit.errors import DataError
+from steadyfit.base.errors import DataError
 from steadyfit.releases.certificate import certify
 from steadyfit.releases.release import make_release
 from tests.core.test_releases import FAINT

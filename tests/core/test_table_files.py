@@ -9,7 +9,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from steadyfit.errors import DataError
+from steadyfit.base.errors import DataError
 from tests.support.tables import as_csv, as_xlsx, as_zip, edited, patients, read
 
 TABLE = patients()

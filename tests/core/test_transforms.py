@@ -8,8 +8,8 @@ from sklearn.decomposition import PCA
 from sklearn.preprocessing import StandardScaler, normalize
 
 import steadyfit
-from steadyfit.data.augment import augment, augment_draws
-from steadyfit.subsets import draw_subsets
+from steadyfit.stability.sampling import draw_subsets
+from steadyfit.transforms.augmentation import augment, augment_draws
 from tests.support.data import blobs, npz
 from tests.support.reference import fit, plan
 from tests.support.runs import Run, prepared, tiny

@@ -6,7 +6,7 @@ from contextlib import suppress
 import pytest
 from sqlalchemy.exc import OperationalError
 
-from steadyfit_store import jobs, turns
+from steadyfit_store import jobs, scheduling
 from steadyfit_store.jobs import ClaimLost
 from steadyfit_store.tables import JobRow
 from steadyfit_worker.reconciler import Reconciler
@@ -27,7 +27,7 @@ def do(store):
 
 
 def claim(do, lease=LONG):
-    return do(turns.claim_next, WORKER, lease)
+    return do(scheduling.claim_next, WORKER, lease)
 
 
 def row(do, job):
@@ -65,7 +65,7 @@ def test_a_job_waits_for_what_it_needs(do):
     first = do(jobs.enqueue, "train", "a")
     second = do(jobs.enqueue, "privatize", "a", [first])
     running = claim(do)
-    assert (running.job_id, claim(do), do(turns.any_ready, WORKER)) == (first.id, None, False)
+    assert (running.job_id, claim(do), do(scheduling.any_ready, WORKER)) == (first.id, None, False)
     do(jobs.succeed, running)
     assert claim(do).job_id == second.id
 
@@ -106,7 +106,7 @@ def test_a_claim_that_is_gone_can_change_nothing(do, how):
         to_all(do, jobs.retry, "a")
     claim(do)
 
-    writes = [(jobs.hold,), (jobs.renew, 1), (jobs.succeed,), (jobs.fail, "x", "y"), (jobs.release,), (jobs.crash, "z")]
+    writes = [(jobs.hold,), (jobs.renew, 1), (jobs.succeed,), (jobs.fail, "x", "y"), (jobs.requeue,), (jobs.crash, "z")]
     for write, *arguments in writes:
         with pytest.raises(ClaimLost):
             do(write, stale, *arguments)
@@ -116,7 +116,7 @@ def test_a_claim_that_is_gone_can_change_nothing(do, how):
 def test_crashes_use_up_attempts_and_shutdowns_do_not(do):
     job = do(jobs.enqueue, "train", "a")
     for _ in range(5):
-        do(jobs.release, claim(do))
+        do(jobs.requeue, claim(do))
     for _ in range(jobs.MAX_CRASHES):
         do(jobs.crash, claim(do), "it was killed")
     failed = row(do, job)

@@ -17,7 +17,7 @@ from fastapi.testclient import TestClient
 from PIL import Image
 
 import steadyfit
-from steadyfit.models.factories import using_factory
+from steadyfit.spec.factories import using_factory
 from steadyfit_app.context import Service
 from steadyfit_app.main import create_app
 from steadyfit_store.schema import migrate

@@ -5,7 +5,7 @@ import torch
 from torch.nn.functional import cross_entropy
 from torch.nn.utils import parameters_to_vector
 
-from steadyfit.streams import shuffled, stream
+from steadyfit.base.random_streams import shuffled, stream
 
 
 def fit(parameters, mean_loss, sgd, epochs_of_batches):
@@ -52,12 +52,14 @@ def plan(subsets, replica, sgd, seed, epochs=None, norm_batch=None):
 
     def batches(epoch):
         order = shuffled(stream(seed, "batches", epoch), len(kept)) if batch < len(kept) else np.arange(len(kept))
-        return [[[rows[s[kept[s]]] for s in cut(g, chunk)] for g in cut(b, group)] for b in cut(order, batch)]
+        return [
+            [[rows[s[kept[s]]] for s in chunked(g, chunk)] for g in chunked(b, group)] for b in chunked(order, batch)
+        ]
 
     return {epoch: batches(epoch) for epoch in epochs or range(1, sgd.epochs + 1)}
 
 
-def cut(array, size):
+def chunked(array, size):
     return [array[start : start + size] for start in range(0, len(array), size)]
 
 

@@ -7,17 +7,17 @@ import torch
 from torch.nn.functional import cross_entropy
 from torch.nn.utils import prune
 
-from steadyfit.data.augment import augment, augment_draws
+from steadyfit.base.folders import Folders
 from steadyfit.data.local import LocalDatasets
-from steadyfit.data.prepare import Prepared
-from steadyfit.folders import Folders
 from steadyfit.models.build import first_network
-from steadyfit.privacy.trained import Trained
 from steadyfit.spec.files import parse_spec
 from steadyfit.spec.resolve import resolve
-from steadyfit.subsets import draw_subsets
-from steadyfit.training.train import train
-from steadyfit.training.trainer import Trainer
+from steadyfit.stability.ensemble import Ensemble
+from steadyfit.stability.sampling import draw_subsets
+from steadyfit.stability.train import train
+from steadyfit.stability.trainer import Trainer
+from steadyfit.transforms.augmentation import augment, augment_draws
+from steadyfit.transforms.prepared_data import PreparedData
 from tests.support.reference import fit, plan
 
 
@@ -42,7 +42,7 @@ def prepared(fields):
     spec = parse_spec(fields)
     datasets = LocalDatasets(Folders(), ignore, spec.data)
     spec = resolve(spec, datasets.info)
-    return spec, Prepared(spec.data, spec.seed, datasets.load, Folders(), ignore)
+    return spec, PreparedData(spec.data, spec.seed, datasets.load, Folders(), ignore)
 
 
 class Run:
@@ -57,7 +57,7 @@ class Run:
 
     @cached_property
     def trained(self):
-        return Trained(self.spec, self.data, self.replicas)
+        return Ensemble(self.spec, self.data, self.replicas)
 
     def plain_replicas(self, **options):
         return [Plain(self, **options).train(self.subsets, replica) for replica in range(len(self.theta))]
@@ -81,7 +81,7 @@ class Plain:
         network = first_network(run.spec, run.data.info)
         if start is not None:
             network.load(start)
-        self.module, self.intake = network.module.double(), network.intake or (lambda x: x)
+        self.module, self.preprocessing = network.module.double(), network.preprocessing or (lambda x: x)
         self.names = [name for name, _ in self.module.named_parameters() if name.startswith(tuple(layers))]
         self._layers = tuple(layers)
         self._live_norm = getattr(run.spec.model, "norm", None) == "batch" if live_norm is None else live_norm
@@ -104,10 +104,10 @@ class Plain:
         return self
 
     def inputs(self, rows):
-        return torch.from_numpy(rows.x).double() / self.data.white
+        return torch.from_numpy(rows.x).double() / self.data.max_value
 
     def loss(self, x, y):
-        return cross_entropy(self.module(self.intake(x)), y)
+        return cross_entropy(self.module(self.preprocessing(x)), y)
 
     def train(self, subsets, replica, rows=None, sgd=None):
         spec, rows, sgd = self.spec, rows or self.data.pool, sgd or self.spec.training
@@ -129,4 +129,4 @@ class Plain:
         return self
 
     def accuracy(self, rows):
-        return (self.module(self.intake(self.inputs(rows))).argmax(dim=1).numpy() == rows.y).mean()
+        return (self.module(self.preprocessing(self.inputs(rows))).argmax(dim=1).numpy() == rows.y).mean()

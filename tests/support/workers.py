@@ -4,7 +4,7 @@ import dataclasses
 
 import torch
 
-from steadyfit_store import turns
+from steadyfit_store import scheduling
 from steadyfit_store.workers import Worker, announce
 from steadyfit_worker.attempt import Attempt
 from steadyfit_worker.job_process import run_attempt
@@ -21,7 +21,7 @@ def live_worker(store, name, **changes):
 
 def claim(store, worker=WORKER):
     with store.database.writing() as session:
-        return turns.claim_next(session, worker, 60)
+        return scheduling.claim_next(session, worker, 60)
 
 
 def attempt(store, claimed, worker=WORKER):

@@ -11,7 +11,7 @@ from steadyfit.data.reading import read_files
 from steadyfit.spec.tables import TableOptions
 from steadyfit_store.datasets import Archives, archives_folder
 from steadyfit_store.tables import DatasetRow
-from steadyfit_worker.attempt import Attempt, through_outage
+from steadyfit_worker.attempt import Attempt, retry_during_outage
 
 
 def decode_archives(attempt: Attempt) -> None:
@@ -24,7 +24,9 @@ def decode_archives(attempt: Attempt) -> None:
 
     def fetch(part: Part) -> IO[bytes]:
         local = attempt.store.artifacts.local
-        path = through_outage(lambda: stack.enter_context(local(f"{archives_folder(attempt.claim.owner_id)}/{part}")))
+        path = retry_during_outage(
+            lambda: stack.enter_context(local(f"{archives_folder(attempt.claim.owner_id)}/{part}"))
+        )
         return stack.enter_context(path.open("rb"))
 
     archives = Archives.model_validate(attempt.transact(upload).archives)

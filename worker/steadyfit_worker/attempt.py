@@ -10,7 +10,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 from tenacity import Retrying, before_sleep_log, retry_if_exception_type, stop_after_delay, wait_fixed
 
-from steadyfit.results import Progress
+from steadyfit.base.progress import Progress
 from steadyfit_store import jobs
 from steadyfit_store.artifacts import StorageUnavailableError
 from steadyfit_store.database import OUTAGE
@@ -24,7 +24,7 @@ T = TypeVar("T")
 _SECONDS_BETWEEN_REPORTS = 0.2
 
 
-def through_outage(work: Callable[[], T]) -> T:
+def retry_during_outage(work: Callable[[], T]) -> T:
     """Repeat `work` for up to ten minutes while the database or the artifacts' server is away."""
     retrying = Retrying(
         retry=retry_if_exception_type((*OUTAGE, StorageUnavailableError)),
@@ -62,7 +62,7 @@ class Attempt:
             with self.in_transaction, self.store.database.writing() as session:
                 return transition(session)
 
-        return through_outage(once)
+        return retry_during_outage(once)
 
     def job(self, session: Session) -> JobRow:
         return session.get_one(JobRow, self.claim.job_id)
@@ -96,7 +96,7 @@ class Attempt:
         """Write a file for `finish` to publish, in place of any that an earlier attempt left. Returns its key."""
         owner, job_id = self.claim.owner_id, self.claim.job_id
         key = f"{owner}/job-{job_id}-attempt-{self.claim.attempt}-{name}"
-        listed = through_outage(lambda: self.store.artifacts.keys(owner))
+        listed = retry_during_outage(lambda: self.store.artifacts.keys(owner))
         self.transact(lambda _: None)  # so what was listed is no later attempt's
         for earlier in listed:
             self.discard(earlier)
@@ -107,11 +107,11 @@ class Attempt:
         return self._put(scratch_key(self.claim, f"{name}.safetensors"), content)
 
     def read(self, key: str) -> bytes:
-        return through_outage(lambda: self.store.artifacts.read(key))
+        return retry_during_outage(lambda: self.store.artifacts.read(key))
 
     def discard(self, key: str) -> None:
-        through_outage(lambda: self.store.artifacts.discard(key))
+        retry_during_outage(lambda: self.store.artifacts.discard(key))
 
     def _put(self, key: str, content: bytes) -> str:
-        through_outage(lambda: self.store.artifacts.put(key, content))
+        retry_during_outage(lambda: self.store.artifacts.put(key, content))
         return key

@@ -6,8 +6,8 @@ import time
 from safetensors import SafetensorError
 from sqlalchemy.orm import Session
 
-from steadyfit.devices import choose_device
-from steadyfit.training.checkpoint import Checkpoint
+from steadyfit.base.devices import choose_device
+from steadyfit.stability.checkpoint import Checkpoint
 from steadyfit_store import jobs, shards
 from steadyfit_store.artifacts import MissingArtifactError
 from steadyfit_store.jobs import ClaimLost
@@ -41,7 +41,7 @@ class Checkpoints:
         if self.is_due:
             self.store(checkpoint)
             if self._attempt.should_give_way:
-                self._attempt.end(lambda session: jobs.release(session, self._attempt.claim))
+                self._attempt.end(lambda session: jobs.requeue(session, self._attempt.claim))
                 raise ClaimLost
 
     def store(self, checkpoint: Checkpoint) -> None:

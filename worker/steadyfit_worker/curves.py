@@ -3,7 +3,8 @@
 import math
 import time
 
-from steadyfit.results import CurvePoint, Progress
+from steadyfit.base.progress import Progress
+from steadyfit.stability.results import CurvePoint
 from steadyfit_store.experiments import store_points
 from steadyfit_worker.attempt import Attempt
 

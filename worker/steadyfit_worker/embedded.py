@@ -6,8 +6,8 @@ from contextlib import contextmanager
 
 from steadyfit_store.settings import Settings
 from steadyfit_store.store import Store
-from steadyfit_worker.duties import describe_worker, on_duty
 from steadyfit_worker.loops import start_repeating
+from steadyfit_worker.maintenance import describe_worker, running_maintenance
 from steadyfit_worker.processes import warm_up
 
 _POLL_SECONDS = 0.25
@@ -21,7 +21,7 @@ def embedded_worker(settings: Settings) -> Iterator[None]:
 
     def work() -> None:
         if worker := describe_worker(settings, stopping):
-            with on_duty(Store(settings, is_worker=True), worker, stopping) as supervisor:
+            with running_maintenance(Store(settings, is_worker=True), worker, stopping) as supervisor:
                 start_repeating(supervisor.drain, _POLL_SECONDS, stopping).join()
 
     thread = start_repeating(work, 10, stopping)

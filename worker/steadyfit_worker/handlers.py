@@ -7,16 +7,16 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from steadyfit.audits.report import AuditSettings
-from steadyfit.devices import use_threads
-from steadyfit.dp.report import DpSettings
-from steadyfit.privacy.privatize import privatize
+from steadyfit.base.devices import use_threads
+from steadyfit.baselines.report import DpSettings
+from steadyfit.mechanisms.privatize import privatize
 from steadyfit.releases.certificate import Certificate
 from steadyfit.releases.release import make_release
 from steadyfit.spec.privacy import Privacy
 from steadyfit_store.tables import EvaluationRow, PrivatizationRow, ReleaseRow
 from steadyfit_worker.archives import decode_archives
 from steadyfit_worker.attempt import Attempt
-from steadyfit_worker.inputs import open_trained
+from steadyfit_worker.inputs import open_ensemble
 from steadyfit_worker.shard import train_shard
 from steadyfit_worker.training import train_experiment
 
@@ -50,7 +50,7 @@ def _privatize(attempt: Attempt) -> None:
         for row in privatizations(session):
             row.result = results[row.id].model_dump()
 
-    rows, trained = attempt.transact(privatizations), open_trained(attempt)
+    rows, trained = attempt.transact(privatizations), open_ensemble(attempt)
     results = {row.id: privatize(trained, Privacy.model_validate(row.entry)) for row in rows}
     attempt.finish(publish)
 
@@ -67,7 +67,7 @@ def _release(attempt: Attempt) -> None:
 
     row = attempt.transact(release)
     entry, certificate = _entry(attempt, row.privatization_id), Certificate.model_validate(row.certificate)
-    content, accuracy = make_release(open_trained(attempt), entry, certificate)
+    content, accuracy = make_release(open_ensemble(attempt), entry, certificate)
     key = attempt.put_result("model.safetensors", content)
     attempt.finish(publish)
 
@@ -78,14 +78,14 @@ def _audit(attempt: Attempt) -> None:
     row = attempt.transact(lambda session: _evaluation(attempt, session))
     assert row.privatization_id is not None
     settings = AuditSettings.model_validate(row.request)
-    _finish(attempt, audit(open_trained(attempt), _entry(attempt, row.privatization_id), settings).model_dump())
+    _finish(attempt, audit(open_ensemble(attempt), _entry(attempt, row.privatization_id), settings).model_dump())
 
 
 def _dp_baseline(attempt: Attempt) -> None:
-    from steadyfit.dp.baseline import dp_baseline  # and so does Opacus
+    from steadyfit.baselines.dp_baseline import dp_baseline  # and so does Opacus
 
     settings = DpSettings.model_validate(attempt.transact(lambda session: _evaluation(attempt, session)).request)
-    _finish(attempt, {"comparisons": [each.model_dump() for each in dp_baseline(open_trained(attempt), settings)]})
+    _finish(attempt, {"comparisons": [each.model_dump() for each in dp_baseline(open_ensemble(attempt), settings)]})
 
 
 def _entry(attempt: Attempt, privatization_id: str) -> Privacy:

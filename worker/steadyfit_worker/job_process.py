@@ -10,14 +10,14 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Literal
 
-from steadyfit.errors import SteadyfitError
+from steadyfit.base.errors import SteadyfitError
 from steadyfit_store.artifacts import is_disk_full
 from steadyfit_store.jobs import Claim, ClaimLost
 from steadyfit_store.logs import configure_logs
 from steadyfit_store.settings import Settings
 from steadyfit_store.store import Store
 from steadyfit_worker.attempt import Attempt
-from steadyfit_worker.memory import EstimateTooLarge, be_killed_first, outgrow
+from steadyfit_worker.memory import EstimateTooLarge, be_killed_first, requeue_for_more_memory
 
 log = logging.getLogger(__name__)
 
@@ -55,10 +55,10 @@ def run_attempt(attempt: Attempt) -> None:
 
 def _store_failure(attempt: Attempt, error: Exception) -> None:
     if isinstance(error, EstimateTooLarge):
-        attempt.end(lambda session: outgrow(session, attempt.claim, error.needed, str(error)))
+        attempt.end(lambda session: requeue_for_more_memory(session, attempt.claim, error.needed, str(error)))
     elif _is_out_of_memory(error):
         cause = f"It ran out of memory ({str(error).partition(chr(10))[0][:300]})"
-        attempt.end(lambda session: outgrow(session, attempt.claim, attempt.memory + 1, cause))
+        attempt.end(lambda session: requeue_for_more_memory(session, attempt.claim, attempt.memory + 1, cause))
     elif isinstance(error, SteadyfitError):
         attempt.fail(error.code, str(error))
     elif is_disk_full(error):

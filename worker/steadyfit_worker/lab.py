@@ -6,11 +6,11 @@ import threading
 
 from celery import signals
 
-from steadyfit_store import turns
+from steadyfit_store import scheduling
 from steadyfit_store.store import Store
 from steadyfit_worker.broker import SHARED_QUEUE, WAKE_TASK, Broker
-from steadyfit_worker.duties import describe_worker, on_duty
 from steadyfit_worker.loops import start_repeating
+from steadyfit_worker.maintenance import describe_worker, running_maintenance
 
 _SECONDS_BETWEEN_LOOKS = 0.25
 # Threads, because the children of Celery's default pool may not have children of their own.
@@ -25,7 +25,7 @@ def run_lab_worker(store: Store, broker: Broker) -> None:
     # A wake-up on the shared queue may reach a worker that cannot take the job. One on this reaches its like.
     own_queue = f"{SHARED_QUEUE}.{worker.device}.{worker.threads}"
 
-    with on_duty(store, worker, stopping) as supervisor:
+    with running_maintenance(store, worker, stopping) as supervisor:
 
         @broker.celery.task(name=WAKE_TASK, shared=False)
         def wake() -> None:
@@ -33,7 +33,7 @@ def run_lab_worker(store: Store, broker: Broker) -> None:
 
         def top_up() -> None:
             with store.database.reading() as session:
-                is_wanted = supervisor.is_idle and turns.any_ready(session, worker)
+                is_wanted = supervisor.is_idle and scheduling.any_ready(session, worker)
             if is_wanted:
                 broker.top_up(own_queue)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import psutil
 from sqlalchemy.orm import Session
 
-from steadyfit.spelling import gigabytes
+from steadyfit.base.messages import gigabytes
 from steadyfit_store import jobs
 from steadyfit_store.jobs import Claim, ClaimLost
 from steadyfit_store.tables import JobRow
@@ -35,14 +35,14 @@ def be_killed_first() -> None:
         Path("/proc/self/oom_score_adj").write_text("1000")
 
 
-def outgrow(session: Session, claim: Claim, needed: int, cause: str) -> None:
+def requeue_for_more_memory(session: Session, claim: Claim, needed: int, cause: str) -> None:
     """Leave the job to a live worker that has `needed` bytes, or fail it if there is none."""
     job = session.get(JobRow, claim.job_id)
     if job is None:
         raise ClaimLost
     most = max((worker.memory for worker in live_workers(session) if matches_pin(worker, job)), default=0)
     if most >= needed:
-        jobs.release(session, claim, memory=needed)
+        jobs.requeue(session, claim, memory=needed)
     else:
         remedy = "Use fewer replicas or rows, or a smaller model; or retry with a worker that has more."
         jobs.fail(

@@ -7,7 +7,7 @@ from sqlalchemy.orm import configure_mappers
 
 import steadyfit_worker.handlers
 import steadyfit_worker.job_process  # noqa: F401
-from steadyfit.devices import library_versions
+from steadyfit.base.devices import library_versions
 
 configure_mappers()
 library_versions()

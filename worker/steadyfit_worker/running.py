@@ -7,8 +7,8 @@ from contextlib import suppress
 
 from sqlalchemy.orm import Session
 
-from steadyfit.spelling import gigabytes
-from steadyfit_store import jobs, turns
+from steadyfit.base.messages import gigabytes
+from steadyfit_store import jobs, scheduling
 from steadyfit_store.database import OUTAGE
 from steadyfit_store.deletion import note_files_again
 from steadyfit_store.jobs import Claim, ClaimLost
@@ -16,7 +16,7 @@ from steadyfit_store.logs import about
 from steadyfit_store.store import Store
 from steadyfit_store.tables import JobRow
 from steadyfit_worker.job_process import Order, run_job
-from steadyfit_worker.memory import outgrow
+from steadyfit_worker.memory import requeue_for_more_memory
 from steadyfit_worker.processes import Child
 
 log = logging.getLogger(__name__)
@@ -42,7 +42,7 @@ class RunningJob:
             self._end(lambda session: jobs.crash(session, self.claim, cause), f"was lost: {cause}")
         elif (used := self.memory_used()) > self._memory:
             grown = f"It was stopped when it had taken {gigabytes(used)} of memory"
-            self._end(lambda session: outgrow(session, self.claim, used, grown), "outgrew its memory")
+            self._end(lambda session: requeue_for_more_memory(session, self.claim, used, grown), "outgrew its memory")
         else:
             self._renew()
         return not self.is_over
@@ -61,7 +61,7 @@ class RunningJob:
     def close(self) -> None:
         """Stop the job if it still runs, and queue it again."""
         if not self.is_over:
-            self._end(lambda session: jobs.release(session, self.claim), "was queued again")
+            self._end(lambda session: jobs.requeue(session, self.claim), "was queued again")
 
     def _renew(self) -> None:
         try:
@@ -77,7 +77,7 @@ class RunningJob:
 
     def _charge(self, session: Session) -> None:
         now = time.monotonic()
-        if self._order == "pause" or turns.charge(session, self.claim, now - self._charged_until):
+        if self._order == "pause" or scheduling.charge(session, self.claim, now - self._charged_until):
             self._charged_until = now
 
     def _end(self, transition: Callable[[Session], None], outcome: str) -> None:

@@ -1,15 +1,15 @@
-"""The job that advances a run of a network's replicas for one leg."""
+"""The job that advances a run of a network's replicas for one segment."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from sqlalchemy.orm import Session
 
-from steadyfit.results import Progress
+from steadyfit.base.progress import Progress
 from steadyfit.spec.experiment import Spec
-from steadyfit.training.diagnosis import Overflow
-from steadyfit.training.measure import Snapshot, measure
-from steadyfit.training.trainer import Trainer, origin_of
+from steadyfit.stability.divergence import ReplicaOverflowError
+from steadyfit.stability.snapshot import Snapshot, measure
+from steadyfit.stability.trainer import Trainer, origin_of
 from steadyfit_store import jobs, shards
 from steadyfit_store.shards import Shard
 from steadyfit_worker.attempt import Attempt
@@ -31,7 +31,7 @@ def train_shard(attempt: Attempt) -> None:
         if checkpoint.origin != origin_of(spec, data):
             raise _Unusable("It was made with other library versions or another backbone. Make all workers alike.")
         _train(attempt, Trainer(spec, data, checkpoint), shard.last_epoch)
-    except Overflow as error:  # the others go on, since one of them may overflow in an earlier epoch
+    except ReplicaOverflowError as error:  # the others go on, since one of them may overflow in an earlier epoch
         shard = shard.model_copy(update={"overflow": (error.epoch, error.replicas)})
     except _Unusable as error:
         return _give_up(attempt, f"A checkpoint cannot be used. {error} Then retry, which starts the training over.")

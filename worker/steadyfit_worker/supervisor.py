@@ -5,7 +5,7 @@ import logging
 import threading
 from contextlib import closing, suppress
 
-from steadyfit_store import turns
+from steadyfit_store import scheduling
 from steadyfit_store.database import OUTAGE
 from steadyfit_store.logs import about
 from steadyfit_store.store import Store
@@ -39,13 +39,13 @@ class Supervisor:
         finally:
             self.is_idle = True
 
-    def _start_next(self, worker: Worker, below: int = turns.LEVELS) -> RunningJob | None:
+    def _start_next(self, worker: Worker, below: int = scheduling.LEVELS) -> RunningJob | None:
         database = self._store.database
         with database.reading() as session:  # an idle poll takes no write lock
-            if self._stopping.is_set() or not turns.any_ready(session, worker, below):
+            if self._stopping.is_set() or not scheduling.any_ready(session, worker, below):
                 return None
         with database.writing() as session:
-            claim = turns.claim_next(session, worker, self._store.settings.lease_seconds, below)
+            claim = scheduling.claim_next(session, worker, self._store.settings.lease_seconds, below)
         return RunningJob(self._store, claim, worker.memory) if claim else None
 
     def _supervise(self, job: RunningJob) -> None:
@@ -54,11 +54,11 @@ class Supervisor:
             with suppress(*OUTAGE):
                 level = self._level(job)
                 with self._store.database.reading() as session:
-                    is_outranked = level and turns.any_ready(session, self._worker, level)
+                    is_outranked = level and scheduling.any_ready(session, self._worker, level)
                 outranked_beats = outranked_beats + 1 if is_outranked else 0
                 if outranked_beats < _PATIENT_BEATS:
                     job.order("run")
-                elif self._lend(job, min(level, turns.SHORT_LEVELS)):
+                elif self._lend(job, min(level, scheduling.SHORT_LEVELS)):
                     outranked_beats = 0
                 else:
                     job.order("give way")
@@ -81,9 +81,9 @@ class Supervisor:
 
     def _is_short(self, job: RunningJob) -> bool:
         with suppress(*OUTAGE):
-            return self._level(job) < turns.SHORT_LEVELS
+            return self._level(job) < scheduling.SHORT_LEVELS
         return True
 
     def _level(self, job: RunningJob) -> int:
         with self._store.database.reading() as session:
-            return turns.level_of(session, job.claim)
+            return scheduling.level_of(session, job.claim)

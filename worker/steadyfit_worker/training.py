@@ -5,30 +5,30 @@ from functools import cache
 
 from sqlalchemy.orm import Session
 
-from steadyfit.data.dataset import DatasetInfo
-from steadyfit.devices import describe_environment
-from steadyfit.input_stability import measure_input_stability
-from steadyfit.memory import estimate_memory
-from steadyfit.replicas import TrainedReplicas
-from steadyfit.results import round_deviations
+from steadyfit.base.devices import describe_environment
+from steadyfit.experiment.memory import estimate_memory
+from steadyfit.spec.dataset_info import DatasetInfo
 from steadyfit.spec.experiment import Spec
-from steadyfit.training.checkpoint import Checkpoint
-from steadyfit.training.diagnosis import overflow, warnings_about
-from steadyfit.training.train import train
-from steadyfit.training.trainer import Trainer, origin_of
+from steadyfit.stability.checkpoint import Checkpoint
+from steadyfit.stability.divergence import overflow, warnings_about
+from steadyfit.stability.input_stability import measure_input_stability
+from steadyfit.stability.replicas import TrainedReplicas
+from steadyfit.stability.results import round_deviations
+from steadyfit.stability.train import train
+from steadyfit.stability.trainer import Trainer, origin_of
 from steadyfit_store import jobs, shards
 from steadyfit_store.datasets import look_up
 from steadyfit_store.experiments import curve, drop_points
 from steadyfit_store.jobs import ClaimLost
-from steadyfit_store.overviews import last_points
 from steadyfit_store.shards import Shard
+from steadyfit_store.summaries import last_points
 from steadyfit_store.workers import can_take, live_workers
 from steadyfit_worker.attempt import Attempt
 from steadyfit_worker.checkpoints import UNREADABLE, Checkpoints, read_checkpoint
 from steadyfit_worker.curves import CurveWriter
 from steadyfit_worker.inputs import prepare
-from steadyfit_worker.legs import Leg, measure_pace, plan_leg
 from steadyfit_worker.memory import EstimateTooLarge
+from steadyfit_worker.segments import Segment, measure_pace, plan_segment
 
 log = logging.getLogger(__name__)
 
@@ -46,8 +46,8 @@ def train_experiment(attempt: Attempt) -> None:
         first, (count, size) = trainer.at.next_epoch, trainer.at.state.weights.shape
         if trainer.learner.is_stacked or first > spec.training.epochs:
             return
-        if leg := plan_leg(spec.training, first, (count, size), pace(), attempt.transact(count_workers)):
-            _split(attempt, trainer.at, leg)
+        if segment := plan_segment(spec.training, first, (count, size), pace(), attempt.transact(count_workers)):
+            _split(attempt, trainer.at, segment)
 
     def between_epochs(checkpoint: Checkpoint) -> None:
         writer.flush_if_due()
@@ -113,7 +113,7 @@ def _take_up(attempt: Attempt, spec: Spec) -> Trainer:
 
 
 def _latest(attempt: Attempt, spec: Spec) -> tuple[Checkpoint | None, bool]:
-    """And whether shards made it. Raises `Overflow` just as training them all together would have."""
+    """And whether shards made it. Raises `ReplicaOverflowError` just as training them all together would have."""
     parts = attempt.transact(lambda session: shards.shards_of(session, attempt.claim.owner_id))
     if overflows := [found for part in parts if (found := Shard.model_validate(part.part).overflow)]:
         attempt.transact(lambda session: shards.forget(session, attempt.claim.owner_id))
@@ -127,10 +127,10 @@ def _latest(attempt: Attempt, spec: Spec) -> tuple[Checkpoint | None, bool]:
         return None, False
 
 
-def _split(attempt: Attempt, at: Checkpoint, leg: Leg) -> None:
-    keys = [attempt.put_scratch(f"replicas-from-{own.start}", at.part(own).to_bytes()) for own in leg.shards]
-    attempt.end(lambda session: shards.split(session, attempt.claim, leg.epochs, keys))
-    log.info("Epochs %d to %d go to %d shards", leg.epochs[0], leg.epochs[-1], len(keys))
+def _split(attempt: Attempt, at: Checkpoint, segment: Segment) -> None:
+    keys = [attempt.put_scratch(f"replicas-from-{own.start}", at.part(own).to_bytes()) for own in segment.shards]
+    attempt.end(lambda session: shards.split(session, attempt.claim, segment.epochs, keys))
+    log.info("Epochs %d to %d go to %d shards", segment.epochs[0], segment.epochs[-1], len(keys))
     raise ClaimLost
 
 

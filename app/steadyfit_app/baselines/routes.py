@@ -6,8 +6,8 @@ from typing import Annotated
 from fastapi import APIRouter, Body, Response
 from sqlalchemy.orm import Session
 
-from steadyfit.dp.report import STRONGER, DpComparison, DpSettings, resolve_dp
-from steadyfit.privacy.guarantees import guess_bound
+from steadyfit.baselines.report import STRONGER, DpComparison, DpSettings, resolve_dp
+from steadyfit.guarantees.pac import guess_bound
 from steadyfit.spec.data_checks import pool_size
 from steadyfit.spec.experiment import Spec
 from steadyfit_app.bodies import JsonRoute
@@ -15,7 +15,7 @@ from steadyfit_app.context import TheService
 from steadyfit_app.evaluations import common_fields, find_evaluation, page_of
 from steadyfit_app.experiments.views import find_experiment, replicas_key
 from steadyfit_app.idempotency import Idempotency
-from steadyfit_app.pages import DEFAULT_LIMIT, Limit, NumberCursor, Page
+from steadyfit_app.pagination import DEFAULT_LIMIT, Limit, NumberCursor, Page
 from steadyfit_app.privatizations.replicas import check_replicas_of
 from steadyfit_app.privatizations.views import Privatization, privatizations_where, show
 from steadyfit_app.problems import problem_responses

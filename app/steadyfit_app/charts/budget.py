@@ -3,20 +3,20 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from steadyfit.dp.report import ROWS_ONLY
+from steadyfit.baselines.report import ROWS_ONLY
 from steadyfit_app.charts.curves import TITLES, percent
 from steadyfit_app.charts.labels import budget_text
 from steadyfit_app.charts.lines import NAME, Lines, lines_of
 from steadyfit_app.charts.runs import Run
+from steadyfit_app.charts.selection import Selection
 from steadyfit_app.charts.style import ALONE, COLOURS, MUTED, Figure, Json, blank, figures, legend_columns, number
-from steadyfit_app.charts.subject import Subject
 
 _BUDGET, _ACCURACY = "Budget (nats); smaller is more private", TITLES["accuracy"]
 _SHAPES = ("circle", "square", "triangle-up", "diamond", "triangle-down", "cross", "triangle-right", "triangle-left")
 _DP = "DP-SGD"
 
 
-def budget(subject: Subject) -> Figure:
+def budget(subject: Selection) -> Figure:
     lines = lines_of(subject)
     points = [row | point for row, run in zip(lines.rows, subject.runs, strict=True) for point in _points(run)]
     if not points:
@@ -69,7 +69,7 @@ def _ticks(budgets: Sequence[float]) -> list[float]:
     return [2.0**power for power in range(low, high + step, step)]
 
 
-def _by_kind(subject: Subject, lines: Lines, kinds: Sequence[str]) -> tuple[Json, Json]:
+def _by_kind(subject: Selection, lines: Lines, kinds: Sequence[str]) -> tuple[Json, Json]:
     """A shape for each kind of noise. The colour is the kind's too, unless it must tell experiments apart."""
     legend = {"title": None, "columns": legend_columns(max(map(len, kinds))), "symbolStrokeWidth": 0}
     by_kind = {"field": "kind", "type": "nominal", "legend": legend}
@@ -88,7 +88,7 @@ def _clean(points: Sequence[Json], y: Json, colour: Json) -> Json:
     }
 
 
-def _notes(subject: Subject, lines: Lines, kinds: Sequence[str]) -> Iterator[str]:
+def _notes(subject: Selection, lines: Lines, kinds: Sequence[str]) -> Iterator[str]:
     if not lines.is_crowded:
         yield "Dashed: without this noise. Bars: ± one standard deviation."
     yield from lines.notes()

@@ -5,9 +5,9 @@ from typing import Literal, assert_never
 from steadyfit_app.charts.budget import budget
 from steadyfit_app.charts.curves import curves, row_column
 from steadyfit_app.charts.lines import telling_columns
+from steadyfit_app.charts.selection import Selection
 from steadyfit_app.charts.spectrum import spectrum
 from steadyfit_app.charts.style import Figure
-from steadyfit_app.charts.subject import Subject
 from steadyfit_app.charts.sweep import final_measures
 
 Chart = Literal["curves", "deviation", "percent_deviation", "accuracy", "spectrum", "budget", "sweep"]
@@ -22,7 +22,7 @@ HEADINGS: dict[Chart, str] = {
 }
 
 
-def figure(chart: Chart, subject: Subject) -> Figure:
+def figure(chart: Chart, subject: Selection) -> Figure:
     match chart:
         case "curves":
             return curves(subject, ["deviation", "percent_deviation", "accuracy"])
@@ -38,7 +38,7 @@ def figure(chart: Chart, subject: Subject) -> Figure:
             assert_never(chart)
 
 
-def figures_of(subject: Subject) -> dict[Chart, Figure]:
+def figures_of(subject: Selection) -> dict[Chart, Figure]:
     """Those that its page and its report show, in order."""
     of_a_sweep: list[Chart] = ["sweep"] if subject.sweep and telling_columns(subject) else []
     by_epoch: list[Chart] = ["curves"] if row_column(subject) else ["deviation", "percent_deviation", "accuracy"]

@@ -8,6 +8,7 @@ from typing import Literal
 from steadyfit_app.charts.labels import in_order, shortened, value_text
 from steadyfit_app.charts.lines import Lines, lines_of, telling_columns
 from steadyfit_app.charts.runs import Run
+from steadyfit_app.charts.selection import Selection
 from steadyfit_app.charts.style import (
     ALONE,
     IN_A_ROW,
@@ -20,7 +21,6 @@ from steadyfit_app.charts.style import (
     spans_decades,
     whole_axis,
 )
-from steadyfit_app.charts.subject import Subject
 
 Measure = Literal["deviation", "percent_deviation", "accuracy"]
 TITLES: dict[Measure, str] = {
@@ -34,7 +34,7 @@ _MOST_ROWS = 6
 _DASHED = {"type": "line", "strokeDash": [5, 3], "strokeWidth": 1.5, "clip": True}
 
 
-def curves(subject: Subject, measures: Sequence[Measure]) -> Figure:
+def curves(subject: Selection, measures: Sequence[Measure]) -> Figure:
     """A panel for each measure, side by side. A grid has such a row for each value of its first field."""
     if not any(run.curve for run in subject.runs):
         return blank("Nothing has been measured.")
@@ -56,7 +56,7 @@ def curves(subject: Subject, measures: Sequence[Measure]) -> Figure:
     return Figure({"data": {"values": rows}} | view, [*notes, *lines.notes()], {"legend": lines.legend})
 
 
-def row_column(subject: Subject) -> str | None:
+def row_column(subject: Selection) -> str | None:
     """The first of the fields that a sweep varies, if there are others, and its values are few enough for rows."""
     columns = telling_columns(subject) if subject.sweep else []
     is_grid = len(columns) > 1 and len(in_order([values[columns[0]] for values in subject.values])) <= _MOST_ROWS
@@ -76,14 +76,14 @@ def _columns(run: Run) -> Json:
     return plain | {name: [percent(getattr(point, name)) for point in run.curve] for name in _FRACTIONS}
 
 
-def _notes(subject: Subject) -> Iterator[str]:
+def _notes(subject: Selection) -> Iterator[str]:
     if any(run.is_thinned for run in subject.runs):
         yield "Only evenly spaced epochs and the latest are drawn; the CSV has all."
     if unmeasured := sum(not run.curve for run in subject.runs):
         yield f"Not drawn, with nothing measured: {unmeasured} of the {len(subject.runs)} experiments."
 
 
-def _panel(subject: Subject, lines: Lines, measure: Measure, room: int | None, notes: list[str]) -> Json:
+def _panel(subject: Selection, lines: Lines, measure: Measure, room: int | None, notes: list[str]) -> Json:
     """Adds to `notes` what a reader must know of it."""
     runs = subject.runs
     last = max(run.experiment.spec.training.epochs for run in runs if run.curve)

@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from steadyfit.base.messages import field_names
 from steadyfit.spec.experiment import Spec
-from steadyfit.spelling import field_names
 from steadyfit_app.experiments.views import Experiment
 from steadyfit_app.sweeps.views import SweepSummary
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from steadyfit_app.charts.labels import in_order, value_text, values_text
+from steadyfit_app.charts.selection import Selection
 from steadyfit_app.charts.style import COLOURS, Json, colour, hover
-from steadyfit_app.charts.subject import Subject
 
 NAME = {"field": "name", "type": "nominal", "title": "Experiment"}
 _MOST_POINTS_WITH_TOOLTIPS = 3_000
@@ -43,7 +43,7 @@ class Lines:
         return [{"mark": line}, *dots, hover([NAME, *tooltip])]
 
 
-def lines_of(subject: Subject, by: Sequence[str] = ()) -> Lines:
+def lines_of(subject: Selection, by: Sequence[str] = ()) -> Lines:
     """Those that agree in the columns `by` share a colour. Without any, each has its own, unless they are too many."""
     names = [
         f"{label} (diverged)" if run.has_diverged else label
@@ -62,7 +62,7 @@ def lines_of(subject: Subject, by: Sequence[str] = ()) -> Lines:
     return Lines(rows, legend, by[0] if len(by) == 1 else None)
 
 
-def telling_columns(subject: Subject) -> list[str]:
+def telling_columns(subject: Selection) -> list[str]:
     """Those that take more than one value. The seed counts only if nothing else does."""
     varied = [column for column in subject.columns if len(in_order([own[column] for own in subject.values])) > 1]
     return [column for column in varied if column != "seed"] or varied

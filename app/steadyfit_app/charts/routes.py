@@ -8,8 +8,8 @@ from fastapi import APIRouter, Depends, Path, Query, Response
 
 from steadyfit_app.charts.catalog import HEADINGS, Chart, figure
 from steadyfit_app.charts.drawing import pictures
-from steadyfit_app.charts.studio import TheStudio
-from steadyfit_app.charts.subject import Asked, Subject, TheAsked
+from steadyfit_app.charts.render_pool import TheRenderPool
+from steadyfit_app.charts.selection import Selection, SelectionRequest, TheAsked
 from steadyfit_app.problems import Refusal, problem_responses
 
 router = APIRouter(prefix="/v1", tags=["charts"], responses=problem_responses(404))
@@ -40,20 +40,20 @@ async def _chart(chart: Annotated[str, Path(description=_CHART, json_schema_extr
 async def get_chart(
     chart: Annotated[Chart, Depends(_chart)],
     asked: TheAsked,
-    studio: TheStudio,
+    render_pool: TheRenderPool,
     format: Annotated[_Format, Query(description=_FORMAT)] = "svg",
 ) -> Response:
     """A chart of one experiment, of several, or of a sweep. It depends on private data, and carries no noise."""
-    content = await studio.make(asked, partial(_file, chart, format), has_pictures=format != "json")
+    content = await render_pool.make(asked, partial(_file, chart, format), has_pictures=format != "json")
     return Response(content, headers=file_headers(chart, asked, format), media_type=_MEDIA_TYPES[format])
 
 
-def _file(chart: Chart, format: _Format, subject: Subject) -> bytes:
+def _file(chart: Chart, format: _Format, subject: Selection) -> bytes:
     spec = figure(chart, subject).standalone(subject.title)
     return json.dumps(spec).encode() if format == "json" else pictures([spec], format)[0]
 
 
-def file_headers(stem: str, asked: Asked, extension: str) -> dict[str, str]:
+def file_headers(stem: str, asked: SelectionRequest, extension: str) -> dict[str, str]:
     """For what has been found. The file's name holds no user's text, and a browser that opens it runs nothing."""
     about = "comparison" if len(asked.experiments) > 1 else (asked.sweep or asked.experiments[0])[:8]
     return {

@@ -9,9 +9,9 @@ from typing import NamedTuple
 from sqlalchemy import select
 from sqlalchemy.orm import Session, joinedload
 
-from steadyfit.dp.report import DpComparison, DpSettings
-from steadyfit.results import CurvePoint
+from steadyfit.baselines.report import DpComparison, DpSettings
 from steadyfit.spec.experiment import reported_privacy
+from steadyfit.stability.results import CurvePoint
 from steadyfit_app.audits.routes import Audit
 from steadyfit_app.evaluations import common_fields
 from steadyfit_app.experiments.views import Experiment

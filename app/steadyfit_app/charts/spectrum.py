@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 
 from steadyfit_app.charts.lines import lines_of
 from steadyfit_app.charts.runs import Run, stride
+from steadyfit_app.charts.selection import Selection
 from steadyfit_app.charts.style import ALONE, Figure, Json, blank, figures, logarithmic, number, whole_axis
-from steadyfit_app.charts.subject import Subject
 
 _RANK, _EIGENVALUE = "Rank of the eigenvalue", "Eigenvalue of the covariance"
 
 
-def spectrum(subject: Subject) -> Figure:
+def spectrum(subject: Selection) -> Figure:
     lines = lines_of(subject)
     measured = [(row, run) for row, run in zip(lines.rows, subject.runs, strict=True) if run.eigenvalues]
     if not measured:

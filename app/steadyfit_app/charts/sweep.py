@@ -7,6 +7,7 @@ from steadyfit_app.charts.curves import TITLES, percent
 from steadyfit_app.charts.labels import budget_text, in_order, is_number, value_text, values_text
 from steadyfit_app.charts.lines import NAME, telling_columns
 from steadyfit_app.charts.runs import Run
+from steadyfit_app.charts.selection import Selection
 from steadyfit_app.charts.style import (
     COLOURS,
     IN_A_ROW,
@@ -19,7 +20,6 @@ from steadyfit_app.charts.style import (
     number,
     spans_decades,
 )
-from steadyfit_app.charts.subject import Subject
 
 _MOST_ROWS = 3
 _TITLES = {
@@ -29,7 +29,7 @@ _TITLES = {
 }
 
 
-def final_measures(subject: Subject) -> Figure:
+def final_measures(subject: Selection) -> Figure:
     """A row of panels for each varied field. Its lines join the experiments that differ in that field alone."""
     columns = telling_columns(subject)
     if not columns:
@@ -42,7 +42,7 @@ def final_measures(subject: Subject) -> Figure:
     return Figure(view, [*_notes(subject.runs, columns[_MOST_ROWS:])], words)
 
 
-def _row(subject: Subject, column: str, name: str, words: dict[str, list[str]]) -> Json:
+def _row(subject: Selection, column: str, name: str, words: dict[str, list[str]]) -> Json:
     """Adds the labels that it looks up to `words`."""
     order = in_order([values[column] for values in subject.values])
     is_numeric = all(map(is_number, order))

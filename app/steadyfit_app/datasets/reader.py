@@ -8,36 +8,36 @@ import io
 import subprocess
 import sys
 
-from steadyfit.data.dataset import DatasetInfo
+from steadyfit.base.errors import DataError
+from steadyfit.base.frozen import FrozenModel
+from steadyfit.base.messages import printable
 from steadyfit.data.files import Files, Part
 from steadyfit.data.reading import read_files
-from steadyfit.errors import DataError
-from steadyfit.results import Record
+from steadyfit.spec.dataset_info import DatasetInfo
 from steadyfit.spec.tables import TableOptions
-from steadyfit.spelling import printable
 
 _COMMAND = (sys.executable, "-P", "-m", "steadyfit_app.datasets.reader")
 
 
-class _Request(Record):
+class _Request(FrozenModel):
     sizes: dict[Part, int]
     options: TableOptions
     most_bytes: int
 
 
-class _Answer(Record):
+class _Answer(FrozenModel):
     info: DatasetInfo | None = None
     refusal: str = ""
 
 
-def read_here(files: Files, options: TableOptions, most_bytes: int) -> tuple[DatasetInfo, bytes]:
+def read_in_process(files: Files, options: TableOptions, most_bytes: int) -> tuple[DatasetInfo, bytes]:
     """The data set's facts, and its arrays as they are stored. Raises `DataError`."""
     dataset = read_files(files, options, most_bytes)
     return dataset.info, dataset.to_bytes()
 
 
-def read_apart(files: Files, options: TableOptions, most_bytes: int) -> tuple[DatasetInfo, bytes]:
-    """As `read_here`."""
+def read_in_subprocess(files: Files, options: TableOptions, most_bytes: int) -> tuple[DatasetInfo, bytes]:
+    """As `read_in_process`."""
     request = _Request(
         sizes={part: file.seek(0, 2) for part, file in files.items()}, options=options, most_bytes=most_bytes
     )
@@ -63,7 +63,7 @@ def _main() -> None:
     request = _Request.model_validate_json(sys.stdin.buffer.readline())
     files = {part: io.BytesIO(sys.stdin.buffer.read(size)) for part, size in request.sizes.items()}
     try:
-        info, content = read_here(files, request.options, request.most_bytes)
+        info, content = read_in_process(files, request.options, request.most_bytes)
         answer = _Answer(info=info)
     except DataError as error:
         answer, content = _Answer(refusal=printable(str(error))), b""

@@ -9,11 +9,11 @@ from steadyfit.data.files import format_of
 from steadyfit.data.reading import check_archives, is_archive
 from steadyfit_app import limits
 from steadyfit_app.context import TheService
-from steadyfit_app.datasets.reader import read_apart, read_here
+from steadyfit_app.datasets.reader import read_in_process, read_in_subprocess
 from steadyfit_app.datasets.uploads import Upload
 from steadyfit_app.datasets.views import Dataset, DatasetName, show_dataset
 from steadyfit_app.idempotency import Idempotency
-from steadyfit_app.pages import DEFAULT_LIMIT, Limit, NameCursor, Page, cut_page
+from steadyfit_app.pagination import DEFAULT_LIMIT, Limit, NameCursor, Page, cut_page
 from steadyfit_app.problems import problem_responses
 from steadyfit_store.datasets import dataset_names
 from steadyfit_store.uploads import add_archives, add_dataset
@@ -40,7 +40,7 @@ def upload_dataset(upload: Upload, idempotency: Idempotency, service: TheService
         service.wake()
         response.status_code = 202
     else:
-        read = read_here if format_of(upload.files["file"]) == "npz" else read_apart
+        read = read_in_process if format_of(upload.files["file"]) == "npz" else read_in_subprocess
         add_dataset(service.store, upload.name, *read(upload.files, upload.options, limits.UNPACKED_BYTES))
     response.headers["Location"] = f"{router.prefix}/{upload.name}"
     return get_dataset(upload.name, service)

@@ -7,9 +7,9 @@ from typing import Annotated
 from fastapi import Depends, File, Form, UploadFile
 from pydantic import ValidationError
 
+from steadyfit.base.errors import FieldError
+from steadyfit.base.frozen import FrozenModel
 from steadyfit.data.files import Files, Part
-from steadyfit.errors import FieldError
-from steadyfit.results import Record
 from steadyfit.spec.reading import parse_json
 from steadyfit.spec.tables import TableOptions
 from steadyfit_app.limits import check_depth
@@ -32,7 +32,7 @@ _COLUMNS = (
 )
 
 
-class Digest(Record):
+class Digest(FrozenModel):
     """What makes two uploads the same request."""
 
     name: str

@@ -5,10 +5,11 @@ from typing import Annotated, Literal
 from fastapi import Path
 from sqlalchemy.orm import Session
 
+from steadyfit.base.frozen import FrozenModel
+from steadyfit.base.progress import Progress
 from steadyfit.data.catalog import BUILTIN
-from steadyfit.data.dataset import DatasetInfo
-from steadyfit.data.tables.columns import Column
-from steadyfit.results import Progress, Record
+from steadyfit.spec.columns import Column
+from steadyfit.spec.dataset_info import DatasetInfo
 from steadyfit_app.problems import Refusal
 from steadyfit_app.work import Failure, standing
 from steadyfit_store.datasets import dataset_info, find_upload, why_not_ready
@@ -17,7 +18,7 @@ from steadyfit_store.tables import Status
 DatasetName = Annotated[str, Path(description="The data set's name.")]
 
 
-class Dataset(Record):
+class Dataset(FrozenModel):
     """A data set that a spec can name. Until an archive is decoded, all from `train_rows` on is null."""
 
     name: str

@@ -11,7 +11,7 @@ from steadyfit_app.experiments.views import from_jobs
 from steadyfit_app.work import Work
 from steadyfit_store.database import Database
 from steadyfit_store.search import search
-from steadyfit_store.tables import ExperimentRow, JobRow, OverviewRow
+from steadyfit_store.tables import ExperimentRow, ExperimentSummaryRow, JobRow
 
 # All that `from_jobs` reads of a job. Whole `JobRow`s take several times as long to load.
 _Job = namedtuple(
@@ -21,9 +21,14 @@ _WORK = tuple(Work.model_fields)
 _NUMBERS = bindparam("numbers", type_=Integer, expanding=True, literal_execute=True)
 _COPIES = (
     select(ExperimentRow.number, ExperimentRow.id, ExperimentRow.created_at)
-    .add_columns(OverviewRow.overview, OverviewRow.summary, OverviewRow.epoch, OverviewRow.epochs)
-    .join_from(OverviewRow, ExperimentRow)
-    .where(OverviewRow.experiment.in_(_NUMBERS))
+    .add_columns(
+        ExperimentSummaryRow.overview,
+        ExperimentSummaryRow.summary,
+        ExperimentSummaryRow.epoch,
+        ExperimentSummaryRow.epochs,
+    )
+    .join_from(ExperimentSummaryRow, ExperimentRow)
+    .where(ExperimentSummaryRow.experiment.in_(_NUMBERS))
 )
 _JOBS = (
     select(ExperimentRow.number, *(getattr(JobRow, name) for name in _Job._fields))

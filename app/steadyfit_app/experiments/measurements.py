@@ -6,12 +6,13 @@ from fastapi import APIRouter, Query, Response
 from fastapi.responses import StreamingResponse
 from sqlalchemy import select
 
-from steadyfit.results import CurvePoint, Record, Stability
+from steadyfit.base.frozen import FrozenModel
+from steadyfit.stability.results import CurvePoint, Stability
 from steadyfit_app.context import TheService
 from steadyfit_app.csv_files import CSV_RESPONSES, Format, csv_file
 from steadyfit_app.downloads import Download
 from steadyfit_app.experiments.views import find_experiment, replicas_key
-from steadyfit_app.pages import Page
+from steadyfit_app.pagination import Page
 from steadyfit_app.problems import Refusal, problem_responses
 from steadyfit_app.work import Id
 from steadyfit_store.experiments import curve
@@ -20,7 +21,7 @@ from steadyfit_store.tables import CurvePointRow
 router = APIRouter(prefix="/v1/experiments/{id}", tags=["measurements"], responses=problem_responses(404))
 
 
-class Spectrum(Record):
+class Spectrum(FrozenModel):
     """The eigenvalues of the replicas' covariance at one epoch."""
 
     epoch: int

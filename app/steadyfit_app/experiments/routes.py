@@ -13,11 +13,11 @@ from steadyfit.spec.experiment import Spec
 from steadyfit_app.bodies import JsonRoute
 from steadyfit_app.context import TheService
 from steadyfit_app.experiments.examples import SPEC_EXAMPLES
-from steadyfit_app.experiments.finding import Edit, Filters, Sort, refuse_other_parameters
 from steadyfit_app.experiments.lists import page_as_json
+from steadyfit_app.experiments.search import Edit, Filters, Sort, refuse_other_parameters
 from steadyfit_app.experiments.views import Experiment, find_experiment, show_experiment
 from steadyfit_app.idempotency import Idempotency
-from steadyfit_app.pages import DEFAULT_LIMIT, Limit, NameCursor, Page
+from steadyfit_app.pagination import DEFAULT_LIMIT, Limit, NameCursor, Page
 from steadyfit_app.problems import Refusal, problem_responses
 from steadyfit_app.work import Id
 from steadyfit_app.workers import QueueChoice

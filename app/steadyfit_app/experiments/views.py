@@ -5,16 +5,17 @@ from typing import Any
 
 from sqlalchemy.orm import Session
 
-from steadyfit.results import CurvePoint, Progress
+from steadyfit.base.progress import Progress
+from steadyfit.stability.results import CurvePoint
 from steadyfit_app.problems import Refusal
 from steadyfit_app.work import Work, could_be_id, standing
 from steadyfit_store.experiments import get_experiment
 from steadyfit_store.jobs import overall_status
-from steadyfit_store.overviews import Overview, last_points, overviews_of
+from steadyfit_store.summaries import ExperimentSummary, last_points, summaries_of
 from steadyfit_store.tables import ExperimentRow, JobRow
 
 
-class Experiment(Overview, Work):
+class Experiment(ExperimentSummary, Work):
     """One spec's run. It has `succeeded` once training and the spec's privatizations all have."""
 
     summary: CurvePoint | None
@@ -47,7 +48,7 @@ def show_experiment(session: Session, experiment_id: str) -> Experiment:
 
 def show_experiments(session: Session, rows: Sequence[ExperimentRow]) -> list[Experiment]:
     summaries, shown = last_points(session, [row.id for row in rows]), []
-    for row, overview in zip(rows, overviews_of(session, rows), strict=True):
+    for row, overview in zip(rows, summaries_of(session, rows), strict=True):
         summary = summaries.get(row.id)
         work = from_jobs(session, row.jobs, summary.epoch if summary else 0, overview.spec.training.epochs)
         shown.append(Experiment(id=row.id, created_at=row.created_at, summary=summary, **work, **dict(overview)))

@@ -8,7 +8,7 @@ from steadyfit.presets.catalog import PRESETS
 from steadyfit_app.bodies import JsonRoute
 from steadyfit_app.context import TheService
 from steadyfit_app.idempotency import Idempotency
-from steadyfit_app.pages import Page
+from steadyfit_app.pagination import Page
 from steadyfit_app.presets.views import (
     Preset,
     PresetCase,

@@ -4,15 +4,15 @@ from functools import partial
 
 from sqlalchemy.orm import Session
 
-from steadyfit.errors import FieldError, SpecError
+from steadyfit.base.errors import FieldError, SpecError
+from steadyfit.base.frozen import FrozenModel
+from steadyfit.base.messages import did_you_mean
 from steadyfit.presets import preset
 from steadyfit.presets.catalog import PRESETS, ReadyCase, needs_images, ready_cases
 from steadyfit.presets.setting import ScaleName
-from steadyfit.results import Record
 from steadyfit.spec.base import Section
 from steadyfit.spec.experiment import Spec
 from steadyfit.spec.transforms import DatasetName
-from steadyfit.spelling import did_you_mean
 from steadyfit_app.problems import Refusal
 from steadyfit_store.datasets import look_up
 
@@ -26,7 +26,7 @@ class PresetChoices(Section):
     """A data set to use in place of CIFAR-10. With one of features, cases that need images are left out."""
 
 
-class PresetSummary(Record):
+class PresetSummary(FrozenModel):
     """The experiments behind one result: of the paper, or our own."""
 
     name: str
@@ -37,7 +37,7 @@ class PresetSummary(Record):
     """What the paper finds, or else what the preset is."""
 
 
-class PresetCase(Record):
+class PresetCase(FrozenModel):
     """One experiment of a preset."""
 
     label: str

@@ -11,7 +11,7 @@ from steadyfit_app.bodies import JsonRoute
 from steadyfit_app.context import TheService
 from steadyfit_app.experiments.views import find_experiment
 from steadyfit_app.idempotency import Idempotency
-from steadyfit_app.pages import DEFAULT_LIMIT, Limit, NumberCursor, Page, cut_page
+from steadyfit_app.pagination import DEFAULT_LIMIT, Limit, NumberCursor, Page, cut_page
 from steadyfit_app.privatizations.replicas import check_replicas_of
 from steadyfit_app.privatizations.views import Privatization, find_privatizable, find_privatization, show
 from steadyfit_app.problems import problem_responses

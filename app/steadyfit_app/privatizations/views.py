@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from sqlalchemy import select
 from sqlalchemy.orm import Session, joinedload
 
-from steadyfit.errors import SpecError
+from steadyfit.base.errors import SpecError
 from steadyfit.releases.certificate import measurement_only
 from steadyfit.spec.experiment import Spec
 from steadyfit.spec.privacy import Privacy, Protects, Shape

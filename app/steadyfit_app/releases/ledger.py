@@ -7,7 +7,7 @@ from fastapi import APIRouter, Body, Path
 from pydantic import Field
 from sqlalchemy.orm import Session
 
-from steadyfit.results import Record
+from steadyfit.base.frozen import FrozenModel
 from steadyfit.spec.base import Number, Section
 from steadyfit.spec.privacy import Protects
 from steadyfit_app.bodies import JsonRoute
@@ -37,7 +37,7 @@ class Cap(Section):
     """The most that the budgets of all its releases may sum to, in nats. 0 stops all releases; null lifts the cap."""
 
 
-class LedgerTotal(Record):
+class LedgerTotal(FrozenModel):
     """The releases that protect the same thing in the same pool."""
 
     protects: Protects
@@ -52,7 +52,7 @@ class LedgerTotal(Record):
     """The sum of their budgets, in nats."""
 
 
-class PublicUse(Record):
+class PublicUse(FrozenModel):
     """Rows that a release gave no protection: its public rows, or those that its backbone was trained on."""
 
     release_id: str
@@ -61,7 +61,7 @@ class PublicUse(Record):
     """How many, from the start of the data set's fixed order; with a person column, how many persons."""
 
 
-class Ledger(Record):
+class Ledger(FrozenModel):
     """Every release of a data set's content, under whatever name. Those that failed or were cancelled spend nothing."""
 
     data_id: str | None

@@ -9,7 +9,7 @@ from steadyfit_app.access import IsOfTheLab
 from steadyfit_app.context import TheService
 from steadyfit_app.downloads import Download
 from steadyfit_app.idempotency import Idempotency
-from steadyfit_app.pages import DEFAULT_LIMIT, Limit, NumberCursor, Page, newest_first
+from steadyfit_app.pagination import DEFAULT_LIMIT, Limit, NumberCursor, Page, newest_first
 from steadyfit_app.privatizations.replicas import check_replicas_behind
 from steadyfit_app.privatizations.views import find_privatization, find_releasable
 from steadyfit_app.problems import Refusal, problem_responses

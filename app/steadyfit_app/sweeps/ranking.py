@@ -6,15 +6,16 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
 
-from steadyfit.results import CurvePoint, Record
+from steadyfit.base.frozen import FrozenModel
 from steadyfit.spec.privacy import Protects
+from steadyfit.stability.results import CurvePoint
 from steadyfit_app.context import TheService
 from steadyfit_app.csv_files import CSV_RESPONSES, Format, csv_file
 from steadyfit_app.privatizations.views import Privatization, show
 from steadyfit_app.problems import Refusal, problem_responses
 from steadyfit_app.sweeps.views import SweepExperiment, find_sweep, show_members
 from steadyfit_app.work import Id
-from steadyfit_store.overviews import last_points
+from steadyfit_store.summaries import last_points
 from steadyfit_store.sweeps import privatizations
 
 router = APIRouter(prefix="/v1/sweeps/{id}", tags=["sweeps"], responses=problem_responses(404, 409) | CSV_RESPONSES)
@@ -27,7 +28,7 @@ _BUDGET = "In nats. It may be left out if the sweep has only one."
 _PROTECTS = "It may be left out if the sweep has only one at this budget."
 
 
-class Ranking(Record):
+class Ranking(FrozenModel):
     """A sweep's experiments by privatized validation accuracy at one budget."""
 
     protects: Protects

@@ -5,14 +5,16 @@ from typing import Any
 
 from fastapi import APIRouter, Response
 
-from steadyfit.results import CurvePoint, Privatization, Record
+from steadyfit.base.frozen import FrozenModel
+from steadyfit.mechanisms.results import Privatization
+from steadyfit.stability.results import CurvePoint
 from steadyfit_app.context import TheService
 from steadyfit_app.csv_files import CSV_RESPONSES, Format, csv_file
 from steadyfit_app.privatizations.views import show as show_privatization
 from steadyfit_app.problems import problem_responses
 from steadyfit_app.sweeps.views import SweepExperiment, find_sweep, show_members
 from steadyfit_app.work import Id
-from steadyfit_store.overviews import last_points
+from steadyfit_store.summaries import last_points
 from steadyfit_store.sweeps import curves, privatizations
 from steadyfit_store.tables import PrivatizationRow
 
@@ -28,7 +30,7 @@ CURVE_COLUMNS = ("experiment_id", "status", "error_code", *CurvePoint.model_fiel
 TABLE_COLUMNS = (*CURVE_COLUMNS, "privatization_id", *_COLUMN_OF.values())
 
 
-class SweepRows(Record):
+class SweepRows(FrozenModel):
     """All rows, on one page."""
 
     items: list[_Row]

@@ -11,7 +11,7 @@ from steadyfit_app.bodies import JsonRoute
 from steadyfit_app.context import TheService
 from steadyfit_app.idempotency import Idempotency
 from steadyfit_app.limits import check_queue
-from steadyfit_app.pages import DEFAULT_LIMIT, Limit, NumberCursor, Page, newest_first
+from steadyfit_app.pagination import DEFAULT_LIMIT, Limit, NumberCursor, Page, newest_first
 from steadyfit_app.problems import Refusal, problem_responses
 from steadyfit_app.sweeps.examples import SWEEP_EXAMPLES
 from steadyfit_app.sweeps.views import DryRun, Sweep, SweepSummary, find_sweep, show_dry_run, show_summaries, show_sweep

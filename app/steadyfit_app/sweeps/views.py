@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy.orm import Session
 
-from steadyfit.results import Record
+from steadyfit.base.frozen import FrozenModel
 from steadyfit.spec.experiment import Spec
 from steadyfit.spec.sweep import Point
 from steadyfit_app.problems import Refusal
@@ -28,7 +28,7 @@ class SweepSummary(Work):
     """How many of them have each status."""
 
 
-class SweepExperiment(Record):
+class SweepExperiment(FrozenModel):
     """One experiment of a sweep. /v1/experiments/{id} has the rest."""
 
     id: str
@@ -48,7 +48,7 @@ class Sweep(SweepSummary):
     """In the order that they were queued: the first key varies slowest."""
 
 
-class PlannedExperiment(Record):
+class PlannedExperiment(FrozenModel):
     """An experiment that a sweep would queue."""
 
     values: dict[str, Any]
@@ -57,7 +57,7 @@ class PlannedExperiment(Record):
     """The spec with every default filled in."""
 
 
-class DryRun(Record):
+class DryRun(FrozenModel):
     """What a valid sweep would queue. Nothing has been stored."""
 
     count: int

@@ -3,11 +3,11 @@
 import re
 from dataclasses import dataclass
 
-from steadyfit.privacy.guarantees import how_sure
+from steadyfit.guarantees.pac import how_sure
 from steadyfit.spec.experiment import Spec
 from steadyfit.spec.privacy import Privacy, Protects
 from steadyfit_app.charts.labels import values_text
-from steadyfit_app.charts.subject import Subject
+from steadyfit_app.charts.selection import Selection
 
 _BETWEEN_SENTENCES = re.compile(r"(?<=\.) (?=[A-Z])")
 
@@ -20,7 +20,7 @@ class Guarantee:
     """For each, which experiments make it; empty if all do."""
 
 
-def guarantees_of(subject: Subject) -> list[Guarantee]:
+def guarantees_of(subject: Selection) -> list[Guarantee]:
     """Of each experiment's first result for each secret. What many have in common is said once."""
     groups: dict[tuple[Protects, tuple[str, ...]], dict[str, list[int]]] = {}
     for place, run in enumerate(subject.runs):
@@ -37,7 +37,7 @@ def guarantees_of(subject: Subject) -> list[Guarantee]:
     ]
 
 
-def _whose(subject: Subject, places: list[int]) -> str:
+def _whose(subject: Selection, places: list[int]) -> str:
     """By the value that they alone have, if there is one."""
     if len(places) == len(subject.runs):
         return ""

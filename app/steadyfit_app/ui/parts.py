@@ -7,13 +7,13 @@ from fastapi.responses import HTMLResponse
 
 from steadyfit_app.access import IsOfTheLab
 from steadyfit_app.charts.catalog import figures_of
-from steadyfit_app.charts.studio import Studio, TheStudio
-from steadyfit_app.charts.subject import Asked, Subject, TheAsked
+from steadyfit_app.charts.render_pool import RenderPool, TheRenderPool
+from steadyfit_app.charts.selection import Selection, SelectionRequest, TheAsked
 from steadyfit_app.context import TheService
-from steadyfit_app.experiments.finding import Filters
 from steadyfit_app.experiments.lists import page_as_json
+from steadyfit_app.experiments.search import Filters
 from steadyfit_app.experiments.views import Experiment
-from steadyfit_app.pages import NumberCursor, Page
+from steadyfit_app.pagination import NumberCursor, Page
 from steadyfit_app.releases.routes import list_releases
 from steadyfit_app.sweeps.routes import list_sweeps
 from steadyfit_app.ui.listing import Listing, varied_values
@@ -47,13 +47,13 @@ def experiments_part(
 
 
 @router.get("/experiments/{id}")
-async def experiment_part(id: str, studio: TheStudio) -> HTMLResponse:
-    return await _about(Asked((id,)), studio)
+async def experiment_part(id: str, render_pool: TheRenderPool) -> HTMLResponse:
+    return await _about(SelectionRequest((id,)), render_pool)
 
 
 @router.get("/compare")
-async def comparison_part(asked: TheAsked, studio: TheStudio) -> HTMLResponse:
-    return await _about(asked, studio)
+async def comparison_part(asked: TheAsked, render_pool: TheRenderPool) -> HTMLResponse:
+    return await _about(asked, render_pool)
 
 
 @router.get("/sweeps")
@@ -62,8 +62,8 @@ def sweeps_part(service: TheService, cursor: NumberCursor = None) -> HTMLRespons
 
 
 @router.get("/sweeps/{id}")
-async def sweep_part(id: str, studio: TheStudio) -> HTMLResponse:
-    return await _about(Asked(sweep=id), studio)
+async def sweep_part(id: str, render_pool: TheRenderPool) -> HTMLResponse:
+    return await _about(SelectionRequest(sweep=id), render_pool)
 
 
 @router.get("/releases")
@@ -72,11 +72,11 @@ def releases_part(service: TheService, is_of_the_lab: IsOfTheLab, cursor: Number
     return _part("releases.html", page=page, cursor=cursor, is_of_the_lab=is_of_the_lab)
 
 
-async def _about(asked: Asked, studio: Studio) -> HTMLResponse:
-    return HTMLResponse(await studio.make(asked, _subject_part, has_pictures=False), headers=_HEADERS)
+async def _about(asked: SelectionRequest, render_pool: RenderPool) -> HTMLResponse:
+    return HTMLResponse(await render_pool.make(asked, _subject_part, has_pictures=False), headers=_HEADERS)
 
 
-def _subject_part(subject: Subject) -> bytes:
+def _subject_part(subject: Selection) -> bytes:
     return render("subject.html", subject=subject, figures=figures_of(subject)).encode()
 
 

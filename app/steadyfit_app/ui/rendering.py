@@ -10,9 +10,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 import steadyfit
-from steadyfit.dp.report import STRONGER
+from steadyfit.base.messages import bound_percent
+from steadyfit.baselines.report import STRONGER
 from steadyfit.spec.experiment import Spec
-from steadyfit.spelling import bound_percent
 from steadyfit_app.charts.catalog import HEADINGS
 from steadyfit_app.charts.labels import budget_text, flat_fields, name_of, value_text
 from steadyfit_app.ui.guarantees import guarantees_of

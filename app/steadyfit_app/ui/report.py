@@ -8,9 +8,9 @@ from fastapi.responses import HTMLResponse, Response
 
 from steadyfit_app.charts.catalog import figures_of
 from steadyfit_app.charts.drawing import pictures
+from steadyfit_app.charts.render_pool import TheRenderPool
 from steadyfit_app.charts.routes import INERT, file_headers
-from steadyfit_app.charts.studio import TheStudio
-from steadyfit_app.charts.subject import Subject, TheAsked
+from steadyfit_app.charts.selection import Selection, TheAsked
 from steadyfit_app.problems import problem_responses
 from steadyfit_app.ui.rendering import render
 from steadyfit_store.clock import utc_now
@@ -19,16 +19,16 @@ router = APIRouter(prefix="/v1", tags=["charts"], responses=problem_responses(40
 
 
 @router.get("/report", response_class=Response, responses={200: {"content": {"text/html": {}}}})
-async def get_report(asked: TheAsked, studio: TheStudio) -> Response:
+async def get_report(asked: TheAsked, render_pool: TheRenderPool) -> Response:
     """Charts, results, guarantees and audits as one HTML file, which runs no script and fetches nothing.
 
     It depends on private data and carries no noise, and says so.
     """
-    page = await studio.make(asked, _report, has_pictures=True)
+    page = await render_pool.make(asked, _report, has_pictures=True)
     return HTMLResponse(page, headers=file_headers("report", asked, "html"))
 
 
-def _report(subject: Subject) -> bytes:
+def _report(subject: Selection) -> bytes:
     figures = figures_of(subject)
     specs = {chart: figure.spec() for chart, figure in figures.items() if not figure.blank}
     drawn = [base64.b64encode(svg).decode() for svg in pictures(list(specs.values()), "svg")]

@@ -6,7 +6,7 @@ from importlib.resources import files
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
-from steadyfit_app.charts.studio import TheStudio
+from steadyfit_app.charts.render_pool import TheRenderPool
 from steadyfit_app.problems import Refusal
 
 router = APIRouter(include_in_schema=False)
@@ -36,8 +36,8 @@ def get_shell(request: Request) -> Response:
 
 
 @router.get("/ui/static/vega.js")
-async def get_vega(request: Request, studio: TheStudio) -> Response:
-    return _unless_cached(request, await studio.script(), "js")
+async def get_vega(request: Request, render_pool: TheRenderPool) -> Response:
+    return _unless_cached(request, await render_pool.script(), "js")
 
 
 @router.get("/ui/static/{name}")

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 import steadyfit
-from steadyfit.client.answers import Answer, Answers, Rows, kind_of
+from steadyfit.client.answers import Answer, Answers, ResultRows, kind_of
 from steadyfit.client.saving import saving, writable
 from steadyfit_cli.commands.arguments import Overwrite, Runs, connected
 from steadyfit_cli.terminal import note, shown
@@ -77,7 +77,7 @@ def _rows(client: "steadyfit.Client", what: What, ids: list[str]) -> Answers:
     elif what == "budget":
         rows = Answers(each for experiment in _experiments(client, ids) for each in client.privatizations(experiment))
     else:
-        rows = Rows(
+        rows = ResultRows(
             Answer({"experiment_id": each.id, "epoch": each.summary.epoch, "index": index, "eigenvalue": value})
             for each in _experiments(client, ids)
             if each.summary

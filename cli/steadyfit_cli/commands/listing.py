@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
+from steadyfit.base.messages import gigabytes
 from steadyfit.client.answers import Answer
-from steadyfit.spelling import gigabytes
 from steadyfit_cli.commands.arguments import AsJson, connected
 from steadyfit_cli.commands.showing import input_stability_of
 from steadyfit_cli.tables import Row, print_table

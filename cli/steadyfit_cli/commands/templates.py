@@ -7,13 +7,13 @@ from typing import Any, get_args
 from pydantic import BaseModel
 
 import steadyfit
+from steadyfit.base.messages import did_you_mean
 from steadyfit.data.catalog import BUILTIN, unknown_dataset
-from steadyfit.data.dataset import DatasetInfo
 from steadyfit.presets.catalog import PRESETS, needs_images, ready_cases
 from steadyfit.presets.setting import ScaleName
+from steadyfit.spec.dataset_info import DatasetInfo
 from steadyfit.spec.files import parse_spec
 from steadyfit.spec.sweep import SweepSpec
-from steadyfit.spelling import did_you_mean
 from steadyfit_cli.wording import as_yaml
 
 _WIDTH = 100

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from sqlalchemy import select
 from sqlalchemy.orm import InstrumentedAttribute
 
-from steadyfit_cli.doctor.report import Doubt, Fault
+from steadyfit_cli.doctor.report import CheckWarning, Fault
 from steadyfit_store.artifacts import Artifacts, MissingArtifactError
 from steadyfit_store.database import Database
 from steadyfit_store.tables import DatasetRow, ExperimentRow, JobRow, ReleaseRow, SnapshotRow
@@ -26,7 +26,7 @@ def check_files(database: Database, artifacts: Artifacts) -> str:
             "STEADYFIT_ARTIFACTS_URL, restore them from a backup, or delete their experiments and data sets."
         )
     if lost := absent & _named(database, _SCRATCH):
-        raise Doubt(
+        raise CheckWarning(
             f"Checkpoints or snapshots are missing: {_some(lost)}. Their training starts over; retry any that fails "
             "as `checkpoint_unusable`."
         )

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from steadyfit.spelling import gigabytes
-from steadyfit_cli.doctor.report import Doubt, Fault
+from steadyfit.base.messages import gigabytes
+from steadyfit_cli.doctor.report import CheckWarning, Fault
 from steadyfit_cli.errors import quoted
 from steadyfit_store.artifacts import is_disk_full
 from steadyfit_store.settings import Settings
@@ -32,7 +32,7 @@ def check_settings() -> str:
     if settings.data_dir and not settings.data_dir.is_dir():
         doubts.append(f"{settings.data_dir} is no folder, so nothing is found there. Correct STEADYFIT_DATA_DIR.")
     if doubts:
-        raise Doubt(" ".join(doubts))
+        raise CheckWarning(" ".join(doubts))
     return "A lab, since there is a broker." if settings.broker_url else "The embedded service."
 
 
@@ -54,7 +54,7 @@ def check_folder(folder: Path, variable: str) -> str:
     if there == folder and _is_open_to_all(folder):
         exposed = f"{folder} is for private data, and every user of this machine can enter it. Run `chmod 700` on it."
         if not faults and not any(folder.iterdir()):
-            raise Doubt(exposed)
+            raise CheckWarning(exposed)
         faults.append(exposed)
     if faults:
         raise Fault(" ".join(faults))
@@ -70,7 +70,7 @@ def check_torch() -> str:
     try:
         import torch
 
-        from steadyfit.devices import describe_environment, device_name
+        from steadyfit.base.devices import describe_environment, device_name
 
         found = describe_environment()
         torch.ones(2, device=found.device).sum().item()  # a build that lacks this GPU's kernels fails only now

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 
-from steadyfit.errors import SteadyfitError
+from steadyfit.base.errors import SteadyfitError
 from steadyfit_cli.errors import quoted
 
 _PATIENCE_SECONDS = 30
@@ -14,7 +14,7 @@ class Fault(SteadyfitError):
     """Something is wrong."""
 
 
-class Doubt(SteadyfitError):
+class CheckWarning(SteadyfitError):
     """It works, but may not be what was meant."""
 
 
@@ -29,7 +29,7 @@ class Report:
             if not wait([outcome], None if may_be_slow else _PATIENCE_SECONDS).done:
                 raise Fault(f"No answer in {_PATIENCE_SECONDS} s. See whether its server or disk is frozen or locked.")
             verdict, words = "ok", outcome.result()
-        except Doubt as doubt:
+        except CheckWarning as doubt:
             verdict, words = "warning", str(doubt)
         except SteadyfitError as error:
             verdict, words = "FAULT", str(error)

@@ -3,7 +3,7 @@
 from sqlalchemy import select
 
 from steadyfit_app.waiting import waiting_for
-from steadyfit_cli.doctor.report import Doubt, Fault
+from steadyfit_cli.doctor.report import CheckWarning, Fault
 from steadyfit_store.database import Database
 from steadyfit_store.settings import Settings
 from steadyfit_store.tables import JobRow
@@ -27,7 +27,7 @@ def check_workers(database: Database, settings: Settings) -> str:
             )
     each = ", ".join(f"{worker.name} ({worker.device}, {worker.threads} thread(s))" for worker in workers)
     if len({(worker.device, worker.threads) for worker in workers}) > len({worker.device for worker in workers}):
-        raise Doubt(
+        raise CheckWarning(
             f"Their threads differ: {each}. None helps with an experiment that began on more threads than it has. "
             "Give all the same OMP_NUM_THREADS."
         )
@@ -52,7 +52,7 @@ def check_tokens(database: Database, settings: Settings) -> str:
         tokens = all_tokens(session)
     if not tokens:
         if settings.broker_url:
-            raise Doubt(
+            raise CheckWarning(
                 "There is none, so an API on loopback is open to every user of its machine, and any other refuses "
                 "all. Run `steadyfit token create`."
             )

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from itertools import takewhile
 from typing import Any
 
+from steadyfit.base.messages import field_names
 from steadyfit.client.answers import Answer
-from steadyfit.spelling import field_names
 from steadyfit_cli.tables import print_table
 from steadyfit_cli.terminal import print_facts
 from steadyfit_cli.views.caveats import are_alike, print_caveats, protection

@@ -9,7 +9,8 @@ from steadyfit_cli.terminal import heading, say
 from steadyfit_cli.wording import bound, figure, nats, percent, with_spread
 
 if TYPE_CHECKING:
-    from steadyfit.results import CurvePoint, Privatization
+    from steadyfit.mechanisms.results import Privatization
+    from steadyfit.stability.results import CurvePoint
 
 _CURVE_ROWS = 10
 _EIGENVALUES = 5

@@ -6,25 +6,25 @@ from collections.abc import Iterable
 import numpy as np
 import torch
 
-from steadyfit.arrays import Floats
-from steadyfit.audits.game import play_replica_game
 from steadyfit.audits.lira import Lira
 from steadyfit.audits.rates import rate_attack
+from steadyfit.audits.replica_game import play_replica_game
 from steadyfit.audits.report import AuditSettings, Findings
 from steadyfit.audits.verdict import BY_PERSON, judge, verdict
-from steadyfit.privacy.guarantees import membership_bound
-from steadyfit.privacy.privatize import noised_models
-from steadyfit.privacy.trained import Trained
+from steadyfit.base.arrays import Floats
+from steadyfit.base.random_streams import stream, uniform
+from steadyfit.guarantees.pac import membership_bound
+from steadyfit.mechanisms.privatize import noised_models
 from steadyfit.spec.privacy import Privacy
 from steadyfit.spec.replicas import Random
-from steadyfit.streams import stream, uniform
-from steadyfit.subsets import fresh_subsets
+from steadyfit.stability.ensemble import Ensemble
+from steadyfit.stability.sampling import fresh_subsets
 from steadyfit.training.fresh import train_fresh
 
 _NOISED_SHADOWS = 32
 
 
-def audit(trained: Trained, entry: Privacy, settings: AuditSettings) -> Findings:
+def audit(trained: Ensemble, entry: Privacy, settings: AuditSettings) -> Findings:
     """The targets never leave the lab, so they follow from the spec's seed and an audit can be repeated."""
     spec, data, theta, noise = trained.spec, trained.data, trained.replicas.parameters, trained.noise(entry)
     pool_size, normal = data.pool_size, stream(spec.seed, "audit noise").standard_normal

@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from steadyfit.arrays import Floats, Mask
+from steadyfit.base.arrays import Floats, Mask
 
 # Training on a record does not lower its margin, so a gap that seems to be less than this share of the usual is noise.
 _LEAST_GAP = 0.05

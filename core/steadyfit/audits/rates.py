@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import ndtri, stdtrit
 from sklearn.metrics import auc, roc_curve
 
-from steadyfit.arrays import Floats, Indices, Mask
 from steadyfit.audits.report import Attack, Estimate
+from steadyfit.base.arrays import Floats, Indices, Mask
 
 
 def rate_attack(log_ratios: Floats, members: Mask, prior: float, exposed: Indices) -> Attack:

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from steadyfit.results import Record
+from steadyfit.base.frozen import FrozenModel
 from steadyfit.spec.base import WHOLE, Section
 
 # With fewer, a record has too few shadow models on each side to show how it moves them.
@@ -20,7 +20,7 @@ class AuditSettings(Section):
     """Fresh models to train and attack. More give narrower intervals."""
 
 
-class Estimate(Record):
+class Estimate(FrozenModel):
     """A fraction, with its 95% interval."""
 
     value: float
@@ -31,7 +31,7 @@ class Estimate(Record):
     """The interval's upper end."""
 
 
-class Attack(Record):
+class Attack(FrozenModel):
     """How well the attack tells a target's own records from the pool's others."""
 
     accuracy: Estimate
@@ -46,7 +46,7 @@ class Attack(Record):
     """`accuracy` on the most exposed 1% of the records."""
 
 
-class ReplicaGame(Record):
+class ReplicaGame(FrozenModel):
     """The best possible attacker guesses which replica was noised."""
 
     success: Estimate
@@ -57,7 +57,7 @@ class ReplicaGame(Record):
     """The most that the budget allows."""
 
 
-class Findings(Record):
+class Findings(FrozenModel):
     """An audit can refute a bound. It cannot prove one."""
 
     outcome: Outcome

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from steadyfit.audits.report import Attack, Estimate, Outcome, ReplicaGame
+from steadyfit.base.messages import bound_percent
 from steadyfit.spec.privacy import Protects
-from steadyfit.spelling import bound_percent
 
 BY_PERSON = "A record here is a person, attacked through all their rows at once. "
 

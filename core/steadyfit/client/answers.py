@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
-from steadyfit.csv_text import csv_text
+from steadyfit.base.csv_text import csv_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -67,7 +67,7 @@ class Answers(list[Answer]):
         return dict(flattened(answer))
 
 
-class Rows(Answers):
+class ResultRows(Answers):
     """Rows that have their columns already. A section that a sweep varies as a whole stays in one."""
 
     def _cells(self, answer: Answer) -> dict[str, Any]:

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import Self
 
+from steadyfit.base.errors import RefusedError
 from steadyfit.client.answers import Answer, Answers, kind_of
 from steadyfit.client.connection import Connection, patiently
-from steadyfit.client.finding import WORK, Reference, locate, route_of
+from steadyfit.client.lookup import WORK, Reference, locate, route_of
 from steadyfit.client.problems import Interrupted
 from steadyfit.client.waiting import polled, require_success
-from steadyfit.errors import RefusedError
 
 
 class BaseClient:

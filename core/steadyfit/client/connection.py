@@ -12,10 +12,10 @@ from uuid import uuid4
 
 import httpx
 
+from steadyfit.base.errors import InputError, RefusedError, UnreachableError
 from steadyfit.client.answers import Answer, Answers, Kind
 from steadyfit.client.bodies import as_json, given
 from steadyfit.client.problems import Interrupted, NotConnected, error_of, foreign_answer
-from steadyfit.errors import InputError, RefusedError, UnreachableError
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 ANSWER_SECONDS = 120.0

@@ -6,11 +6,11 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from steadyfit.base.errors import InputError
 from steadyfit.client.answers import Answer, Answers
 from steadyfit.client.base import BaseClient
 from steadyfit.client.bodies import FilePath, as_json, given
 from steadyfit.client.connection import path_of
-from steadyfit.errors import InputError
 
 
 class Datasets(BaseClient):

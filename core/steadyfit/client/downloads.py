@@ -4,11 +4,11 @@ import hashlib
 from pathlib import Path
 from typing import Any
 
+from steadyfit.base.errors import DownloadError
 from steadyfit.client.bodies import FilePath, given
 from steadyfit.client.connection import Connection, patiently
 from steadyfit.client.problems import Interrupted, coded
 from steadyfit.client.saving import saving
-from steadyfit.errors import DownloadError
 
 # A report of a large sweep is drawn before its first byte is sent.
 _SILENCE_SECONDS = 600

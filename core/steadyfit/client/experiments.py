@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
+from steadyfit.base.errors import InputError
 from steadyfit.client.answers import Answer, Answers, Kind, kind_of
 from steadyfit.client.base import BaseClient
 from steadyfit.client.bodies import SpecSource, fields_of, given, is_sweep
 from steadyfit.client.connection import path_of
-from steadyfit.client.finding import RUNS, Reference, locate, route_of
+from steadyfit.client.lookup import RUNS, Reference, locate, route_of
 from steadyfit.client.waiting import streamed
-from steadyfit.errors import InputError
 
 Queue = Literal["default", "gpu"]
 

@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from steadyfit.base.errors import RefusedError
 from steadyfit.client.answers import Answer, Answers, Kind, kind_of
 from steadyfit.client.bodies import FilePath, given
 from steadyfit.client.downloads import download
 from steadyfit.client.experiments import Experiments
-from steadyfit.client.finding import Reference, ambiguous, locate, route_of
+from steadyfit.client.lookup import Reference, ambiguous, locate, route_of
 from steadyfit.client.problems import coded
-from steadyfit.errors import RefusedError
 
 _PRIVATIZED: tuple[Kind, ...] = ("experiments", "privatizations")
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import httpx
 
-from steadyfit.errors import (
+from steadyfit.base.errors import (
     DataError,
     FieldError,
     InputError,

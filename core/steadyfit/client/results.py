@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from steadyfit.client.answers import Answer, Answers, Rows, flattened, kind_of
+from steadyfit.client.answers import Answer, Answers, ResultRows, flattened, kind_of
 from steadyfit.client.bodies import FilePath
 from steadyfit.client.downloads import download
 from steadyfit.client.experiments import Experiments
-from steadyfit.client.finding import Reference, locate, route_of
+from steadyfit.client.lookup import Reference, locate, route_of
 
 # The columns of a sweep's table, by the privatization's field.
 _PRIVATIZED = {
@@ -23,7 +23,7 @@ _LABELS = ("name", "tags", "notes")
 class Results(Experiments):
     def curves(self, *works: Reference) -> Answers:
         """Every point measured so far. Those of a sweep, or of several experiments, say whose they are."""
-        found, rows = self._runs(works), Rows()
+        found, rows = self._runs(works), ResultRows()
         for work in found:
             points = self._connection.items(route_of(work, "curves"))
             is_named = len(found) == 1 or kind_of(work) == "sweeps"
@@ -63,7 +63,7 @@ class Results(Experiments):
         varied = _differences(list(experiments.values()) if len(found) > 1 else [])
         # One that has not started has no measures, so the columns are those of the fullest row.
         blank = {name: None for row in sorted(rows.values(), key=len)[-1:] for name in row}
-        return Rows(
+        return ResultRows(
             Answer(varied.get(id, {}) | blank | row | {name: experiments[id][name] for name in _LABELS})
             for (id, _), row in rows.items()
             if id in experiments
@@ -73,7 +73,9 @@ class Results(Experiments):
         """A sweep's experiments by privatized validation accuracy, best first. Test rows take no part in it."""
         route = route_of(locate(self._connection, sweep, ["sweeps"]), "ranking")
         ranking = self._connection.get(route, budget=budget, protects=protects)
-        return Rows(Answer(row | {"protects": ranking.protects, "budget": ranking.budget}) for row in ranking["items"])
+        return ResultRows(
+            Answer(row | {"protects": ranking.protects, "budget": ranking.budget}) for row in ranking["items"]
+        )
 
     def _rows_of(self, experiment: Answer) -> Iterator[dict[str, Any]]:
         spec, error = experiment.spec, experiment.error

@@ -7,8 +7,8 @@ from io import BufferedRandom
 from pathlib import Path
 from uuid import uuid4
 
+from steadyfit.base.errors import InputError
 from steadyfit.client.bodies import FilePath
-from steadyfit.errors import InputError
 
 
 @contextmanager

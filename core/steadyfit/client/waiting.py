@@ -6,10 +6,11 @@ import math
 import time
 from collections.abc import Iterator
 
+from steadyfit.base.errors import UnreachableError, WaitTimeoutError
 from steadyfit.client.answers import ACTIVE, Answer, kind_of, noun
 from steadyfit.client.connection import ANSWER_SECONDS, Connection
-from steadyfit.client.finding import route_of
-from steadyfit.errors import UnreachableError, WaitTimeoutError, WorkError
+from steadyfit.client.errors import WorkError
+from steadyfit.client.lookup import route_of
 
 log = logging.getLogger("steadyfit")
 

@@ -8,12 +8,13 @@ from pathlib import Path
 import httpx
 import numpy as np
 
+from steadyfit.base.errors import DataError, DownloadError
+from steadyfit.base.folders import Folders
+from steadyfit.base.hashing import content_hash
+from steadyfit.base.progress import OnProgress, Progress
 from steadyfit.data.catalog import BUILTIN
-from steadyfit.data.dataset import Dataset, Rows, content_hash, named_arrays
+from steadyfit.data.dataset import Dataset, Examples, named_arrays
 from steadyfit.data.splits import hold_out_test
-from steadyfit.errors import DataError, DownloadError
-from steadyfit.folders import Folders
-from steadyfit.results import OnProgress, Progress
 
 
 def load_builtin(name: str, folders: Folders, on_progress: OnProgress) -> Dataset:
@@ -24,7 +25,7 @@ def _load_digits() -> Dataset:
     from sklearn.datasets import load_digits  # takes over a second, so only those who need it pay
 
     digits = load_digits()
-    rows = Rows(digits.images.astype(np.uint8)[:, None], digits.target.astype(np.int64))
+    rows = Examples(digits.images.astype(np.uint8)[:, None], digits.target.astype(np.int64))
     train_rows, test_rows = hold_out_test(rows.y)
     train, test = rows.take(train_rows), rows.take(test_rows)
     if content_hash(named_arrays(train, test, None)) != BUILTIN["digits"].sha256:
@@ -54,9 +55,9 @@ def _load_cifar(name: str, folders: Folders, on_progress: OnProgress) -> Dataset
                 f"that holds {reader.base_folder}."
             ) from error
 
-    def read(train: bool) -> Rows:
+    def read(train: bool) -> Examples:
         part = reader(root, train=train)  # checks each file's checksum before it unpickles any
-        return Rows(part.data.transpose(0, 3, 1, 2), np.asarray(part.targets, dtype=np.int64))
+        return Examples(part.data.transpose(0, 3, 1, 2), np.asarray(part.targets, dtype=np.int64))
 
     try:
         return Dataset(BUILTIN[name], read(train=True), read(train=False))

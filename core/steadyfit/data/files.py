@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import IO, Literal
 
-from steadyfit.errors import DataError
-from steadyfit.spelling import printable
+from steadyfit.base.errors import DataError
+from steadyfit.base.messages import printable
 
 Part = Literal["file", "test_file", "public_file"]
 Files = Mapping[Part, IO[bytes]]

@@ -4,15 +4,16 @@ import os
 from contextlib import ExitStack
 from pathlib import Path
 
+from steadyfit.base.errors import DataError, FieldError, SpecError
+from steadyfit.base.folders import Folders
+from steadyfit.base.progress import OnProgress
 from steadyfit.data.builtin import load_builtin
 from steadyfit.data.catalog import BUILTIN, unknown_dataset
-from steadyfit.data.dataset import Dataset, DatasetInfo
+from steadyfit.data.dataset import Dataset
 from steadyfit.data.files import Part
 from steadyfit.data.reading import read_files
-from steadyfit.errors import DataError, FieldError, SpecError
-from steadyfit.folders import Folders
-from steadyfit.results import OnProgress
 from steadyfit.spec.data import Data
+from steadyfit.spec.dataset_info import DatasetInfo
 from steadyfit.spec.tables import LocalReading
 
 # Of two files in STEADYFIT_DATA_DIR that differ only in these, a bare name means the earlier.

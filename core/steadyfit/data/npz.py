@@ -8,12 +8,14 @@ from typing import IO
 
 import numpy as np
 
-from steadyfit.arrays import Array
-from steadyfit.data.dataset import UPLOADED_PIXELS, Dataset, DatasetInfo, Rows, content_hash, named_arrays
+from steadyfit.base.arrays import Array
+from steadyfit.base.errors import DataError
+from steadyfit.base.hashing import content_hash
+from steadyfit.base.messages import printable
+from steadyfit.data.dataset import UPLOADED_PIXELS, Dataset, Examples, named_arrays
 from steadyfit.data.files import ZIP_DAMAGE
 from steadyfit.data.splits import hold_out_test
-from steadyfit.errors import DataError
-from steadyfit.spelling import printable
+from steadyfit.spec.dataset_info import DatasetInfo
 
 _LAYOUTS = (
     {"x", "y"},
@@ -39,7 +41,7 @@ def read_npz(source: Path | IO[bytes], most_bytes: float = math.inf) -> Dataset:
     parts = {}
     for suffix in suffixes:
         _check_agreement(suffix, main, inputs, labels)
-        parts[suffix] = Rows(inputs[suffix], np.searchsorted(classes, labels[suffix]).astype(np.int64))
+        parts[suffix] = Examples(inputs[suffix], np.searchsorted(classes, labels[suffix]).astype(np.int64))
 
     source_rows = None
     if "" in parts:

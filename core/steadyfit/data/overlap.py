@@ -2,11 +2,11 @@
 
 from collections import Counter
 
-from steadyfit.data.dataset import Rows
-from steadyfit.errors import DataError
+from steadyfit.base.errors import DataError
+from steadyfit.data.dataset import Examples
 
 
-def check_public_rows(private: Rows, public: Rows | None) -> None:
+def check_public_rows(private: Examples, public: Examples | None) -> None:
     if public is None:
         return
     for some, others, name, other_name in (
@@ -20,7 +20,7 @@ def check_public_rows(private: Rows, public: Rows | None) -> None:
             )
 
 
-def notes_on_test_rows(train: Rows, test: Rows) -> list[str]:
+def notes_on_test_rows(train: Examples, test: Examples) -> list[str]:
     if shared := _mostly_among(test, train):
         return [f"{shared:,} of the {len(test):,} test rows are training rows too, so test accuracy will be too high."]
     if shared := _mostly_among(train, test):
@@ -28,7 +28,7 @@ def notes_on_test_rows(train: Rows, test: Rows) -> list[str]:
     return []
 
 
-def _mostly_among(some: Rows, others: Rows) -> int:
+def _mostly_among(some: Examples, others: Examples) -> int:
     """How many are, if that is most of them and no chance; else 0.
 
     Different people have equal rows about as often as `others` have twins among themselves. Each of `others`

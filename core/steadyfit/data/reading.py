@@ -2,11 +2,11 @@
 
 import math
 
+from steadyfit.base.errors import DataError
+from steadyfit.base.progress import OnProgress
 from steadyfit.data.dataset import Dataset
 from steadyfit.data.files import Files, format_of
 from steadyfit.data.npz import read_npz
-from steadyfit.errors import DataError
-from steadyfit.results import OnProgress
 from steadyfit.spec.tables import TableOptions
 
 

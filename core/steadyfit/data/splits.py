@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from steadyfit.arrays import Indices
+from steadyfit.base.arrays import Indices
+from steadyfit.base.random_streams import shuffled, stream
 from steadyfit.spec.data import Data
-from steadyfit.streams import shuffled, stream
 
 
 def fixed_order(rows: int) -> Indices:

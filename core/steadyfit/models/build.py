@@ -8,11 +8,11 @@ from typing import assert_never
 
 from torch import nn
 
-from steadyfit.data.dataset import DatasetInfo, Pixels
 from steadyfit.models.convnets import build_convnet, use_group_norm
 from steadyfit.models.custom import build_custom
-from steadyfit.models.network import Intake, Network, seeded
+from steadyfit.models.network import Network, Preprocessing, seeded
 from steadyfit.models.tree import TreeNet
+from steadyfit.spec.dataset_info import DatasetInfo, Pixels
 from steadyfit.spec.experiment import Spec
 from steadyfit.spec.hierarchy import numbered
 from steadyfit.spec.models import ConvNet, Custom, LeastSquares, Linear, Model, Timm, Tree
@@ -39,23 +39,25 @@ def build_network(
     model: Model, shape: tuple[int, ...], pixels: Pixels | None, labels: Sequence[str], seed: int = 0, *, fetch: bool
 ) -> Network:
     """Without `fetch`, pretrained weights are left for the caller to load."""
-    intake, values = Intake(pixels.mean, pixels.std) if pixels else None, math.prod(shape)
+    preprocessing, values = Preprocessing(pixels.mean, pixels.std) if pixels else None, math.prod(shape)
     with seeded(seed):
         match model:
             case Linear() | LeastSquares():
                 layers = OrderedDict(flatten=nn.Flatten(), head=nn.Linear(values, len(labels)))
-                return Network(nn.Sequential(layers), intake, ("head",), values)
+                return Network(nn.Sequential(layers), preprocessing, ("head",), values)
             case ConvNet():
-                return Network(build_convnet(model.kind, shape[0], len(labels), model.norm), intake, ("head",), values)
+                return Network(
+                    build_convnet(model.kind, shape[0], len(labels), model.norm), preprocessing, ("head",), values
+                )
             case Tree():
                 assert model.hierarchy is not None
                 tree = TreeNet(numbered(model.hierarchy, labels), model.levels, shape[0], model.norm)
                 heads = tuple(f"{node}.head" for node, _ in tree.named_children())
-                return Network(tree, intake, heads, values, maps_over_rows=False)
+                return Network(tree, preprocessing, heads, values, maps_over_rows=False)
             case Timm():
                 return _timm(model, shape, pixels, len(labels), fetch)
             case Custom():
-                return build_custom(model, shape, len(labels), intake)
+                return build_custom(model, shape, len(labels), preprocessing)
             case _:
                 assert_never(model)
 
@@ -67,6 +69,8 @@ def _timm(model: Timm, shape: tuple[int, ...], pixels: Pixels | None, classes: i
     network = build_timm(model.name, model.pretrained and fetch, classes, size, ("model", "name"))
     if model.norm == "group":
         use_group_norm(network.module)
-    assert network.intake is not None
-    intake = network.intake if pixels else Intake((0.0,) * 3, (1.0,) * 3)  # floats are used as they are
-    return dataclasses.replace(network, intake=dataclasses.replace(intake, size=model.image_size))
+    assert network.preprocessing is not None
+    preprocessing = (
+        network.preprocessing if pixels else Preprocessing((0.0,) * 3, (1.0,) * 3)
+    )  # floats are used as they are
+    return dataclasses.replace(network, preprocessing=dataclasses.replace(preprocessing, size=model.image_size))

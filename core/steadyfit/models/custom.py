@@ -10,12 +10,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from steadyfit.arrays import Array
-from steadyfit.errors import SpecError
+from steadyfit.base.arrays import Array
+from steadyfit.base.errors import SpecError
 from steadyfit.models.convnets import use_group_norm
-from steadyfit.models.factories import Factory, find_factory
-from steadyfit.models.network import Intake, Network
+from steadyfit.models.network import Network, Preprocessing
 from steadyfit.models.probes import agree, check_behaviour, copy_of, maps_over_rows, refusal, signature, trial_rows
+from steadyfit.spec.factories import Factory, find_factory
 from steadyfit.spec.models import Custom
 
 _SIGNATURE = "steadyfit_signature"
@@ -38,7 +38,7 @@ class _CustomNetwork(Network):
             raise refusal(f"{changed}: with the same layers, it computes something else. {remedy}")
 
 
-def build_custom(model: Custom, shape: tuple[int, ...], classes: int, intake: Intake | None) -> Network:
+def build_custom(model: Custom, shape: tuple[int, ...], classes: int, preprocessing: Preprocessing | None) -> Network:
     """Raises `SpecError`."""
     try:
         factory = find_factory(model.name)
@@ -54,7 +54,7 @@ def build_custom(model: Custom, shape: tuple[int, ...], classes: int, intake: In
         ) from error
     return _CustomNetwork(
         module,
-        intake,
+        preprocessing,
         _last_layer(module, trial_rows(module, shape)),
         math.prod(shape),
         maps_over_rows=maps_over_rows(module, shape),

@@ -5,9 +5,9 @@ from typing import Any
 import timm
 import torch
 
-from steadyfit.errors import DownloadError, FieldError, SpecError
-from steadyfit.models.network import Intake, Network
-from steadyfit.spelling import did_you_mean
+from steadyfit.base.errors import DownloadError, FieldError, SpecError
+from steadyfit.base.messages import did_you_mean
+from steadyfit.models.network import Network, Preprocessing
 
 _Path = tuple[str | int, ...]
 
@@ -44,7 +44,7 @@ def build_timm(name: str, pretrained: bool, classes: int, size: tuple[int, ...],
         ) from error
     heads = (config.classifier,) if isinstance(config.classifier, str) else tuple(config.classifier or ())
     return Network(
-        module, Intake(tuple(config.mean), tuple(config.std)), heads, 3 * size[0] * size[1], maps_over_rows=False
+        module, Preprocessing(tuple(config.mean), tuple(config.std)), heads, 3 * size[0] * size[1], maps_over_rows=False
     )
 
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from steadyfit.errors import FieldError, SpecError
+from steadyfit.base.errors import FieldError, SpecError
+from steadyfit.base.messages import did_you_mean
 from steadyfit.models.network import Network
 from steadyfit.models.tree import TreeNet
-from steadyfit.spelling import did_you_mean
 
 
 def trainable_names(network: Network, trainable: str | tuple[str, ...]) -> list[str]:

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from steadyfit.arrays import Array
-from steadyfit.devices import send
-from steadyfit.streams import stream
+from steadyfit.base.arrays import Array
+from steadyfit.base.devices import send
+from steadyfit.base.random_streams import stream
 
 # Values in one pass through a network: few enough that its activations stay small at any image size.
 _VALUES_A_PASS = 128 * 3 * 32 * 32
@@ -19,7 +19,7 @@ _MOST_ROWS_A_PASS = 4096
 
 
 @dataclass(frozen=True)
-class Intake:
+class Preprocessing:
     """Images from 0 to 1 are resized to `size`, if that is given, and normalized for each channel."""
 
     mean: tuple[float, ...] = (0.0,)
@@ -34,10 +34,17 @@ class Intake:
         return normalized
 
 
+def preprocessing_key(preprocessing: Preprocessing | None) -> str:
+    """Its text in a fingerprint. Stored replicas are matched to their features by this, so never change it."""
+    if preprocessing is None:
+        return "None"
+    return f"Intake(mean={preprocessing.mean!r}, std={preprocessing.std!r}, size={preprocessing.size!r})"
+
+
 @dataclass(frozen=True)
 class Network:
     module: nn.Module
-    intake: Intake | None
+    preprocessing: Preprocessing | None
     """None for features, which are used as they are."""
     heads: tuple[str, ...]
     """The names of its last layers. There is one, but for a tree net and some of timm's models."""
@@ -59,13 +66,13 @@ class Network:
     def rows_a_pass(self) -> int:
         return min(max(_VALUES_A_PASS // self.row_values, 8), _MOST_ROWS_A_PASS)
 
-    def take_in(self, x: Tensor) -> Tensor:
-        if self.intake is None:
+    def preprocess(self, x: Tensor) -> Tensor:
+        if self.preprocessing is None:
             return x
         if not self.channels_last:
-            return self.intake(x).contiguous()
+            return self.preprocessing(x).contiguous()
         # `memory_format` would not work under vmap.
-        return self.intake(x).permute(0, 2, 3, 1).contiguous().permute(0, 3, 1, 2)
+        return self.preprocessing(x).permute(0, 2, 3, 1).contiguous().permute(0, 3, 1, 2)
 
     def tensors(self) -> dict[str, Array]:
         """A copy of every parameter and running statistic, by name."""

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 
-from steadyfit.errors import FieldError, SpecError
-from steadyfit.streams import stream, uniform
+from steadyfit.base.errors import FieldError, SpecError
+from steadyfit.base.random_streams import stream, uniform
 
 _ROWS = 6
 # Far above what rounding does on another machine.

@@ -9,7 +9,7 @@ from torch.func import functional_call
 from torch.nn import functional
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from steadyfit.arrays import Array
+from steadyfit.base.arrays import Array
 from steadyfit.models.network import Network
 from steadyfit.models.tree import TreeNet
 
@@ -17,7 +17,7 @@ from steadyfit.models.tree import TreeNet
 Statistics = dict[str, Tensor]
 
 
-class Vectorized:
+class VectorizedModel:
     """The vector [m] holds the parameters `names`, each flattened, in that order. All else stays as it is.
 
     A BatchNorm layer is live if `live_norm` is set and the layer is trained. Other layers never leave evaluation
@@ -115,7 +115,7 @@ class Vectorized:
                 undo.enter_context(layer.register_forward_pre_hook(_go_live))
                 undo.callback(layer.eval)
                 tensors[f"{name}.num_batches_tracked"] = torch.zeros((), dtype=torch.int64, device=self.device)
-            output: Tensor = functional_call(self._module, tensors, (self.network.take_in(x), *rest))
+            output: Tensor = functional_call(self._module, tensors, (self.network.preprocess(x), *rest))
         return output
 
 
@@ -147,7 +147,7 @@ def split_head(network: Network, names: Sequence[str], x: Tensor) -> str | None:
         for own, p in head.named_parameters(name)
     }
     with head.register_forward_hook(lambda _, inputs, own: calls.append((*inputs, own))), torch.enable_grad():
-        output = functional_call(network.module, trial, network.take_in(x))
+        output = functional_call(network.module, trial, network.preprocess(x))
     if len(calls) != 1 or len(calls[0]) != 2 or calls[0][1] is not output or output.ndim != 2:
         return None
     # A user's module may use the head's weights earlier too, or change its output in place.

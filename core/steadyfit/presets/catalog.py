@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from steadyfit.errors import FieldError, SpecError
+from steadyfit.base.errors import FieldError, SpecError
+from steadyfit.base.messages import did_you_mean
 from steadyfit.presets import best, linear, networks
 from steadyfit.presets.preset import Measure, Preset
 from steadyfit.presets.setting import ScaleName, Setting
@@ -10,7 +11,6 @@ from steadyfit.spec.data_checks import Lookup
 from steadyfit.spec.experiment import Spec
 from steadyfit.spec.files import parse_spec
 from steadyfit.spec.resolve import resolve
-from steadyfit.spelling import did_you_mean
 
 _USUAL: tuple[Measure, ...] = ("accuracy", "deviation", "percent_deviation")
 _FROM_A_START: tuple[Measure, ...] = ("accuracy", "accuracy_gain", "deviation", "percent_deviation")

@@ -2,8 +2,8 @@
 
 import math
 
+from steadyfit.experiment.results import Result
 from steadyfit.presets.preset import Measure
-from steadyfit.results import Result
 
 
 def figures(result: Result) -> dict[Measure, float]:

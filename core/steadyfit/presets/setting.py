@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from steadyfit.errors import SpecError
+from steadyfit.base.errors import SpecError
 from steadyfit.spec.data_checks import Lookup
 
 ScaleName = Literal["paper", "small", "tiny"]

@@ -2,10 +2,10 @@
 
 from typing import Literal
 
-from steadyfit.data.dataset import DatasetInfo
-from steadyfit.privacy.guarantees import given_away, left_out, membership_bound, promise
-from steadyfit.results import Record
+from steadyfit.base.frozen import FrozenModel
+from steadyfit.guarantees.pac import given_away, left_out, membership_bound, promise
 from steadyfit.spec.data_checks import pool_size
+from steadyfit.spec.dataset_info import DatasetInfo
 from steadyfit.spec.experiment import Spec
 from steadyfit.spec.privacy import Privacy, Protects, Shape
 
@@ -18,7 +18,7 @@ _AS_THEY_ARE = "The class labels, the shape of a row and the size of the pool ar
 _ONE_MODEL = "The budget is for this model alone. Each further release tells more about the pool."
 
 
-class Certificate(Record):
+class Certificate(FrozenModel):
     """What a released model protects. Of the private rows it tells only their number, and which columns were used."""
 
     id: str

@@ -6,7 +6,7 @@ import os
 import numpy as np
 from scipy.special import ndtri
 
-from steadyfit.arrays import Floats
+from steadyfit.base.arrays import Floats
 
 
 def secret_uniform(*shape: int) -> Floats:

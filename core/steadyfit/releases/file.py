@@ -6,33 +6,39 @@ from typing import Annotated, Literal
 
 import numpy as np
 import safetensors.numpy
-from pydantic import Field, ValidationError
+from pydantic import ConfigDict, Field, ValidationError
 from safetensors import SafetensorError
 
-from steadyfit.arrays import Array
-from steadyfit.data.dataset import Pixels
-from steadyfit.data.prepare import Prepared
-from steadyfit.data.tables.columns import Encoding
-from steadyfit.errors import DataError
-from steadyfit.models.network import Intake
+from steadyfit.base.arrays import Array
+from steadyfit.base.errors import DataError
+from steadyfit.base.frozen import FrozenModel
+from steadyfit.models.network import Preprocessing
 from steadyfit.releases.certificate import Certificate
-from steadyfit.results import Record
+from steadyfit.spec.columns import Encoding
+from steadyfit.spec.dataset_info import Pixels
 from steadyfit.spec.experiment import Spec
 from steadyfit.spec.models import Model
 from steadyfit.spec.transforms import Backbone, Transform
+from steadyfit.transforms.prepared_data import PreparedData
 
 _KEY = "steadyfit"
 _FORMAT = 1
 
 
-class Step(Record):
+class _Stored(FrozenModel):
+    """An alias is the field's name in the file."""
+
+    model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)
+
+
+class Step(_Stored):
     """Its tensors are under `transforms.N.`, counting from 0."""
 
     transform: Annotated[Transform, Field(discriminator="kind")]
-    intake: Intake | None
+    preprocessing: Preprocessing | None = Field(alias="intake")
 
 
-class Manifest(Record):
+class Manifest(_Stored):
     """The metadata. The model's own tensors are under `model.`."""
 
     format: Literal[1]
@@ -42,13 +48,17 @@ class Manifest(Record):
     transforms: tuple[Step, ...]
     model: Annotated[Model, Field(discriminator="kind")]
     model_input_shape: tuple[int, ...]
-    intake: Intake | None
+    preprocessing: Preprocessing | None = Field(alias="intake")
     certificate: Certificate
     encoding: Encoding | None = None
 
 
 def write_release(
-    spec: Spec, data: Prepared, model: dict[str, Array], intake: Intake | None, certificate: Certificate
+    spec: Spec,
+    data: PreparedData,
+    model: dict[str, Array],
+    preprocessing: Preprocessing | None,
+    certificate: Certificate,
 ) -> bytes:
     tensors = {f"model.{name}": tensor for name, tensor in model.items()}
     for number, fitted in enumerate(data.fitted):
@@ -59,10 +69,12 @@ def write_release(
         input_shape=info.shape,
         pixels=info.pixels,
         labels=info.class_names,
-        transforms=tuple(Step(transform=_anonymous(each.transform), intake=each.intake) for each in data.fitted),
+        transforms=tuple(
+            Step(transform=_anonymous(each.transform), preprocessing=each.preprocessing) for each in data.fitted
+        ),
         model=spec.model,
         model_input_shape=data.info.shape,
-        intake=intake,
+        preprocessing=preprocessing,
         certificate=certificate,
         encoding=Encoding.of(info.columns, bool(info.header)) if info.columns else None,
     )

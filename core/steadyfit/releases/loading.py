@@ -8,16 +8,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from steadyfit.arrays import Array, under
-from steadyfit.data.backbone import headless_backbone
-from steadyfit.data.transforms import pixels_after, row_map
-from steadyfit.errors import DataError, SpecError
+from steadyfit.base.arrays import Array, strip_prefix
+from steadyfit.base.errors import DataError, SpecError
 from steadyfit.models.build import build_network
-from steadyfit.models.factories import Factory, using_factory
-from steadyfit.models.network import Intake, Network
+from steadyfit.models.network import Network, Preprocessing
 from steadyfit.releases.certificate import Certificate
 from steadyfit.releases.file import Manifest, not_a_release, read_release
+from steadyfit.spec.factories import Factory, using_factory
 from steadyfit.spec.transforms import Backbone
+from steadyfit.transforms.backbone import headless_backbone
+from steadyfit.transforms.modules import pixels_after, row_map
 
 _ROWS_AT_ONCE = 256
 
@@ -49,20 +49,22 @@ class ReleasedModel(nn.Module):
     def __init__(self, manifest: Manifest, tensors: dict[str, Array]) -> None:
         super().__init__()
         self.certificate, self.labels = manifest.certificate, manifest.labels
-        self._shape, self._white = manifest.input_shape, manifest.pixels.white if manifest.pixels else None
+        self._shape, self._max_value = manifest.input_shape, manifest.pixels.max_value if manifest.pixels else None
         self._encoding = manifest.encoding
 
         self.transforms, pixels = nn.Sequential(), manifest.pixels
         for number, step in enumerate(manifest.transforms):
-            own = under(f"transforms.{number}.", tensors)
+            own = strip_prefix(f"transforms.{number}.", tensors)
             if isinstance(step.transform, Backbone):
                 backbone = headless_backbone(step.transform, ("transforms", number), own)
-                self.transforms.append(_Stage(backbone, own, step.intake, pixels.white if pixels else 1))
+                self.transforms.append(_Stage(backbone, own, step.preprocessing, pixels.max_value if pixels else 1))
             else:
                 self.transforms.append(row_map(step.transform, pixels, own))
             pixels = pixels_after(step.transform, pixels)
         network = build_network(manifest.model, manifest.model_input_shape, pixels, manifest.labels, fetch=False)
-        self.model = _Stage(network, under("model.", tensors), manifest.intake, pixels.white if pixels else 1)
+        self.model = _Stage(
+            network, strip_prefix("model.", tensors), manifest.preprocessing, pixels.max_value if pixels else 1
+        )
 
     def forward(self, x: object) -> Tensor:
         return self._scores(self._inputs(x))
@@ -89,10 +91,13 @@ class ReleasedModel(nn.Module):
 
     def _shaped(self, x: Tensor) -> Tensor:
         """Any layout that an upload may have. Flat rows too, but not of colour images: their order is unknown."""
-        given, flat = tuple(x.shape[1:]), (math.prod(self._shape),) if not self._white or self._shape[0] == 1 else None
-        if self._white and x.numel() and 0 < x.max() <= 1 and (x != x.float().round()).any():
+        given, flat = (
+            tuple(x.shape[1:]),
+            (math.prod(self._shape),) if not self._max_value or self._shape[0] == 1 else None,
+        )
+        if self._max_value and x.numel() and 0 < x.max() <= 1 and (x != x.float().round()).any():
             raise DataError(f"These images seem to go from 0 to 1. Give them from 0 to {self._white}, as they were.")
-        if self._white and given != self._shape and given == (*self._shape[1:], self._shape[0]):
+        if self._max_value and given != self._shape and given == (*self._shape[1:], self._shape[0]):
             return x.permute(0, 3, 1, 2)
         lone_channel = self._shape[0] == 1 and given == self._shape[1:]
         if x.ndim == 0 or not (given in (self._shape, flat) or lone_channel):
@@ -102,11 +107,17 @@ class ReleasedModel(nn.Module):
 
 
 class _Stage(nn.Module):
-    def __init__(self, network: Network, tensors: dict[str, Array], intake: Intake | None, white: int) -> None:
+    def __init__(
+        self, network: Network, tensors: dict[str, Array], preprocessing: Preprocessing | None, max_value: int
+    ) -> None:
         super().__init__()
         network.load(tensors)
-        self.module, self._network, self._white = network.module, dataclasses.replace(network, intake=intake), white
+        self.module, self._network, self._max_value = (
+            network.module,
+            dataclasses.replace(network, preprocessing=preprocessing),
+            max_value,
+        )
 
     def forward(self, x: Tensor) -> Tensor:
-        output: Tensor = self.module(self._network.take_in(x / self._white))
+        output: Tensor = self.module(self._network.preprocess(x / self._max_value))
         return output.flatten(1)

@@ -5,20 +5,20 @@ import secrets
 import numpy as np
 import torch
 
-from steadyfit.arrays import Floats
-from steadyfit.errors import DivergedError
-from steadyfit.privacy.noise import Noise
-from steadyfit.privacy.trained import Trained
+from steadyfit.base.arrays import Floats
+from steadyfit.base.errors import DivergedError
+from steadyfit.mechanisms.noise import Noise
 from steadyfit.releases.certificate import Certificate
 from steadyfit.releases.entropy import secret_normal, secret_uniform
 from steadyfit.releases.file import write_release
 from steadyfit.spec.privacy import Privacy
-from steadyfit.stability import deviations
-from steadyfit.subsets import fresh_subsets
+from steadyfit.stability.deviation import deviations
+from steadyfit.stability.ensemble import Ensemble
+from steadyfit.stability.sampling import fresh_subsets
 from steadyfit.training.fresh import train_fresh
 
 
-def make_release(trained: Trained, entry: Privacy, certificate: Certificate) -> tuple[bytes, float]:
+def make_release(trained: Ensemble, entry: Privacy, certificate: Certificate) -> tuple[bytes, float]:
     """The file, and the noised model's test accuracy. No two calls give the same."""
     spec, data, learner, noise = trained.spec, trained.data, trained.learner, trained.noise(entry)
     if entry.protects == "replica":
@@ -31,7 +31,7 @@ def make_release(trained: Trained, entry: Privacy, certificate: Certificate) -> 
     tensors = learner.whole_model(vectors[0])
     if not all(np.isfinite(tensor).all() for tensor in tensors.values()):
         raise DivergedError("The noise at this budget overflows the model. Release a privatization with a larger one.")
-    content = write_release(spec, data, tensors, learner.model.network.intake, certificate)
+    content = write_release(spec, data, tensors, learner.model.network.preprocessing, certificate)
     return content, learner.scores(vectors).test[0]
 
 

@@ -19,7 +19,7 @@ from pydantic import (
 from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails, InitErrorDetails, PydanticCustomError
 
-from steadyfit.spelling import did_you_mean, printable
+from steadyfit.base.messages import did_you_mean, printable
 
 _EXPLAINED = "spec_field"
 
@@ -33,8 +33,8 @@ def _whole(value: object) -> object:
 # Strict, so that `true` and "3" are refused, yet 1e4 is a whole number. List it after any bounds.
 WHOLE = BeforeValidator(_whole)
 MAX_ROWS = 2**31 - 1
-Rows = Annotated[int, Field(strict=True, ge=0, le=MAX_ROWS), WHOLE]
-SomeRows = Annotated[int, Field(strict=True, ge=1, le=MAX_ROWS), WHOLE]
+RowCount = Annotated[int, Field(strict=True, ge=0, le=MAX_ROWS), WHOLE]
+PositiveRowCount = Annotated[int, Field(strict=True, ge=1, le=MAX_ROWS), WHOLE]
 Number = Annotated[float, Strict()]
 Positive = Annotated[Number, Field(gt=0)]
 

@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
-from steadyfit.spec.base import WHOLE, Rows, Section, SomeRows
+from steadyfit.spec.base import WHOLE, PositiveRowCount, RowCount, Section
 from steadyfit.spec.tables import LocalReading
 from steadyfit.spec.transforms import Augmentations, DatasetName, Transform
 
@@ -22,13 +22,13 @@ class Data(Section):
     """The data set's hash, filled in at submission. If given, the data set must have this hash."""
     read: SkipJsonSchema[LocalReading | None] = Field(default=None, exclude_if=lambda read: read is None)
     """How to read a local file. The service refuses it, since an upload is read once and for all."""
-    public_size: Rows = 0
+    public_size: RowCount = 0
     """Training rows set aside as public: left out of the private pool, and given no protection."""
-    validation_size: Rows = 0
+    validation_size: RowCount = 0
     """Training rows set aside for choosing between recipes: left out of the pool, and given no protection."""
-    pool_size: SomeRows | None = None
+    pool_size: PositiveRowCount | None = None
     """Use only this many rows of the private pool; null uses all."""
-    test_size: SomeRows | None = None
+    test_size: PositiveRowCount | None = None
     """Use only this many test rows; null uses all."""
     transforms: tuple[Annotated[Transform, Field(discriminator="kind")], ...] = ()
     """Applied in order, once. Those that are fitted see only the public rows."""

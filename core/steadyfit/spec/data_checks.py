@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import assert_never, get_args
 
-from steadyfit.data.dataset import DatasetInfo
-from steadyfit.errors import FieldError, SpecError
+from steadyfit.base.errors import FieldError, SpecError
 from steadyfit.spec.data import Data
+from steadyfit.spec.dataset_info import DatasetInfo
 from steadyfit.spec.models import ConvNetKind
 from steadyfit.spec.transforms import (
     Backbone,
@@ -29,7 +29,7 @@ SET_PUBLIC_ROWS = "Set data.public_size, or upload the data set with a public_fi
 
 
 @dataclass(frozen=True)
-class Form:
+class RowShape:
     """What a row looks like at some point among the transforms."""
 
     is_image: bool
@@ -37,7 +37,7 @@ class Form:
     """None after a backbone, whose width only the built network knows."""
 
 
-def final_form(data: Data, dataset: DatasetInfo) -> Form:
+def final_row_shape(data: Data, dataset: DatasetInfo) -> RowShape:
     return _forms(data, dataset)[-1]
 
 
@@ -100,33 +100,33 @@ def _split_faults(data: Data, dataset: DatasetInfo) -> Iterator[_Fault]:
         yield ("test_size",), f"There are only {dataset.test_rows} test rows. Use at most {dataset.test_rows}."
 
 
-def _forms(data: Data, dataset: DatasetInfo) -> list[Form]:
+def _forms(data: Data, dataset: DatasetInfo) -> list[RowShape]:
     """The form before each transform, and after the last."""
-    forms = [Form(dataset.pixels is not None, dataset.shape)]
+    forms = [RowShape(dataset.pixels is not None, dataset.shape)]
     for transform in data.transforms:
         forms.append(_after(transform, forms[-1]))
     return forms
 
 
-def _after(transform: Transform, form: Form) -> Form:
+def _after(transform: Transform, form: RowShape) -> RowShape:
     match transform:
         case Backbone():
-            return Form(False, None)
+            return RowShape(False, None)
         case Pca(components=components):
-            return Form(False, (components,))
+            return RowShape(False, (components,))
         case Standardize() | UnitNorm():
-            return Form(False, form.shape and (math.prod(form.shape),))
+            return RowShape(False, form.shape and (math.prod(form.shape),))
         case Downsample(factor=factor) if form.is_image and form.shape:
-            return Form(True, (form.shape[0], *(max(side // factor, 1) for side in form.shape[1:])))
+            return RowShape(True, (form.shape[0], *(max(side // factor, 1) for side in form.shape[1:])))
         case Grayscale() if form.is_image and form.shape:
-            return Form(True, (1, *form.shape[1:]))
+            return RowShape(True, (1, *form.shape[1:]))
         case Downsample() | Grayscale() | Quantize() | GaussianNoise():
             return form
         case _:
             assert_never(transform)
 
 
-def _transform_faults(transform: Transform, form: Form, public: int) -> Iterator[_Fault]:
+def _transform_faults(transform: Transform, form: RowShape, public: int) -> Iterator[_Fault]:
     if isinstance(transform, Backbone | Downsample | Grayscale) and not form.is_image:
         yield (
             (),

@@ -4,7 +4,7 @@ import os
 
 from pydantic import ValidationError
 
-from steadyfit.errors import FieldError, SpecError
+from steadyfit.base.errors import FieldError, SpecError
 from steadyfit.spec.experiment import Spec
 from steadyfit.spec.reading import read_fields
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from steadyfit.errors import FieldError, SpecError
+from steadyfit.base.errors import FieldError, SpecError
 
 MAX_EXPERIMENTS = 1000
 _MAX_KEYS = 50

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from steadyfit.spelling import did_you_mean
+from steadyfit.base.messages import did_you_mean
 
 # Each member is a class, by label or by number, or a hierarchy of its own.
 Hierarchy = tuple[Any, ...]

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from steadyfit.data.dataset import DatasetInfo
-from steadyfit.errors import FieldError
-from steadyfit.models.factories import name_errors
-from steadyfit.spec.data_checks import SET_PUBLIC_ROWS, final_form, public_rows
+from steadyfit.base.errors import FieldError
+from steadyfit.spec.data_checks import SET_PUBLIC_ROWS, final_row_shape, public_rows
+from steadyfit.spec.dataset_info import DatasetInfo
 from steadyfit.spec.experiment import Spec
+from steadyfit.spec.factories import name_errors
 from steadyfit.spec.hierarchy import hierarchy_faults
 from steadyfit.spec.models import Custom, LeastSquares, NetworkModel, Tree
 from steadyfit.spec.training import GroupClipping, SampleClipping, Sgd
@@ -51,7 +51,7 @@ def _least_squares_errors(spec: Spec) -> Iterator[FieldError]:
 
 
 def _network_errors(spec: Spec, model: NetworkModel, dataset: DatasetInfo) -> Iterator[FieldError]:
-    shape = final_form(spec.data, dataset).shape
+    shape = final_row_shape(spec.data, dataset).shape
     if isinstance(model, Custom):
         yield from name_errors(model.name)
     elif not (shape and len(shape) == 3 and shape[0] in (1, 3)):

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, StrictBool, field_validator
 
-from steadyfit.spec.base import WHOLE, Section, SomeRows
+from steadyfit.spec.base import WHOLE, PositiveRowCount, Section
 from steadyfit.spec.hierarchy import as_hierarchy
 
 Norm = Literal["group", "batch", "frozen"]
@@ -47,7 +47,7 @@ class ConvNet(Section):
     """Selects the network."""
     norm: Norm = "group"
     """`group` is GroupNorm. `batch` is BatchNorm. `frozen` is BatchNorm that keeps the statistics of its start."""
-    norm_batch: SomeRows = 128
+    norm_batch: PositiveRowCount = 128
     """Under `norm: batch`, the most rows that are normalized together (on average, under `halves`)."""
 
 
@@ -63,7 +63,7 @@ class Tree(Section):
     CIFAR-10's classes, and for other data an even split of the classes in their order."""
     norm: Norm = "group"
     """`group` is GroupNorm. `batch` is BatchNorm. `frozen` is BatchNorm that keeps the statistics of its start."""
-    norm_batch: SomeRows = 128
+    norm_batch: PositiveRowCount = 128
     """Under `norm: batch`, the most rows that go through the tree together (on average, under `halves`)."""
 
     @field_validator("hierarchy", mode="before")
@@ -86,7 +86,7 @@ class Timm(Section):
     norm: Norm = Field(default_factory=lambda model: "frozen" if model["pretrained"] else "group")
     """What becomes of the model's BatchNorm layers: `group` replaces them by GroupNorm, `batch` keeps them, and
     `frozen` keeps their starting statistics. Left out, it is `frozen` if `pretrained` and otherwise `group`."""
-    norm_batch: SomeRows = 128
+    norm_batch: PositiveRowCount = 128
     """Under `norm: batch`, the most rows that are normalized together (on average, under `halves`)."""
 
 
@@ -100,7 +100,7 @@ class Custom(Section):
     norm: Norm | None = None
     """What becomes of its BatchNorm layers: `group` replaces them by GroupNorm, `batch` keeps them, and `frozen`
     keeps their starting statistics. Null is for a model that has none."""
-    norm_batch: SomeRows = 128
+    norm_batch: PositiveRowCount = 128
     """Under `norm: batch`, the most rows that are normalized together (on average, under `halves`)."""
 
 

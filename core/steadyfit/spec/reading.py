@@ -10,7 +10,7 @@ from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import ScalarNode
 
-from steadyfit.errors import FieldError, SpecError
+from steadyfit.base.errors import FieldError, SpecError
 
 # Fields that hold free text. YAML would read `name: 695e0514` as a number, and 2024-01-31 as a date.
 _TEXT_FIELDS = frozenset({"name", "dataset", "sha256", "model", "weights"})

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
 
-from steadyfit.spec.base import WHOLE, Section, SomeRows
+from steadyfit.spec.base import WHOLE, PositiveRowCount, Section
 
 
 class Halves(Section):
@@ -19,7 +19,7 @@ class Random(Section):
 
     kind: Literal["random"]
     """Selects this sampling."""
-    size: SomeRows
+    size: PositiveRowCount
     """Rows that each replica draws, without replacement."""
 
 
@@ -28,9 +28,9 @@ class Removal(Section):
 
     kind: Literal["removal"]
     """Selects this sampling."""
-    size: SomeRows | None = None
+    size: PositiveRowCount | None = None
     """Rows in the base set; null is the whole pool."""
-    removed: SomeRows
+    removed: PositiveRowCount
     """Rows that each replica drops."""
 
 
@@ -39,7 +39,7 @@ class Identical(Section):
 
     kind: Literal["identical"]
     """Selects this sampling."""
-    size: SomeRows | None = None
+    size: PositiveRowCount | None = None
     """Rows that they share; null is the whole pool."""
 
 

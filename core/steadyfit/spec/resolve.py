@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from steadyfit.data.dataset import DatasetInfo
-from steadyfit.errors import FieldError, SpecError
+from steadyfit.base.errors import FieldError, SpecError
 from steadyfit.spec.data_checks import SET_PUBLIC_ROWS, Lookup, data_errors, pool_size, public_rows
+from steadyfit.spec.dataset_info import DatasetInfo
 from steadyfit.spec.experiment import Spec
 from steadyfit.spec.hierarchy import default_hierarchy
 from steadyfit.spec.model_checks import has_live_batch_norm, model_errors

@@ -8,13 +8,13 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import BeforeValidator, Field, JsonValue
 
-from steadyfit.errors import FieldError, SpecError
+from steadyfit.base.errors import FieldError, SpecError
+from steadyfit.base.messages import printable
 from steadyfit.spec.base import Label, Section
 from steadyfit.spec.experiment import Spec
 from steadyfit.spec.files import parse_spec
 from steadyfit.spec.grid import Path, grid_errors, place
 from steadyfit.spec.sweep_errors import Choice, gather
-from steadyfit.spelling import printable
 
 MAX_ERRORS = 20
 _MAX_DEPTH = 16

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from steadyfit.errors import FieldError
+from steadyfit.base.errors import FieldError
 from steadyfit.spec.grid import Grid, Path, UnusableKey, dotted, follow, path_of
 
 # One point of a grid: for each key in order, the position of its value.

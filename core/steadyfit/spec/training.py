@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, StrictBool, field_validator
 
-from steadyfit.spec.base import WHOLE, Number, Positive, Section, SomeRows
+from steadyfit.spec.base import WHOLE, Number, Positive, PositiveRowCount, Section
 from steadyfit.spec.privacy import Privacy
 
 Epochs = Annotated[int, Field(strict=True, ge=1, le=1_000_000), WHOLE]
@@ -26,7 +26,7 @@ class GroupClipping(Section):
     """Selects this clipping."""
     max_norm: Positive
     """Largest Euclidean norm of a group's mean gradient, over all trainable parameters."""
-    group_size: SomeRows
+    group_size: PositiveRowCount
     """Rows in a group (on average, under `halves`)."""
 
 
@@ -77,7 +77,7 @@ class Sgd(Section):
     """Use Nesterov momentum. Has no effect when `momentum` is 0."""
     weight_decay: Number = Field(default=0.0, ge=0)
     """Factor of the weights and biases that is added to the gradient, after clipping."""
-    batch_size: SomeRows | None = None
+    batch_size: PositiveRowCount | None = None
     """Rows in a step (on average, under `halves`); null is the full batch."""
     clipping: Clipping | None = Field(default=None, discriminator="kind")
     """How gradients are clipped; null clips nothing."""

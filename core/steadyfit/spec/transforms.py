@@ -6,7 +6,7 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, field_validator
 
-from steadyfit.spec.base import WHOLE, Number, Positive, Section, SomeRows
+from steadyfit.spec.base import WHOLE, Number, Positive, PositiveRowCount, Section
 from steadyfit.spec.models import ConvNetKind, ImageSize, TimmName
 from steadyfit.spec.training import Sgd
 
@@ -34,7 +34,7 @@ class BackboneTraining(Sgd):
     """A public data set of images, such as `cifar100`. It must share no row with the private pool."""
     sha256: str | None = Field(default=None, max_length=64)
     """That data set's hash, filled in at submission. If given, the data set must have this hash."""
-    size: SomeRows | None = None
+    size: PositiveRowCount | None = None
     """Use only this many of its training rows; null uses all."""
     augment: Augmentations = ()
     """How its images are augmented."""
@@ -80,7 +80,7 @@ class Pca(Section):
 
     kind: Literal["pca"]
     """Selects this transform."""
-    components: SomeRows
+    components: PositiveRowCount
     """How many to keep."""
     whiten: StrictBool = False
     """Scale each component to a variance of 1 on the public rows."""
@@ -100,7 +100,7 @@ class Downsample(Section):
 
     kind: Literal["downsample"]
     """Selects this transform."""
-    factor: SomeRows = 2
+    factor: PositiveRowCount = 2
     """Pixels on a square's side. Rows and columns that are left over are dropped."""
 
 

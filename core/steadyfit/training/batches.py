@@ -1,25 +1,11 @@
 """How an epoch's slots are cut into batches and clipping groups. All replicas share the cuts."""
 
-from collections.abc import Iterator
-from typing import Protocol, Self, TypeVar, assert_never
+from typing import assert_never
 
-from steadyfit.arrays import Indices
+from steadyfit.base.arrays import Indices
+from steadyfit.base.random_streams import shuffled, stream
 from steadyfit.spec.training import BatchClipping, Clipping, GroupClipping, SampleClipping
-from steadyfit.streams import shuffled, stream
-from steadyfit.subsets import Subsets
-
-
-class _Sliceable(Protocol):
-    def __len__(self) -> int: ...
-    def __getitem__(self, part: slice, /) -> Self: ...
-
-
-_Run = TypeVar("_Run", bound=_Sliceable)
-
-
-def cut(run: _Run, size: int) -> Iterator[_Run]:
-    """In order, into parts of `size`; the last may be shorter."""
-    return (run[start : start + size] for start in range(0, len(run), size))
+from steadyfit.training.subsets import Subsets
 
 
 def epoch_order(subsets: Subsets, batch_size: int | None, seed: int, epoch: int) -> Indices | None:

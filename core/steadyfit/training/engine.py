@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from steadyfit.arrays import Array, Floats, under
+from steadyfit.base.arrays import Array, Floats, strip_prefix
 from steadyfit.spec.training import Sgd
 
 
 @dataclass(frozen=True)
-class State:
+class TrainingState:
     """All that training needs to go on from the end of `epoch`. Its tensors are never changed in place."""
 
     epoch: int
@@ -40,7 +40,9 @@ class State:
     @classmethod
     def from_arrays(cls, arrays: dict[str, Array], device: torch.device) -> Self:
         weights, velocity = (torch.from_numpy(arrays[name]).to(device) for name in ("weights", "velocity"))
-        statistics = {name: torch.from_numpy(array).to(device) for name, array in under("statistics.", arrays).items()}
+        statistics = {
+            name: torch.from_numpy(array).to(device) for name, array in strip_prefix("statistics.", arrays).items()
+        }
         return cls(int(arrays["epoch"]), weights, velocity, statistics)
 
     def statistics_of(self, replica: int) -> dict[str, Tensor]:
@@ -48,10 +50,10 @@ class State:
 
 
 class Engine(Protocol):
-    def advance(self, state: State, epoch: int) -> State:
+    def advance(self, state: TrainingState, epoch: int) -> TrainingState:
         """Train from `state` to the end of `epoch`. Where a run is cut into such calls changes nothing."""
 
-    def loss_sums(self, state: State) -> Floats:
+    def loss_sums(self, state: TrainingState) -> Floats:
         """[R]: each replica's loss, summed over its own rows."""
 
 

@@ -2,19 +2,19 @@
 
 from torch import Tensor
 
-from steadyfit.errors import DivergedError
-from steadyfit.results import OnProgress, Progress
+from steadyfit.base.errors import DivergedError
+from steadyfit.base.progress import OnProgress, Progress
 from steadyfit.spec.experiment import Spec
-from steadyfit.subsets import Subsets
-from steadyfit.training.engine import State
+from steadyfit.training.engine import TrainingState
 from steadyfit.training.learner import Learner
 from steadyfit.training.pruning import prune_each
+from steadyfit.training.subsets import Subsets
 
 
 def train_fresh(spec: Spec, learner: Learner, subsets: Subsets, report: OnProgress) -> Tensor:
     """[subsets, m], from the experiment's own start, mask and random streams. For a spec without restarts."""
     model, training, engine = learner.model, spec.training, learner.engine(subsets)
-    state = State.shared(0, len(subsets.kept), model.vector(), model.statistics())
+    state = TrainingState.shared(0, len(subsets.kept), model.vector(), model.statistics())
     for epoch in range(training.epochs + 1):
         state = engine.advance(state, epoch)
         if not state.weights.isfinite().all():

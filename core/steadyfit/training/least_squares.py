@@ -6,11 +6,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from steadyfit.arrays import Floats
-from steadyfit.data.dataset import Rows
-from steadyfit.subsets import Subsets
-from steadyfit.training.engine import State
+from steadyfit.base.arrays import Floats
+from steadyfit.data.dataset import Examples
+from steadyfit.training.engine import TrainingState
 from steadyfit.training.linear import TILE_ROWS, from_vectors, to_vectors, with_bias_feature
+from steadyfit.training.subsets import Subsets
 
 # Directions whose second moment is this far below the largest are float32 rounding of features that repeat others.
 _NEGLIGIBLE = 1e-12
@@ -19,18 +19,18 @@ _NEGLIGIBLE = 1e-12
 class LeastSquaresEngine:
     """Minimizes mean ½‖Wx + b - y‖² + ½ ridge (‖W‖² + ‖b‖²) in float64. Of several minima it takes the shortest."""
 
-    def __init__(self, pool: Rows, classes: int, subsets: Subsets, ridge: float, device: torch.device) -> None:
+    def __init__(self, pool: Examples, classes: int, subsets: Subsets, ridge: float, device: torch.device) -> None:
         self._x, self._y = with_bias_feature(pool.x, device), torch.from_numpy(pool.y).to(device)
         self._members = torch.from_numpy(subsets.membership(len(pool))).to(device)
         self._classes, self._ridge = classes, ridge
 
-    def advance(self, state: State, epoch: int) -> State:
+    def advance(self, state: TrainingState, epoch: int) -> TrainingState:
         if epoch == state.epoch:
             return state
         solutions = torch.stack([self._solve(members) for members in self._members])
-        return State(epoch, to_vectors(solutions).float(), state.velocity)
+        return TrainingState(epoch, to_vectors(solutions).float(), state.velocity)
 
-    def loss_sums(self, state: State) -> Floats:
+    def loss_sums(self, state: TrainingState) -> Floats:
         sums = self._x.new_zeros(len(self._members), dtype=torch.float64)
         for replica, weights in enumerate(from_vectors(state.weights.double(), self._classes)):
             for x, targets in self._tiles(self._members[replica]):

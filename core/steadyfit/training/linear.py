@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from steadyfit.arrays import Floats, Indices
-from steadyfit.data.dataset import Rows
+from steadyfit.base.arrays import Floats, Indices
+from steadyfit.data.dataset import Examples
 from steadyfit.models.vectorized import margins
 from steadyfit.training.products import product
 
@@ -59,7 +59,7 @@ def logits(weights: Tensor, x: Tensor) -> Tensor:
 class Scorer:
     """Labelled rows, held on the device, to try models on."""
 
-    def __init__(self, rows: Rows, classes: int, device: torch.device) -> None:
+    def __init__(self, rows: Examples, classes: int, device: torch.device) -> None:
         x, y = with_bias_feature(rows.x, device)[None], torch.from_numpy(rows.y).to(device)
         self._tiles = list(
             zip(torch.split(x, tile_rows(device), dim=1), torch.split(y, tile_rows(device)), strict=True)

@@ -7,17 +7,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from steadyfit.arrays import Floats, Indices
-from steadyfit.devices import exact_kernels, keep_freed_memory
-from steadyfit.errors import ReplicaError
-from steadyfit.models.vectorized import Statistics, Vectorized
+from steadyfit.base.arrays import Floats, Indices
+from steadyfit.base.chunks import chunked
+from steadyfit.base.devices import exact_kernels, keep_freed_memory
+from steadyfit.base.errors import ReplicaError
+from steadyfit.models.vectorized import Statistics, VectorizedModel
 from steadyfit.spec.training import Sgd
-from steadyfit.subsets import Subsets
-from steadyfit.training.batches import batch_slots, cut, epoch_order, group_slots
+from steadyfit.training.batches import batch_slots, epoch_order, group_slots
 from steadyfit.training.clipping import clip_factors
-from steadyfit.training.engine import State, sgd_step
-from steadyfit.training.feed import Feed
+from steadyfit.training.engine import TrainingState, sgd_step
+from steadyfit.training.loader import DeviceLoader
 from steadyfit.training.row_gradients import row_gradients, rows_at_once
+from steadyfit.training.subsets import Subsets
 
 
 class ModuleEngine:
@@ -28,29 +29,35 @@ class ModuleEngine:
     """
 
     def __init__(
-        self, model: Vectorized, feed: Feed, subsets: Subsets, sgd: Sgd, norm_batch: int, mask: Tensor | None = None
+        self,
+        model: VectorizedModel,
+        loader: DeviceLoader,
+        subsets: Subsets,
+        sgd: Sgd,
+        norm_batch: int,
+        mask: Tensor | None = None,
     ) -> None:
-        self._model, self._feed, self._subsets, self._sgd, self._mask = model, feed, subsets, sgd, mask
+        self._model, self._feed, self._subsets, self._sgd, self._mask = model, loader, subsets, sgd, mask
         keep_freed_memory()
         self._rows = np.broadcast_to(subsets.rows, subsets.kept.shape)
         self._batch = batch_slots(subsets, sgd.batch_size)
         self._group = group_slots(subsets, sgd.clipping, self._batch) if sgd.clipping else self._batch
         self._norm_slots = norm_batch * subsets.slots_per_row
 
-    def advance(self, state: State, epoch: int) -> State:
+    def advance(self, state: TrainingState, epoch: int) -> TrainingState:
         for current in range(state.epoch + 1, epoch + 1):
             order = epoch_order(self._subsets, self._sgd.batch_size, self._feed.seed, current)
-            batches = list(cut(np.arange(self._rows.shape[1]) if order is None else order, self._batch))
+            batches = list(chunked(np.arange(self._rows.shape[1]) if order is None else order, self._batch))
             weights, velocity, statistics = zip(
                 *(self._train_epoch(state, replica, batches, current) for replica in range(len(self._rows))),
                 strict=True,
             )
             stacked = {name: torch.stack([own[name] for own in statistics]) for name in state.statistics}
-            state = State(current, torch.stack(weights), torch.stack(velocity), stacked)
+            state = TrainingState(current, torch.stack(weights), torch.stack(velocity), stacked)
         return state
 
     @torch.no_grad()
-    def loss_sums(self, state: State) -> Floats:
+    def loss_sums(self, state: TrainingState) -> Floats:
         sums = torch.zeros(len(self._rows), dtype=torch.float64, device=self._feed.device)
         for replica, (rows, kept) in enumerate(zip(self._rows, self._subsets.kept, strict=True)):
             weights, statistics = state.weights[replica].clone(), state.statistics_of(replica)
@@ -60,7 +67,7 @@ class ModuleEngine:
         return sums.cpu().numpy()
 
     def _train_epoch(
-        self, state: State, replica: int, batches: list[Indices], epoch: int
+        self, state: TrainingState, replica: int, batches: list[Indices], epoch: int
     ) -> tuple[Tensor, Tensor, Statistics]:
         # Copied, since a kernel's rounding may depend on the address, and so on the replica's place in a shard.
         weights, velocity = state.weights[replica].clone(), state.velocity[replica].clone()
@@ -76,10 +83,10 @@ class ModuleEngine:
         """The sum over the batch's groups of each group's clipped mean gradient times its rows."""
         total = torch.zeros_like(weights)
         if self._group == 1 and not self._model.has_live_norm:
-            for rows in cut(self._own(replica, batch), rows_at_once(self._model, weights)):
+            for rows in chunked(self._own(replica, batch), rows_at_once(self._model, weights)):
                 total += self._clipped(row_gradients(self._model, self._feed, weights, rows, epoch), 1)
             return total
-        for group in cut(batch, self._group):
+        for group in chunked(batch, self._group):
             if chunks := self._chunks(replica, group):
                 gradient = self._gradient_sum(weights, statistics, chunks, epoch)
                 total += self._clipped(gradient[None], sum(map(len, chunks)))
@@ -106,9 +113,9 @@ class ModuleEngine:
 
     def _chunks(self, replica: int, slots: Indices) -> list[Indices]:
         if not self._model.has_live_norm:
-            return list(cut(self._own(replica, slots), self._model.network.rows_a_pass))
+            return list(chunked(self._own(replica, slots), self._model.network.rows_a_pass))
         # Cut like batches, before rows are dropped, so that one missing row changes one chunk.
-        return [rows for part in cut(slots, self._norm_slots) if len(rows := self._own(replica, part))]
+        return [rows for part in chunked(slots, self._norm_slots) if len(rows := self._own(replica, part))]
 
     def _own(self, replica: int, slots: Indices) -> Indices:
         rows: Indices = self._rows[replica, slots[self._subsets.kept[replica, slots]]]

@@ -7,20 +7,20 @@ import numpy as np
 import safetensors.numpy
 import torch
 
-from steadyfit.arrays import Array
-from steadyfit.atomic import write_atomically
-from steadyfit.cache import Arrays, cached, read_arrays
-from steadyfit.data.dataset import content_hash
-from steadyfit.devices import describe_environment
-from steadyfit.errors import DivergedError
-from steadyfit.models.network import Network
-from steadyfit.models.vectorized import Vectorized
-from steadyfit.results import OnProgress, Progress
+from steadyfit.base.arrays import Array
+from steadyfit.base.atomic import write_atomically
+from steadyfit.base.cache import Arrays, cached, read_arrays
+from steadyfit.base.devices import describe_environment
+from steadyfit.base.errors import DivergedError
+from steadyfit.base.hashing import content_hash
+from steadyfit.base.progress import OnProgress, Progress
+from steadyfit.models.network import Network, preprocessing_key
+from steadyfit.models.vectorized import VectorizedModel
 from steadyfit.spec.training import Sgd
-from steadyfit.subsets import Subsets
-from steadyfit.training.engine import State
-from steadyfit.training.feed import Feed
+from steadyfit.training.engine import TrainingState
+from steadyfit.training.loader import DeviceLoader
 from steadyfit.training.module import ModuleEngine
+from steadyfit.training.subsets import Subsets
 
 _SECONDS_BETWEEN_SAVES = 30
 
@@ -28,7 +28,7 @@ _SECONDS_BETWEEN_SAVES = 30
 def pretrain(
     network: Network,
     architecture: str,
-    feed: Feed,
+    loader: DeviceLoader,
     sgd: Sgd,
     cache: Path,
     report: OnProgress,
@@ -38,11 +38,11 @@ def pretrain(
     """Change `network` in place. Every layer trains, and BatchNorm is live. `at` is the path of `sgd` in the spec."""
 
     def compute() -> dict[str, Array]:
-        model = Vectorized(network, network.parameter_names, True, feed.device)
-        everything = Subsets(np.arange(len(feed.rows))[None], np.ones((1, len(feed.rows)), dtype=bool))
-        engine = ModuleEngine(model, feed, everything, sgd, norm_batch)
-        unfinished = _Unfinished(cache / "pretrained", inputs)
-        state = unfinished.load(feed.device) or State.shared(0, 1, model.vector(), model.statistics())
+        model = VectorizedModel(network, network.parameter_names, True, loader.device)
+        everything = Subsets(np.arange(len(loader.rows))[None], np.ones((1, len(loader.rows)), dtype=bool))
+        engine = ModuleEngine(model, loader, everything, sgd, norm_batch)
+        unfinished = _PretrainingCheckpoint(cache / "pretrained", inputs)
+        state = unfinished.load(loader.device) or TrainingState.shared(0, 1, model.vector(), model.statistics())
         for epoch in range(state.epoch, sgd.epochs + 1):
             state = engine.advance(state, epoch)
             if not all(tensor.isfinite().all() for tensor in (state.weights, *state.statistics.values())):
@@ -55,13 +55,13 @@ def pretrain(
         return network.tensors()
 
     settings = sgd.model_dump_json(include=set(Sgd.model_fields))
-    recipe = np.array([architecture, repr(network.intake), settings, str(norm_batch)])
+    recipe = np.array([architecture, preprocessing_key(network.preprocessing), settings, str(norm_batch)])
     start = {f"start.{name}": array for name, array in network.tensors().items()}
-    inputs = start | feed.identity() | {"recipe": recipe}
+    inputs = start | loader.identity() | {"recipe": recipe}
     network.load(cached(cache / "pretrained", inputs, compute))
 
 
-class _Unfinished:
+class _PretrainingCheckpoint:
     """The state of a pretraining under way, from which one that was stopped goes on."""
 
     def __init__(self, folder: Path, inputs: Arrays) -> None:
@@ -69,11 +69,11 @@ class _Unfinished:
         self._path = folder / f"{content_hash(inputs | {'environment': environment})}.unfinished.safetensors"
         self._saved_at = time.monotonic()
 
-    def load(self, device: torch.device) -> State | None:
+    def load(self, device: torch.device) -> TrainingState | None:
         arrays = read_arrays(self._path)
-        return None if arrays is None else State.from_arrays(arrays, device)
+        return None if arrays is None else TrainingState.from_arrays(arrays, device)
 
-    def offer(self, state: State) -> None:
+    def offer(self, state: TrainingState) -> None:
         if time.monotonic() - self._saved_at >= _SECONDS_BETWEEN_SAVES:
             write_atomically(self._path, safetensors.numpy.save(state.arrays()))
             self._saved_at = time.monotonic()

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from steadyfit.errors import FieldError, SpecError
+from steadyfit.base.errors import FieldError, SpecError
 from steadyfit.models.network import Network
 
 

@@ -3,26 +3,26 @@
 import torch
 from torch import Tensor
 
-from steadyfit.arrays import Indices
-from steadyfit.models.vectorized import Vectorized
-from steadyfit.training.feed import Feed
+from steadyfit.base.arrays import Indices
+from steadyfit.models.vectorized import VectorizedModel
+from steadyfit.training.loader import DeviceLoader
 
 # The most entries of them that are held at once.
 ENTRIES_AT_ONCE = 2**23
 
 
-def rows_at_once(model: Vectorized, weights: Tensor) -> int:
+def rows_at_once(model: VectorizedModel, weights: Tensor) -> int:
     return min(max(ENTRIES_AT_ONCE // len(weights), 1), model.network.rows_a_pass)
 
 
-def row_gradients(model: Vectorized, feed: Feed, weights: Tensor, rows: Indices, epoch: int) -> Tensor:
+def row_gradients(model: VectorizedModel, loader: DeviceLoader, weights: Tensor, rows: Indices, epoch: int) -> Tensor:
     """[rows, m], each the mean over its record's copies."""
 
     def loss(vector: Tensor, x: Tensor, y: Tensor) -> Tensor:
         return model.losses(vector, {}, x[None], y[None], training=True)[0]
 
     total = weights.new_zeros(len(rows), len(weights))
-    for x, y in feed.views(rows, epoch) if len(rows) else ():
+    for x, y in loader.views(rows, epoch) if len(rows) else ():
         if model.network.maps_over_rows:
             total += torch.func.vmap(torch.func.grad(loss), in_dims=(None, 0, 0))(weights, x, y)
             continue
@@ -30,4 +30,4 @@ def row_gradients(model: Vectorized, feed: Feed, weights: Tensor, rows: Indices,
         for row in range(len(rows)):
             if (own := loss(vector, x[row], y[row])).requires_grad:  # a tree's row may pass by all trainable nodes
                 total[row] += torch.autograd.grad(own, vector)[0]
-    return total / feed.copies
+    return total / loader.copies

@@ -3,24 +3,30 @@
 import numpy as np
 import torch
 
-from steadyfit.devices import exact_kernels
-from steadyfit.models.vectorized import Statistics, Vectorized
-from steadyfit.training.feed import Feed
+from steadyfit.base.devices import exact_kernels
+from steadyfit.models.vectorized import Statistics, VectorizedModel
+from steadyfit.training.loader import DeviceLoader
 
 
-def network_accuracy(model: Vectorized, vector: torch.Tensor, statistics: Statistics, feed: Feed) -> float:
-    batches = feed.plain(np.arange(len(feed.rows)), model.network.rows_a_pass)
+def network_accuracy(
+    model: VectorizedModel, vector: torch.Tensor, statistics: Statistics, loader: DeviceLoader
+) -> float:
+    batches = loader.plain(np.arange(len(loader.rows)), model.network.rows_a_pass)
     with exact_kernels():
         hits = sum((model.predictions(vector, statistics, x) == y).sum() for x, y in batches)
-    return int(hits) / len(feed.rows)
+    return int(hits) / len(loader.rows)
 
 
-def network_margins(model: Vectorized, vector: torch.Tensor, statistics: Statistics, feed: Feed) -> torch.Tensor:
-    batches = feed.plain(np.arange(len(feed.rows)), model.network.rows_a_pass)
+def network_margins(
+    model: VectorizedModel, vector: torch.Tensor, statistics: Statistics, loader: DeviceLoader
+) -> torch.Tensor:
+    batches = loader.plain(np.arange(len(loader.rows)), model.network.rows_a_pass)
     with exact_kernels():
         return torch.cat([model.margins(vector, statistics, x, y) for x, y in batches])
 
 
-def public_statistics(model: Vectorized, vector: torch.Tensor, public: Feed, norm_batch: int) -> Statistics:
+def public_statistics(
+    model: VectorizedModel, vector: torch.Tensor, public: DeviceLoader, norm_batch: int
+) -> Statistics:
     with exact_kernels():
         return model.statistics_of(vector, public.plain(np.arange(len(public.rows)), norm_batch))

@@ -6,16 +6,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from steadyfit.arrays import Floats
-from steadyfit.data.dataset import Rows
-from steadyfit.devices import send
+from steadyfit.base.arrays import Floats
+from steadyfit.base.chunks import chunked
+from steadyfit.base.devices import send
+from steadyfit.data.dataset import Examples
 from steadyfit.spec.training import Sgd
-from steadyfit.subsets import Subsets
-from steadyfit.training.batches import batch_slots, cut, epoch_order, group_slots
+from steadyfit.training.batches import batch_slots, epoch_order, group_slots
 from steadyfit.training.clipping import clip_errors, group_squares, masked_group_squares, sum_factors
-from steadyfit.training.engine import State, sgd_step
+from steadyfit.training.engine import TrainingState, sgd_step
 from steadyfit.training.linear import from_vectors, logits, to_vectors
 from steadyfit.training.products import product
+from steadyfit.training.subsets import Subsets
 from steadyfit.training.tiles import Slots, Tile, Tiles
 
 # Up to this many slots, a group's norm comes cheaper from its rows' dot products than from its gradient.
@@ -31,7 +32,7 @@ class StackedEngine:
 
     def __init__(
         self,
-        pool: Rows,
+        pool: Examples,
         classes: int,
         subsets: Subsets,
         training: Sgd,
@@ -51,18 +52,18 @@ class StackedEngine:
         # Weights whose loss has been measured, and the next step's gradient sum, which came from the same pass.
         self._ahead: tuple[Tensor, Tensor] | None = None
 
-    def advance(self, state: State, epoch: int) -> State:
+    def advance(self, state: TrainingState, epoch: int) -> TrainingState:
         weights, velocity = self._distinct(state.weights), self._distinct(state.velocity)
         known = self._ahead[1] if self._ahead and self._ahead[0] is state.weights else None
         for current in range(state.epoch + 1, epoch + 1):
             order = epoch_order(self._subsets, self._training.batch_size, self._seed, current)
             slots = self._tiles.all_slots if order is None else send(order, weights.device)
-            for batch in cut(slots, self._batch):
+            for batch in chunked(slots, self._batch):
                 total, known = self._clipped_sum(weights, batch) if known is None else known, None
                 weights, velocity = self._step(weights, velocity, total, batch)
-        return State(epoch, to_vectors(weights)[self._twin], to_vectors(velocity)[self._twin])
+        return TrainingState(epoch, to_vectors(weights)[self._twin], to_vectors(velocity)[self._twin])
 
-    def loss_sums(self, state: State) -> Floats:
+    def loss_sums(self, state: TrainingState) -> Floats:
         weights, slots = self._distinct(state.weights), self._tiles.all_slots
         losses = weights.new_zeros(len(weights), dtype=torch.float64)
         if self._is_full_batch and state.epoch < self._training.epochs:
@@ -89,7 +90,7 @@ class StackedEngine:
         group = group_slots(self._subsets, clipping, self._batch)
         total = torch.zeros_like(weights)
         if group > SMALL_GROUP or group == self._batch:
-            for slots in cut(batch, group):
+            for slots in chunked(batch, group):
                 own = self._gradient_sum(weights, slots, losses)
                 total.addcmul_(own, sum_factors(own, self._tiles.rows_in(slots), clipping.max_norm))
             return total

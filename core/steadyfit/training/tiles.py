@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from steadyfit.data.dataset import Rows
-from steadyfit.subsets import Subsets
-from steadyfit.training.batches import cut
+from steadyfit.base.chunks import chunked
+from steadyfit.data.dataset import Examples
 from steadyfit.training.clipping import dot_products
 from steadyfit.training.linear import models_at_once, tile_rows, with_bias_feature
+from steadyfit.training.subsets import Subsets
 
 # A run of slots: in their own order, which needs no copy, or picked by number.
 Slots = range | Tensor
@@ -38,7 +38,7 @@ class Tiles:
     Under `halves` that wastes half of the work, but such wide products run at over twice the rate of one replica's.
     """
 
-    def __init__(self, pool: Rows, classes: int, subsets: Subsets, is_in_order: bool, device: torch.device) -> None:
+    def __init__(self, pool: Examples, classes: int, subsets: Subsets, is_in_order: bool, device: torch.device) -> None:
         rows, self._classes = subsets.rows, classes
         self.kept = torch.from_numpy(subsets.kept).to(device, torch.float32)
         self._y = torch.from_numpy(pool.y[rows]).to(device)
@@ -73,7 +73,7 @@ class Tiles:
         rows = min(size, len(slots))
         together = models_at_once(self._classes, rows, self.kept.device)
         together = together if self._is_shared else min(together, max(self._size // rows, 1))
-        for part in map(_index, cut(slots, size)):
+        for part in map(_index, chunked(slots, size)):
             shared = self._inputs(slice(1), part, group) if self._is_shared else None
             for own in (slice(first, first + together) for first in range(0, count, together)):
                 (x, y, dots), kept = shared or self._inputs(own, part, group), self.kept[own, part]

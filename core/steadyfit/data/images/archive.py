@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import IO
 
+from steadyfit.base.errors import DataError
+from steadyfit.base.messages import printable
 from steadyfit.data.files import ZIP_DAMAGE, check_unpacked, damaged, format_of
-from steadyfit.errors import DataError
-from steadyfit.spelling import printable
 
 MOST_FILES = 2_000_000
 _UTF8_NAME = 0x800

@@ -6,16 +6,18 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from steadyfit.data.dataset import UPLOADED_PIXELS, Dataset, DatasetInfo, Lineage, Rows, content_hash, named_arrays
+from steadyfit.base.errors import DataError
+from steadyfit.base.hashing import content_hash
+from steadyfit.base.messages import listed
+from steadyfit.base.progress import OnProgress, Progress
+from steadyfit.data.dataset import UPLOADED_PIXELS, Dataset, Examples, named_arrays
 from steadyfit.data.files import Files, Part, check_unpacked, naming
 from steadyfit.data.images.archive import members
 from steadyfit.data.images.classes import Picture, sort_images
-from steadyfit.data.images.decoding import BrokenImage, Form, decode, form_of
+from steadyfit.data.images.decoding import BrokenImage, RowShape, decode, form_of
 from steadyfit.data.overlap import check_public_rows, notes_on_test_rows
 from steadyfit.data.splits import hold_out_test
-from steadyfit.errors import DataError
-from steadyfit.results import OnProgress, Progress
-from steadyfit.spelling import listed
+from steadyfit.spec.dataset_info import DatasetInfo, Lineage
 
 LONGEST_SIDE = 256
 
@@ -23,7 +25,7 @@ LONGEST_SIDE = 256
 def read_archives(files: Files, most_bytes: float, on_progress: OnProgress) -> Dataset:
     """Raises `DataError`. Each archive is gone through three times, so that only one image is ever held undecoded."""
     sorting = sort_images(files, most_bytes)
-    pictures, forms, digests = sorting.pictures, dict[int, Form](), dict[int, bytes]()
+    pictures, forms, digests = sorting.pictures, dict[int, RowShape](), dict[int, bytes]()
     rows = {
         use: np.flatnonzero([picture.use == use for picture in pictures])
         for use in ("file", "test_file", "public_file")
@@ -52,8 +54,8 @@ def read_archives(files: Files, most_bytes: float, on_progress: OnProgress) -> D
     x, done = np.empty((len(pictures), *shape), dtype=np.uint8), iter(range(1, len(pictures) + 1))
     _visit(files, pictures, most_bytes, fill)
 
-    train, test = Rows(x, y).take(rows["file"]), Rows(x, y).take(rows["test_file"])
-    public = Rows(x, y).take(rows["public_file"]) if "public_file" in files else None
+    train, test = Examples(x, y).take(rows["file"]), Examples(x, y).take(rows["test_file"])
+    public = Examples(x, y).take(rows["public_file"]) if "public_file" in files else None
     check_public_rows(train, public)
     notes = [*sorting.notes, *(notes_on_test_rows(train, test) if source_rows is None else [])]
     if odd := sum((each.width, each.height) != (form.width, form.height) for each in forms.values()):
@@ -104,8 +106,8 @@ def _visit(files: Files, pictures: Sequence[Picture], most_bytes: float, use: Ca
                 )
 
 
-def _common_form(forms: Sequence[Form]) -> Form:
+def _common_form(forms: Sequence[RowShape]) -> RowShape:
     """The median size, which is the usual one if most share it."""
     width, height = (statistics.median_low(getattr(form, side) for form in forms) for side in ("width", "height"))
     scale = min(LONGEST_SIDE / max(width, height), 1)
-    return Form(max(round(width * scale), 1), max(round(height * scale), 1), all(form.is_grey for form in forms))
+    return RowShape(max(round(width * scale), 1), max(round(height * scale), 1), all(form.is_grey for form in forms))

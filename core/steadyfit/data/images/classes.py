@@ -4,10 +4,10 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
+from steadyfit.base.errors import DataError
+from steadyfit.base.messages import listed
 from steadyfit.data.files import Files, Part, naming
 from steadyfit.data.images.archive import members
-from steadyfit.errors import DataError
-from steadyfit.spelling import listed
 
 _Path = tuple[str, ...]
 _LAYOUT = "Put each class's images in a folder of its name, as in cats/1.jpg and dogs/1.jpg."

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-from steadyfit.arrays import Array
+from steadyfit.base.arrays import Array
 
 # Pillow reads others too, some by running another program.
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
@@ -24,22 +24,22 @@ class BrokenImage(Exception):
 
 
 @dataclass(frozen=True)
-class Form:
+class RowShape:
     width: int
     height: int
     is_grey: bool
 
 
-def form_of(content: bytes) -> Form:
+def form_of(content: bytes) -> RowShape:
     with _opened(content) as image:
         is_turned = image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation) in _TURNED
         width, height = reversed(image.size) if is_turned else image.size
         palette = np.reshape(image.getpalette() or (), (-1, 3)) if image.mode == "P" else None
         is_grey = Image.getmodebase(image.mode) == "L" if palette is None else not np.ptp(palette, axis=1).any()
-        return Form(width, height, is_grey)
+        return RowShape(width, height, is_grey)
 
 
-def decode(content: bytes, form: Form) -> Array:
+def decode(content: bytes, form: RowShape) -> Array:
     """[channels, height, width] of uint8: upright, on white, scaled to cover the form and cut to it in the middle."""
     with _opened(content) as opened:
         image = ImageOps.exif_transpose(opened)

@@ -6,13 +6,14 @@ from typing import IO
 
 import numpy as np
 
-from steadyfit.arrays import Indices
-from steadyfit.data.dataset import Dataset, DatasetInfo, Lineage, Rows, content_hash, named_arrays
+from steadyfit.base.arrays import Indices
+from steadyfit.base.errors import DataError
+from steadyfit.base.hashing import content_hash
+from steadyfit.data.dataset import Dataset, Examples, named_arrays
 from steadyfit.data.files import Files, Part, check_unpacked, naming
 from steadyfit.data.overlap import check_public_rows, notes_on_test_rows
 from steadyfit.data.splits import hold_out_persons, hold_out_test
 from steadyfit.data.tables.cells import shown
-from steadyfit.data.tables.columns import Column
 from steadyfit.data.tables.encoding import Tally, encode, locate
 from steadyfit.data.tables.fingerprint import fingerprints
 from steadyfit.data.tables.header import Expectation
@@ -20,7 +21,8 @@ from steadyfit.data.tables.labels import read_labels, read_persons
 from steadyfit.data.tables.reading import read_table
 from steadyfit.data.tables.roles import Roles
 from steadyfit.data.tables.table import Table
-from steadyfit.errors import DataError
+from steadyfit.spec.columns import Column
+from steadyfit.spec.dataset_info import DatasetInfo, Lineage
 from steadyfit.spec.tables import TableOptions
 
 
@@ -35,12 +37,12 @@ def read_tables(files: Files, options: TableOptions, most_bytes: float) -> Datas
     }
 
     public = tables.get("public_file")
-    label = roles.survey(roles.label, public, np.arange(len(public or table)))
+    label = roles.infer_column(roles.label, public, np.arange(len(public or table)))
     y = {part: read_labels(each, roles.place(each, roles.label), label) for part, each in tables.items()}
     persons = _persons(tables, roles)
     kept, held_out = (np.arange(len(table)), None) if "test_file" in tables else _split(y["file"], persons)
     fitted_on = np.arange(len(public)) if public else kept
-    columns = [label if at == roles.label else roles.survey(at, public, fitted_on) for at in roles.shown]
+    columns = [label if at == roles.label else roles.infer_column(at, public, fitted_on) for at in roles.shown]
     features = [column for column in columns if column.width]
     if not features:
         reasons = " ".join(f"{shown(column.name)}: {column.note}" for column in columns[:5] if column.note)
@@ -48,11 +50,11 @@ def read_tables(files: Files, options: TableOptions, most_bytes: float) -> Datas
     size = 4 * sum(map(len, tables.values())) * sum(feature.width for feature in features)
     check_unpacked(size, most_bytes, "The table's features")
 
-    rows: dict[Part, Rows] = {}
+    rows: dict[Part, Examples] = {}
     tallies: dict[int, list[tuple[Part, Tally]]] = {}
     for part, each in tables.items():
         x, met = encode(each, features, locate(each, features, table.width, by_name=bool(table.header)))
-        rows[part] = Rows(x, y[part])
+        rows[part] = Examples(x, y[part])
         for feature, tally in zip(features, met, strict=True):
             tallies.setdefault(feature.position, []).append((part, tally))
     check_public_rows(rows["file"], rows.get("public_file"))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from steadyfit.arrays import Indices, Mask
+from steadyfit.base.arrays import Indices, Mask
 from steadyfit.data.tables.cells import MISSING, Cells, fold, shown, tidy
 from steadyfit.data.tables.table import Table
 

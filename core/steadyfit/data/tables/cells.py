@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from steadyfit.arrays import Array, Indices, Mask
+from steadyfit.base.arrays import Array, Indices, Mask
 from steadyfit.spec.tables import Mark
 
 _SHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")

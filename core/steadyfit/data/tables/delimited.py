@@ -10,11 +10,11 @@ from itertools import islice
 
 import charset_normalizer
 
+from steadyfit.base.errors import DataError
 from steadyfit.data.tables.cells import is_number, shown, tidy
 from steadyfit.data.tables.header import Expectation
 from steadyfit.data.tables.layout import Numbered, lay_out
 from steadyfit.data.tables.table import Table
-from steadyfit.errors import DataError
 
 _SEPARATORS = "\t;|,"
 _NOT_LATIN = ["cp1251", "cp1253", "cp1255", "cp1256", "cp932", "gb18030", "cp949", "cp950"]
@@ -91,14 +91,14 @@ def _fit(lines: list[str], separator: str) -> float:
 def _rows(lines: Iterable[str], separator: str) -> Iterator[Numbered]:
     taken: list[str] = []
 
-    def feed() -> Iterator[str]:
+    def loader() -> Iterator[str]:
         for line in lines:
             taken.append(line)
             yield line
 
     number = 1
     try:
-        for row in csv.reader(feed(), delimiter=separator, skipinitialspace=True):
+        for row in csv.reader(loader(), delimiter=separator, skipinitialspace=True):
             if len(taken) > 1:  # a line break in quotes, or a stray quote that has swallowed rows
                 list(csv.reader(taken, delimiter=separator, skipinitialspace=True, strict=True))
             yield number, row

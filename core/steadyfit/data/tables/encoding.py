@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from steadyfit.arrays import Floats
+from steadyfit.base.arrays import Floats
+from steadyfit.base.messages import listed
 from steadyfit.data.tables.categories import ABSENT, UNKNOWN, match_categories
 from steadyfit.data.tables.cells import shown
-from steadyfit.data.tables.columns import Feature
 from steadyfit.data.tables.numbers import read_numbers
 from steadyfit.data.tables.table import Table
-from steadyfit.spelling import listed
+from steadyfit.spec.columns import Feature
 
 
 @dataclass(frozen=True)

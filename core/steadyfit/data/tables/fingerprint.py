@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from steadyfit.arrays import Indices
+from steadyfit.base.arrays import Indices
 from steadyfit.data.tables.cells import DATE, NO_NUMBER, Cells
 from steadyfit.data.tables.table import Table
 

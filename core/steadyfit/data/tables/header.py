@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from steadyfit.base.errors import DataError
 from steadyfit.data.tables.cells import NO_NUMBER, fold, is_number
 from steadyfit.data.tables.table import name_key
-from steadyfit.errors import DataError
 
 Row = Sequence[str]
 _MOST_TITLE_ROWS = 100

@@ -2,19 +2,19 @@
 
 import numpy as np
 
-from steadyfit.arrays import Indices
+from steadyfit.base.arrays import Indices
+from steadyfit.base.messages import listed
 from steadyfit.data.tables.categories import ABSENT, UNKNOWN, find_categories, match_categories, no_category
 from steadyfit.data.tables.cells import fold, shown
-from steadyfit.data.tables.columns import Column, Feature
-from steadyfit.data.tables.survey import declared_categories
+from steadyfit.data.tables.inference import declared_categories
 from steadyfit.data.tables.table import Table
+from steadyfit.spec.columns import Column, Feature
 from steadyfit.spec.tables import Declaration
-from steadyfit.spelling import listed
 
 _LIST_THEM = "list the label's `categories` in `columns`"
 
 
-def survey_label(table: Table, column: int, declared: Declaration) -> Column:
+def infer_label(table: Table, column: int, declared: Declaration) -> Column:
     name = table.name(column)
     if declared.known_kind not in (None, "category"):
         raise table.error(f"The label {shown(name)} holds classes. In `columns`, give it only `categories`.")

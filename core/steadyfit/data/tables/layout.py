@@ -7,11 +7,11 @@ from itertools import chain, islice
 import numpy as np
 import pyarrow as pa
 
+from steadyfit.base.errors import DataError
 from steadyfit.data.files import check_unpacked
 from steadyfit.data.tables.cells import Cells, fold, shown, tidy
 from steadyfit.data.tables.header import Expectation, Row, as_names, find_start
 from steadyfit.data.tables.table import Table, check_header, check_width
-from steadyfit.errors import DataError
 from steadyfit.spec.tables import Mark
 
 Numbered = tuple[int, Row]

@@ -6,14 +6,14 @@ import os
 import warnings
 from pathlib import Path
 
-from steadyfit.arrays import Floats
-from steadyfit.data.tables.columns import Encoding
+from steadyfit.base.arrays import Floats
+from steadyfit.base.errors import DataError
 from steadyfit.data.tables.encoding import encode, locate
 from steadyfit.data.tables.header import Expectation
 from steadyfit.data.tables.reading import read_table
 from steadyfit.data.tables.table import Table
 from steadyfit.data.tables.typed import read_in_memory
-from steadyfit.errors import DataError
+from steadyfit.spec.columns import Encoding
 
 
 def encode_new_rows(rows: object, encoding: Encoding) -> Floats:

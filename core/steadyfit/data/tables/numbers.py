@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from steadyfit.arrays import Floats, Mask
+from steadyfit.base.arrays import Floats, Mask
 from steadyfit.data.tables.cells import NO_NUMBER, Cells, is_number, tidy
 from steadyfit.data.tables.table import Table
 from steadyfit.spec.tables import Mark

@@ -2,13 +2,13 @@
 
 from typing import IO
 
+from steadyfit.base.errors import DataError
 from steadyfit.data.files import check_unpacked, format_of
 from steadyfit.data.tables.delimited import read_delimited
 from steadyfit.data.tables.header import Expectation
 from steadyfit.data.tables.table import Table
 from steadyfit.data.tables.typed import read_parquet
 from steadyfit.data.tables.workbook import read_workbook
-from steadyfit.errors import DataError
 
 
 def read_table(file: IO[bytes], expected: Expectation, most_bytes: float) -> Table:

@@ -1,13 +1,13 @@
 """Which column of the private table a user's options mean, and where that column is in the other files."""
 
-from steadyfit.arrays import Indices
+from steadyfit.base.arrays import Indices
+from steadyfit.base.errors import DataError
 from steadyfit.data.tables.cells import shown
-from steadyfit.data.tables.columns import Column, Feature
 from steadyfit.data.tables.encoding import locate
-from steadyfit.data.tables.labels import survey_label
-from steadyfit.data.tables.survey import survey
+from steadyfit.data.tables.inference import infer_column
+from steadyfit.data.tables.labels import infer_label
 from steadyfit.data.tables.table import Table
-from steadyfit.errors import DataError
+from steadyfit.spec.columns import Column, Feature
 from steadyfit.spec.tables import Declaration, TableOptions
 
 
@@ -45,7 +45,7 @@ class Roles:
         wanted = Feature(name=table.name(column), position=column + 1, kind="ignored")
         return locate(other, [wanted], table.width, by_name=bool(table.header))[0]
 
-    def survey(self, column: int, public: Table | None, rows: Indices) -> Column:
+    def infer_column(self, column: int, public: Table | None, rows: Indices) -> Column:
         """From these rows of the public table; or if there is none, of the private one."""
         table, declared = self._table, self.declared(column)
         own = {"name": table.name(column), "position": column + 1}
@@ -56,5 +56,9 @@ class Roles:
             source, place = table, column
         else:
             source, place = public, self.place(public, column)
-        found = survey_label(source, place, declared) if column == self.label else survey(source, place, rows, declared)
+        found = (
+            infer_label(source, place, declared)
+            if column == self.label
+            else infer_column(source, place, rows, declared)
+        )
         return found.model_copy(update=own | ({"from_private_rows": ()} if public else {}))

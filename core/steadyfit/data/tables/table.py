@@ -7,11 +7,11 @@ from functools import cached_property
 
 import numpy as np
 
-from steadyfit.arrays import Indices, Mask
+from steadyfit.base.arrays import Indices, Mask
+from steadyfit.base.errors import DataError
+from steadyfit.base.messages import did_you_mean, listed
 from steadyfit.data.tables.cells import NO_NUMBER, Cells, fold, shown, tidy
-from steadyfit.errors import DataError
 from steadyfit.spec.tables import Mark
-from steadyfit.spelling import did_you_mean, listed
 
 MOST_COLUMNS = 50_000
 POSITION = re.compile(r"-?[0-9]{1,9}")

@@ -8,11 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from steadyfit.base.errors import DataError
 from steadyfit.data.files import check_unpacked, damaged
 from steadyfit.data.tables.cells import Cells, tidy
 from steadyfit.data.tables.header import as_names
 from steadyfit.data.tables.table import Table, check_header, check_width
-from steadyfit.errors import DataError
 
 _ROWS_AT_ONCE = 4096
 

@@ -9,13 +9,13 @@ from typing import IO
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
+from steadyfit.base.errors import DataError
+from steadyfit.base.messages import listed
 from steadyfit.data.files import ZIP_DAMAGE, check_unpacked, damaged
 from steadyfit.data.tables.cells import shown, tidy
 from steadyfit.data.tables.header import Expectation
 from steadyfit.data.tables.layout import Numbered, lay_out
 from steadyfit.data.tables.table import Table
-from steadyfit.errors import DataError
-from steadyfit.spelling import listed
 
 _CELL_BYTES = 32
 _FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s(?:[^>]*?\s)?r=["']([A-Z]{1,7})(\d{1,10})["'][^>]*(?<!/)>""")

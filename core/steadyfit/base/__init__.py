@@ -1,0 +1,1 @@
+"""What every layer uses: errors, devices, random streams, files and messages."""

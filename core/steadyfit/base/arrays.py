@@ -1,0 +1,16 @@
+"""Names for the array types that cross module boundaries."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Floats = NDArray[np.floating[Any]]
+Indices = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+
+
+def strip_prefix(prefix: str, arrays: dict[str, Array]) -> dict[str, Array]:
+    """Those whose names start with `prefix`, named without it."""
+    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}

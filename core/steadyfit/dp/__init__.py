@@ -1,1 +1,0 @@
-"""The DP-SGD baseline."""

@@ -1,0 +1,90 @@
+"""Run a whole experiment in this process."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from steadyfit.base.errors import DivergedError, FieldError, SpecError
+from steadyfit.base.folders import Folders
+from steadyfit.base.progress import OnProgress, Progress
+from steadyfit.data.local import LocalDatasets
+from steadyfit.experiment.results import Result
+from steadyfit.mechanisms.privatize import privatize
+from steadyfit.spec.experiment import Spec, reported_privacy
+from steadyfit.spec.factories import Factory, using_factory
+from steadyfit.spec.files import load_spec, parse_spec
+from steadyfit.spec.models import Custom
+from steadyfit.spec.resolve import resolve
+from steadyfit.stability.divergence import warnings_about
+from steadyfit.stability.ensemble import Ensemble
+from steadyfit.stability.input_stability import measure_input_stability
+from steadyfit.stability.results import CurvePoint, round_deviations
+from steadyfit.stability.train import train
+from steadyfit.stability.trainer import Trainer
+from steadyfit.transforms.prepared_data import PreparedData
+
+
+def run(
+    spec: Spec | Mapping[str, Any] | str | os.PathLike[str],
+    *,
+    model: Factory | None = None,
+    on_progress: OnProgress | None = None,
+) -> Result:
+    """Train the replicas, measure their stability, and privatize them.
+
+    `spec` is a `Spec`, a mapping of its fields, or the path of a YAML or JSON file. Its `data.dataset` is a
+    built-in name, the path of a table, an archive of images or an `.npz` file, or the name of one in
+    STEADYFIT_DATA_DIR; `data.read` gives a table's label. `on_progress` is called with a `Progress` after each
+    unit of work.
+
+    `model` builds your own `nn.Module`. It is passed `shape` and `classes`, if it has parameters of those names.
+
+    Raises a `SteadyfitError`: `SpecError`, `DataError`, `DownloadError`, `DivergedError` or `ReplicaError`.
+    """
+    spec = load_spec(spec) if isinstance(spec, str | os.PathLike) else parse_spec(spec)
+    with using_factory(model):
+        return _run(spec if model is None else _with_own_model(spec), on_progress or (lambda _: None))
+
+
+def _with_own_model(spec: Spec) -> Spec:
+    if isinstance(spec.model, Custom):
+        return spec
+    if "model" in spec.model_fields_set:
+        reason = f"The spec asks for `{spec.model.kind}`, and `model=` for another. Remove one, or use `custom` here."
+        raise SpecError([FieldError(("model", "kind"), reason)])
+    return spec.model_copy(update={"model": Custom(kind="custom", name="own")})
+
+
+def _run(spec: Spec, report: OnProgress) -> Result:
+    folders = Folders()
+    datasets = LocalDatasets(folders, report, spec.data)
+    spec = resolve(spec, datasets.info)
+    data = PreparedData(spec.data, spec.seed, datasets.load, folders, report)
+
+    curves: list[CurvePoint] = []
+    eigenvalues: list[float] = []
+
+    def keep(point: CurvePoint, spectrum: list[float]) -> None:
+        curves.append(point)
+        eigenvalues[:] = spectrum
+
+    try:
+        replicas = train(Trainer(spec, data), keep)
+    except DivergedError as error:
+        error.curves = curves
+        raise
+
+    privatizations, entries, trained = [], reported_privacy(spec), Ensemble(spec, data, replicas)
+    for done, entry in enumerate(entries, start=1):
+        privatizations.append(privatize(trained, entry))
+        report(Progress(stage="privatizing", done=done, total=len(entries)))
+    return Result(
+        spec=spec,
+        summary=curves[-1],
+        curves=curves,
+        eigenvalues=eigenvalues,
+        privatizations=privatizations,
+        round_deviations=round_deviations(curves),
+        input_stability=measure_input_stability(spec, data),
+        warnings=warnings_about(curves),
+    )

@@ -1,1 +1,0 @@
-"""From the replicas' spread to noise, and what that noise guarantees."""

@@ -1,0 +1,72 @@
+"""The facts about a data set that a spec is checked against. They are known without loading any row."""
+
+import math
+
+from pydantic import ConfigDict, Field
+
+from steadyfit.base.frozen import FrozenModel
+from steadyfit.spec.columns import Column
+
+
+class Pixels(FrozenModel):
+    """How to normalize images: (value / max_value - mean) / std for each channel.
+
+    These are constants. Statistics of the private rows would leak, outside any budget.
+    """
+
+    model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)
+
+    max_value: int = Field(alias="white")
+    """The value of a white pixel. Databases and release files store it under the alias."""
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+
+
+class Lineage(FrozenModel):
+    """Which raw rows a data set was made of. One table or archive can be read in many ways, and has one ledger."""
+
+    content: str
+    """Names the private file's rows, in any order."""
+    arrangement: str = ""
+    """Data sets that share this and `content` have the same row at each place of their fixed order."""
+    public_content: str | None = None
+    """Names the public file's rows."""
+
+
+class DatasetInfo(FrozenModel):
+    """What is known of a data set without loading it."""
+
+    sha256: str
+    train_rows: int
+    test_rows: int
+    public_rows: int = 0
+    shape: tuple[int, ...]
+    classes: int
+    labels: tuple[str, ...] | None = None
+    pixels: Pixels | None = None
+    persons: int | None = None
+    columns: tuple[Column, ...] | None = None
+    header: bool | None = None
+    notes: tuple[str, ...] = ()
+    lineage: Lineage | None = None
+
+    @property
+    def origin(self) -> Lineage:
+        return self.lineage or Lineage(content=self.sha256)
+
+    @property
+    def records(self) -> int:
+        """What splits and subsets are drawn from: the training rows, or with a person column their persons."""
+        return self.persons or self.train_rows
+
+    @property
+    def units(self) -> str:
+        return "persons" if self.persons else "rows"
+
+    def usual_rows(self, records: int) -> int:
+        """How many rows so many records have, on average."""
+        return math.ceil(records * self.train_rows / self.records)
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        return self.labels or tuple(map(str, range(self.classes)))

@@ -1,0 +1,68 @@
+"""Training's state between two epochs, as a file."""
+
+import dataclasses
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import safetensors.numpy
+import torch
+
+from steadyfit.base.arrays import Array, Mask, strip_prefix
+from steadyfit.training.engine import TrainingState
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """Of all replicas, or of a run of them. With the spec and the data, it is all that training needs to go on."""
+
+    state: TrainingState
+    replicas: range
+    next_epoch: int
+    """The first that has yet to be trained and measured. At the start that is 0, which is only measured."""
+    earlier_deviation: float
+    """The sum over the rounds that have ended."""
+    origin: str
+    """Names the spec, the data and the environment. Going on under any other would mix two runs."""
+    start: dict[str, Array]
+    """The whole model at the start, frozen layers included."""
+    mask: Mask | None
+
+    def part(self, replicas: range) -> Self:
+        """Of a checkpoint of all replicas."""
+        state, rows = self.state, slice(replicas.start, replicas.stop)
+        statistics = {name: tensor[rows] for name, tensor in state.statistics.items()}
+        own = TrainingState(state.epoch, state.weights[rows], state.velocity[rows], statistics)
+        return dataclasses.replace(self, state=own, replicas=replicas)
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        """From all parts in order, at one epoch."""
+        first, states = parts[0], [part.state for part in parts]
+        state = TrainingState(
+            first.state.epoch,
+            torch.cat([each.weights for each in states]),
+            torch.cat([each.velocity for each in states]),
+            {name: torch.cat([each.statistics[name] for each in states]) for name in first.state.statistics},
+        )
+        return dataclasses.replace(first, state=state, replicas=range(parts[-1].replicas.stop))
+
+    def to_bytes(self) -> bytes:
+        arrays = self.state.arrays() | {f"start.{name}": array for name, array in self.start.items()}
+        if self.mask is not None:
+            arrays["mask"] = self.mask
+        facts = [self.replicas.start, self.next_epoch, self.earlier_deviation, self.origin]
+        arrays["facts"] = np.frombuffer(json.dumps(facts).encode(), dtype=np.uint8)
+        return safetensors.numpy.save({name: np.asarray(array, order="C") for name, array in arrays.items()})
+
+    @classmethod
+    def from_bytes(cls, content: bytes, device: torch.device) -> Self:
+        arrays = safetensors.numpy.load(content)
+        first, next_epoch, earlier_deviation, origin = json.loads(arrays["facts"].tobytes())
+        state = TrainingState.from_arrays(arrays, device)
+        replicas = range(first, first + len(state.weights))
+        return cls(
+            state, replicas, next_epoch, earlier_deviation, origin, strip_prefix("start.", arrays), arrays.get("mask")
+        )

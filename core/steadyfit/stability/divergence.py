@@ -1,0 +1,47 @@
+"""Signs that training has gone wrong."""
+
+from collections.abc import Sequence
+
+import torch
+
+from steadyfit.base.errors import DivergedError
+from steadyfit.spec.experiment import Spec
+from steadyfit.stability.results import CurvePoint
+
+
+class ReplicaOverflowError(DivergedError):
+    epoch: int
+    replicas: list[int]
+
+
+def check_finite(spec: Spec, epoch: int, replicas: range, *tensors: torch.Tensor) -> None:
+    """Each tensor has a row for each replica. One that overflows ends it all, as the rest would look too stable."""
+    is_finite = torch.stack([tensor.isfinite().all(dim=1) for tensor in tensors]).all(dim=0)
+    if failed := torch.nonzero(~is_finite)[:, 0].tolist():
+        raise overflow(spec, epoch, [replicas[row] for row in failed])
+
+
+def overflow(spec: Spec, epoch: int, replicas: list[int]) -> ReplicaOverflowError:
+    training = spec.training
+    others = f" and {len(replicas) - 1} more" if len(replicas) > 1 else ""
+    decay = f" or training.weight_decay (now {training.weight_decay:g})" if training.weight_decay else ""
+    noise = ", or raise the budget of training.restarts.noise" if training.restarts and training.restarts.noise else ""
+    error = ReplicaOverflowError(
+        f"Replica {replicas[0]}{others} overflowed in epoch {epoch}. Lower training.learning_rate (now "
+        f"{training.learning_rate:g}){decay}, or scale the features down{noise}."
+    )
+    error.epoch, error.replicas = epoch, replicas
+    return error
+
+
+def warnings_about(curve: Sequence[CurvePoint]) -> list[str]:
+    """Softmax gradients are bounded, so too large a step makes the loss leap about and never overflow."""
+    # Later rounds are left out, since noise at a restart raises the loss on purpose.
+    start, worst = curve[0], max(curve, key=lambda point: (point.round == 0, point.train_loss))
+    if worst.train_loss <= 2 * start.train_loss:
+        return []
+    return [
+        f"Training was unstable: the loss rose from {start.train_loss:.3g} to {worst.train_loss:.3g} at epoch "
+        f"{worst.epoch}, which inflates the deviation and the noise. Lower training.learning_rate, or scale the "
+        "features to about 1."
+    ]

@@ -1,0 +1,1 @@
+"""What is done to rows before a model sees them: backbones, PCA and the other transforms, and augmentation."""

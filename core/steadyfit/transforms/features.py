@@ -1,0 +1,37 @@
+"""Images through a frozen network, cached by content."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from steadyfit.base.arrays import Array, Floats
+from steadyfit.base.cache import cached
+from steadyfit.base.devices import choose_device, exact_kernels
+from steadyfit.base.hashing import content_hash
+from steadyfit.models.network import Network, preprocessing_key
+
+
+class FeatureExtractor:
+    """`network` has no head. `fingerprint` names its weights and everything done to its input."""
+
+    def __init__(self, network: Network, name: str, max_value: int, cache: Path) -> None:
+        self._network, self._max_value, self._device = network, max_value, choose_device()
+        recipe = np.array([name, preprocessing_key(network.preprocessing), str(max_value)])
+        self.fingerprint = content_hash({**network.tensors(), "recipe": recipe})
+        self._cache = cache / "features" / self.fingerprint
+        network.module.to(self._device).eval()
+
+    def __call__(self, images: Array) -> Floats:
+        def compute() -> dict[str, Array]:
+            passes = torch.split(torch.from_numpy(images), self._network.rows_a_pass)
+            return {"features": np.concatenate([self._compute(batch) for batch in passes])}
+
+        return cached(self._cache, {"images": images}, compute)["features"]
+
+    @torch.no_grad()
+    def _compute(self, images: torch.Tensor) -> Floats:
+        x = self._network.preprocess(images.to(self._device, torch.float32) / self._max_value)
+        with exact_kernels():
+            features: torch.Tensor = self._network.module(x)
+        return features.flatten(1).contiguous().cpu().numpy()

@@ -1,0 +1,156 @@
+"""From a data set and a spec's `data` section to the rows that a model sees."""
+
+import copy
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from steadyfit.base.arrays import Array, Floats, Indices
+from steadyfit.base.errors import DataError
+from steadyfit.base.folders import Folders
+from steadyfit.base.progress import OnProgress, Progress
+from steadyfit.data.dataset import Examples, Sources
+from steadyfit.data.splits import fixed_order, order_by_person, split
+from steadyfit.spec.data import Data
+from steadyfit.spec.dataset_info import DatasetInfo
+from steadyfit.transforms.augmentation import augment_draws
+from steadyfit.transforms.features import FeatureExtractor
+from steadyfit.transforms.modules import as_features
+from steadyfit.transforms.pipeline import BLOCK_ROWS, Block, FittedTransform, Pipeline, Split
+
+
+class _Part(NamedTuple):
+    """The rows at these `positions` of their fixed `order`."""
+
+    rows: Examples
+    order: Indices
+    positions: range
+
+
+class PreparedData:
+    """The splits after the transforms, each computed when first asked for.
+
+    Rows are images, from 0 to `info.pixels.max_value`, or else float32 features.
+    """
+
+    def __init__(self, data: Data, seed: int, sources: Sources, folders: Folders, on_progress: OnProgress) -> None:
+        self.dataset = dataset = sources(data.dataset)
+        self.cache, self.on_progress = folders.cache_of(dataset.info.sha256), on_progress
+        self._data, self._seed = data, seed
+        splits = split(data, dataset.info.records, len(dataset.test))
+        if dataset.persons is None:
+            order, starts = fixed_order(len(dataset.train)), np.arange(len(dataset.train) + 1)
+        else:
+            order, starts = order_by_person(dataset.persons)
+
+        def of_training(records: range) -> _Part:
+            return _Part(dataset.train, order, range(starts[records.start], starts[records.stop]))
+
+        public = dataset.public
+        self._splits: dict[Split, _Part] = {
+            "public": _Part(public, fixed_order(len(public)), range(len(public)))
+            if public
+            else of_training(splits.public),
+            "pool": of_training(splits.pool),
+            "validation": of_training(splits.validation),
+            "test": _Part(dataset.test, fixed_order(len(dataset.test)), splits.test),
+        }
+        self.pool_size = len(splits.pool)
+        """The pool's records: its rows, or with a person column its persons."""
+        sizes = np.diff(starts)[splits.pool.start : splits.pool.stop]
+        self.pool_persons = None if dataset.persons is None else np.repeat(np.arange(self.pool_size), sizes)
+        """Each pool row's person, ascending from 0."""
+        self._rows: dict[Split, Examples] = {}
+        self._pipeline = Pipeline(dataset.info.pixels, data.augment, seed, self.cache)
+        self._is_transformed = bool(data.transforms)
+        for position, transform in enumerate(data.transforms):
+            at = ("data", "transforms", position)
+            self._pipeline.add(
+                transform, lambda: np.concatenate([*self._blocks("public")]), at, sources, folders, on_progress
+            )
+
+    @property
+    def fingerprint(self) -> str:
+        """Names the data together with the weights of any network that transformed it."""
+        return "+".join([self.dataset.info.sha256, *self._pipeline.fingerprints])
+
+    @property
+    def fitted(self) -> tuple[FittedTransform, ...]:
+        return self._pipeline.fitted
+
+    @property
+    def info(self) -> DatasetInfo:
+        """The data set's facts, with the shape and the pixels that the transforms leave."""
+        return self.dataset.info.model_copy(update={"shape": self.test.x.shape[1:], "pixels": self._pipeline.pixels})
+
+    @property
+    def max_value(self) -> int:
+        """What a network's inputs are divided by."""
+        return self._pipeline.pixels.max_value if self._pipeline.pixels else 1
+
+    @property
+    def pool_rows(self) -> Indices:
+        """The training row number of each pool row."""
+        return self._row_numbers("pool")
+
+    @property
+    def pool(self) -> Examples:
+        return self._split("pool")
+
+    @property
+    def test(self) -> Examples:
+        return self._split("test")
+
+    @property
+    def public(self) -> Examples | None:
+        return self._split("public") if self._splits["public"].positions else None
+
+    @property
+    def validation(self) -> Examples | None:
+        return self._split("validation") if self._splits["validation"].positions else None
+
+    @cached_property
+    def pool_copies(self) -> list[Floats] | None:
+        """Features cannot be augmented, so theirs are made once, from augmented images. Otherwise None."""
+        if self._pipeline.pixels or not self._data.augment:
+            return None
+        records = len(self.dataset.train)
+        draws = (augment_draws(self._seed, 0, number, records) for number in range(self._data.augment_copies))
+        return [np.concatenate([*self._blocks("pool", table)]) for table in draws]
+
+    def flat(self, rows: Examples) -> Examples:
+        """As a linear model sees them: [n, features]."""
+        return Examples(as_features(rows.x, self._pipeline.pixels), rows.y)
+
+    def through(self, extractor: FeatureExtractor) -> Self:
+        """The same data, with one more network at the end of its transforms."""
+        further = copy.copy(self)
+        further._rows, further._pipeline, further._is_transformed = {}, copy.copy(self._pipeline), True
+        further._pipeline.add_network(extractor)
+        return further
+
+    def _row_numbers(self, name: Split) -> Indices:
+        _, order, positions = self._splits[name]
+        return order[positions.start : positions.stop]
+
+    def _split(self, name: Split) -> Examples:
+        if name not in self._rows:
+            rows, chosen = self._splits[name].rows, self._row_numbers(name)
+            x = np.concatenate([*self._blocks(name)]) if self._is_transformed else rows.x[chosen]
+            self._rows[name] = Examples(x, rows.y[chosen])
+        return self._rows[name]
+
+    def _blocks(self, name: Split, draws: Floats | None = None) -> Iterator[Array]:
+        rows, order, positions = self._splits[name]
+        for start in range(positions.start - positions.start % BLOCK_ROWS, positions.stop, BLOCK_ROWS):
+            self.on_progress(Progress(stage="transforming", done=max(start - positions.start, 0), total=len(positions)))
+            numbers = order[start : start + BLOCK_ROWS]
+            block = Block(name, start // BLOCK_ROWS, None if draws is None else draws[numbers])
+            with np.errstate(over="ignore", invalid="ignore"):
+                x = self._pipeline(rows.x[numbers], block)[max(positions.start - start, 0) : positions.stop - start]
+            if not np.isfinite(x).all():
+                raise DataError(f"The transforms overflow on the {name} rows. Scale the data, or check the backbone.")
+            yield x
+        self.on_progress(Progress(stage="transforming", done=len(positions), total=len(positions)))

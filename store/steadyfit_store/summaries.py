@@ -1,0 +1,100 @@
+"""Experiments in brief, from the tables that their jobs write."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session, aliased
+
+from steadyfit.base.environment import Environment
+from steadyfit.base.frozen import FrozenModel
+from steadyfit.spec.experiment import Spec
+from steadyfit.spec.privacy import Protects, Shape
+from steadyfit.stability.results import CurvePoint
+from steadyfit_store.tables import CurvePointRow, ExperimentRow, JobRow, PrivatizationRow, SweepPointRow
+
+
+class Privatized(FrozenModel):
+    """A privatization in brief. The whole of it says what it leaves unprotected."""
+
+    id: str
+    """Its name under /v1/privatizations."""
+    protects: Protects
+    """What the noise hides."""
+    shape: Shape
+    """How the noise is spread over the parameters."""
+    budget: float
+    """In nats."""
+    accuracy: float
+    """Mean test accuracy of the noised models."""
+    accuracy_std: float
+    """Its standard deviation over the draws."""
+    validation_accuracy: float | None
+    """Their mean accuracy on the validation rows; null when there are none."""
+    noise_norm: float
+    """The root mean square length of the noise."""
+    membership_bound: float | None
+    """The most often that a guess at membership can be right, on average; null where the guarantee bounds none."""
+
+
+class ExperimentSummary(FrozenModel):
+    """What an experiment shows, but for its last curve point and all that follows from its jobs."""
+
+    name: str | None
+    """The spec's `name`, unless it has been edited."""
+    tags: list[str]
+    """Words to find it by."""
+    notes: str
+    """Any text."""
+    sweep_id: str | None
+    """The sweep that it belongs to, if any."""
+    spec: Spec
+    """The spec with every default filled in. It can be submitted again as it is."""
+    privatized: Privatized | None
+    """The result of the spec's first `privacy` entry; null until it has one."""
+    round_deviations: list[float]
+    """The deviation at the end of each round; without restarts there is one. Filled in when training ends."""
+    warnings: list[str]
+    """Reasons to doubt the recipe, such as unstable training. Filled in when training ends."""
+    environment: Environment | None
+    """Where the replicas were trained; null before training starts."""
+
+
+def summaries_of(session: Session, rows: Sequence[ExperimentRow]) -> list[ExperimentSummary]:
+    ids, names = [row.id for row in rows], ExperimentSummary.model_fields.keys() - {"sweep_id", "privatized"}
+    privatized, sweeps = _first_privatizations(session, ids), _sweeps_of(session, ids)
+    return [
+        ExperimentSummary(
+            sweep_id=sweeps.get(row.id),
+            privatized=privatized.get(row.id),
+            **{name: getattr(row, name) for name in names},
+        )
+        for row in rows
+    ]
+
+
+def last_points(session: Session, experiment_ids: Sequence[str]) -> dict[str, CurvePoint]:
+    """The latest curve point of each of these experiments that has one."""
+    other = aliased(CurvePointRow)
+    latest = select(func.max(other.epoch)).where(other.experiment_id == ExperimentRow.id).correlate(ExperimentRow)
+    rows = (
+        select(CurvePointRow.experiment_id, *(getattr(CurvePointRow, name) for name in CurvePoint.model_fields))
+        .join(ExperimentRow, CurvePointRow.experiment_id == ExperimentRow.id)
+        .where(ExperimentRow.id.in_(experiment_ids), CurvePointRow.epoch == latest.scalar_subquery())
+    )
+    return {row["experiment_id"]: CurvePoint.model_validate(row) for row in session.execute(rows).mappings()}
+
+
+def _first_privatizations(session: Session, experiment_ids: Sequence[str]) -> dict[str, Privatized]:
+    """Of each spec's first privacy entry, once that has succeeded."""
+    of_the_spec = JobRow.owner_id == PrivatizationRow.experiment_id
+    firsts = select(func.min(PrivatizationRow.number)).join(JobRow).group_by(PrivatizationRow.experiment_id)
+    firsts = firsts.where(PrivatizationRow.experiment_id.in_(experiment_ids), of_the_spec)
+    rows = select(PrivatizationRow.experiment_id, PrivatizationRow.id, PrivatizationRow.result)
+    found = session.execute(rows.where(PrivatizationRow.number.in_(firsts)))
+    return {owner: Privatized.model_validate(result | {"id": own}) for owner, own, result in found if result}
+
+
+def _sweeps_of(session: Session, experiment_ids: Sequence[str]) -> dict[str, str]:
+    rows = select(SweepPointRow.experiment_id, SweepPointRow.sweep_id)
+    found = session.execute(rows.where(SweepPointRow.experiment_id.in_(experiment_ids)))
+    return {row.experiment_id: row.sweep_id for row in found}

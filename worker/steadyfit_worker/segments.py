@@ -1,0 +1,51 @@
+"""How to split the next stretch of a network's training. It changes no result."""
+
+import math
+import time
+from dataclasses import dataclass
+from itertools import pairwise
+
+from steadyfit.spec.training import Training
+from steadyfit.stability.trainer import Trainer
+from steadyfit.training.subsets import Subsets
+
+# A shard can store a checkpoint only between epochs, so it gets no more replicas than fit in this.
+_EPOCH_SECONDS = 60
+# After each segment the split is planned anew, for the workers that are live by then.
+_SEGMENT_SECONDS = 300
+# The most that waits to be reduced, should one shard do its whole segment before another starts.
+_SNAPSHOT_BYTES = 4 * 2**30
+_SLOTS_TIMED = 128
+
+
+@dataclass(frozen=True)
+class Segment:
+    epochs: range
+    shards: list[range]
+
+
+def plan_segment(training: Training, first: int, shape: tuple[int, int], pace: float, workers: int) -> Segment | None:
+    """From the epoch `first` on, for Θ of this shape, at `pace` seconds a replica and epoch. None is no split."""
+    count, size = shape
+    shards = min(workers * math.ceil(count * pace / _EPOCH_SECONDS / workers), count)
+    if shards <= 1 or first > training.epochs:
+        return None
+    by_time = int(_SEGMENT_SECONDS / pace / math.ceil(count / shards)) if shards <= workers else 1
+    by_bytes = _SNAPSHOT_BYTES // (4 * count * size) * training.measure_every
+    last = min(max(first, 1) + max(min(by_time, by_bytes), 1) - 1, training.end_of_round(first))
+    cuts = (count * number // shards for number in range(shards + 1))
+    return Segment(range(first, last + 1), [range(*ends) for ends in pairwise(cuts)])
+
+
+def measure_pace(trainer: Trainer) -> float:
+    """Seconds to train and measure one replica for one epoch, judged from a few rows."""
+    subsets, state = trainer.subsets(trainer.at.next_epoch), trainer.at.part(range(1)).state
+    slots = min(subsets.kept.shape[1], _SLOTS_TIMED, 2 * trainer.learner.model.network.rows_a_pass)
+    engine = trainer.learner.engine(Subsets(subsets.rows[:1, :slots], subsets.kept[:1, :slots], subsets.slots_per_row))
+    seconds = math.inf
+    for _ in range(2):  # the first pass also sets the kernels up
+        started = time.perf_counter()
+        engine.loss_sums(engine.advance(state, state.epoch + 1))
+        seconds = min(seconds, time.perf_counter() - started)
+    scored = len(trainer.data.test) / 4  # a row takes four passes above, counting the backward one twice
+    return float(seconds / slots * (subsets.kept.shape[1] + scored * subsets.slots_per_row))
