@@ -1,6 +1,6 @@
 """How often noise that is estimated from 16 replicas really keeps the leak within its budget.
 
-The true covariance is taken from 1,024 further replicas. Prints the rows of the table in docs/results.md.
+The true covariance is taken from 1,024 further replicas. Prints the rows of the table in docs/reference/results.md.
 """
 
 import numpy as np

@@ -1,4 +1,4 @@
-"""Measure the figures in docs/results.md through a running service, and print them as Markdown.
+"""Measure the figures in docs/reference/results.md through a running service, and print them as Markdown.
 
 Usage: figures.py [URL]. Cases whose data set has not been uploaded are left out.
 """

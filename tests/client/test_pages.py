@@ -9,7 +9,7 @@ import typer
 import steadyfit
 from steadyfit_cli.main import app
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[2] / "docs" / "reference"
 
 
 def test_every_command_and_public_name_is_described():

@@ -1,4 +1,4 @@
-"""docs/backup.md, by its own commands."""
+"""docs/how-to/backup.md, by its own commands."""
 
 import os
 import re
@@ -15,7 +15,7 @@ from steadyfit_store.tokens import create_token, revoke_token
 from tests.cli.test_doctor import doctor
 from tests.support.service import fill, release_from, serving
 
-PAGE = (Path(__file__).parents[2] / "docs" / "backup.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs" / "how-to" / "backup.md").read_text()
 BLOCKS = {
     section.partition("\n")[0]: "".join(blocks)
     for section in re.split(r"^#+ ", PAGE, flags=re.MULTILINE)

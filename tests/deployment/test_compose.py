@@ -55,7 +55,7 @@ def test_the_image_runs_as_a_user_who_is_not_root_and_owns_the_volume():
 def test_the_files_own_commands_and_environment_make_a_lab_that_works(tmp_path):
     password = "0f3a9c51d27be864"
     [documented] = re.findall(
-        r"^docker compose exec api (.* token .*)", (ROOT / "docs/deployment.md").read_text(), re.M
+        r"^docker compose exec api (.* token .*)", (ROOT / "docs/how-to/deployment.md").read_text(), re.M
     )
     with closing(Compose(tmp_path, POSTGRES_PASSWORD=password, OMP_NUM_THREADS="1")) as compose:
         compose.up("worker", "api")

@@ -51,7 +51,7 @@ def test_every_link_in_the_docs_leads_somewhere():
 
     links = [
         (page, *link)
-        for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+        for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
         for link in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text())
     ]
     assert len(links) > 100
