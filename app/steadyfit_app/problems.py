@@ -18,6 +18,7 @@ from steadyfit_store.deletion import InUseError
 from steadyfit_store.filters import SearchError
 from steadyfit_store.jobs import ExperimentGone
 from steadyfit_store.ledger import LedgerError
+from steadyfit_store.schema import SchemaError
 from steadyfit_store.uploads import NameTakenError
 
 log = logging.getLogger(__name__)
@@ -89,6 +90,7 @@ def answer_errors_with_problems(app: FastAPI) -> None:
         InUseError,
         NameTakenError,
         ExperimentGone,
+        SchemaError,
         SearchError,
         StorageUnavailableError,
         StorageRefusedError,
@@ -153,6 +155,8 @@ def _as_refusal(request: Request, error: Exception) -> Refusal:
             return Refusal(409, error.code, str(error))
         case MissingArtifactError():
             return Refusal(404, error.code, str(error))
+        case SchemaError():
+            return Refusal(503, error.code, str(error))
         case StorageUnavailableError():
             log.warning("%s", error)
             return Refusal(503, error.code, "The storage of the files is not answering. Try again shortly.")

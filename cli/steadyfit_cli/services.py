@@ -20,7 +20,7 @@ from steadyfit_app.main import create_app
 from steadyfit_app.request_log import is_not_logged_here
 from steadyfit_cli.errors import quoted
 from steadyfit_store.logs import configure_logs
-from steadyfit_store.schema import migrate, require_current
+from steadyfit_store.schema import migrate, rebuild_stale_copies, require_current
 from steadyfit_store.settings import Settings
 from steadyfit_store.store import Store, open_artifacts
 from steadyfit_store.tokens import any_created
@@ -63,6 +63,8 @@ def serve(host: str, port: int) -> None:
             from steadyfit_worker.broker import Broker  # Celery takes memory that the embedded service can spare
 
             service = Service(_open_store(settings), Broker(settings.broker_url).wake, is_local)
+            with _reaching_the_database():  # a version with no new revision can start without `steadyfit migrate`
+                rebuild_stale_copies(service.store.database)
         else:
             upgrade()
             service = Service(_open_store(settings), is_on_loopback=is_local)

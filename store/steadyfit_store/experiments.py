@@ -1,4 +1,4 @@
-"""Experiments and privatizations, and the jobs that they are made of."""
+"""Queue experiments and privatizations as jobs, and store and read their curves."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -11,7 +11,7 @@ from steadyfit.spec.privacy import Privacy
 from steadyfit.stability.results import CurvePoint
 from steadyfit_store import jobs
 from steadyfit_store.datasets import use_datasets
-from steadyfit_store.indexing import reindex, reindex_summary
+from steadyfit_store.indexing import reindex, reindex_last_point
 from steadyfit_store.tables import CurvePointRow, ExperimentRow, JobRow, PrivatizationRow, new_id
 
 Queue = Literal["default", "gpu"]
@@ -20,28 +20,29 @@ Queue = Literal["default", "gpu"]
 def add_experiment(
     session: Session, experiment_id: str, spec: Spec, queue: Queue = "default", sweep_id: str | None = None
 ) -> None:
-    """Queue a resolved spec. It owns its privatizations' jobs, so it succeeds only once they have.
+    """Store a resolved spec, and queue a job to train it and one for each of its privatizations.
 
-    A sweep indexes its experiments itself, all at once.
+    The experiment owns all these jobs, so it succeeds only once they have. With a `sweep_id`, the caller must
+    `reindex`, which a sweep does for all its experiments at once.
     """
     experiment = ExperimentRow(id=experiment_id, name=spec.name, spec=spec.model_dump(mode="json"))
     session.add(experiment)
-    asked = {
+    job_fields = {
         "experiment_id": experiment_id,
         "submission_id": sweep_id or experiment_id,
         "device": "cuda" if queue == "gpu" else None,
     }
-    training = jobs.enqueue(session, "train", experiment_id, (), **asked)
+    training = jobs.enqueue(session, "train", experiment_id, (), **job_fields)
     use_datasets(session, experiment_id, spec)
     for entry in reported_privacy(spec):
-        job = jobs.enqueue(session, "privatize", experiment_id, [training], **asked)
+        job = jobs.enqueue(session, "privatize", experiment_id, [training], **job_fields)
         add_privatization(session, new_id(), experiment, entry, job)
     if sweep_id is None:
         reindex(session, [experiment_id])
 
 
 def add_later_privatization(session: Session, privatization_id: str, experiment: ExperimentRow, entry: Privacy) -> None:
-    """Queue a privatization of stored replicas. It owns its job, so the experiment's status stays."""
+    """Queue a privatization of stored replicas. It owns its job, so the experiment's status does not change."""
     job = jobs.enqueue_later(session, "privatize", privatization_id, experiment.id)
     add_privatization(session, privatization_id, experiment, entry, job)
 
@@ -49,22 +50,31 @@ def add_later_privatization(session: Session, privatization_id: str, experiment:
 def add_privatization(
     session: Session, privatization_id: str, experiment: ExperimentRow, entry: Privacy, job: JobRow
 ) -> None:
+    """Store a privatization whose result `job` will fill in."""
     session.add(PrivatizationRow(id=privatization_id, experiment=experiment, job=job, entry=entry.model_dump()))
 
 
 def get_experiment(session: Session, experiment_id: str) -> ExperimentRow | None:
+    """Return the experiment with this id, or None."""
     return session.scalar(select(ExperimentRow).where(ExperimentRow.id == experiment_id))
 
 
 def store_points(session: Session, experiment_id: str, points: Sequence[tuple[CurvePoint, list[float]]]) -> None:
-    """With their eigenvalues, as the curve's last: an earlier attempt may have come further than this one."""
-    reindex_summary(session, experiment_id, points[-1][0])
+    """Store curve points, each with its eigenvalues, as the end of the curve.
+
+    Stored points from the first one's epoch on are deleted, since an earlier attempt may have come further.
+    """
+    reindex_last_point(session, experiment_id, points[-1][0])
     _delete_points(session, experiment_id, points[0][0].epoch)
-    rows = [{"experiment_id": experiment_id, "eigenvalues": own, **point.model_dump()} for point, own in points]
+    rows = [
+        {"experiment_id": experiment_id, "eigenvalues": eigenvalues, **point.model_dump()}
+        for point, eigenvalues in points
+    ]
     session.connection().execute(insert(CurvePointRow), rows)
 
 
 def drop_points(session: Session, experiment_id: str, first_epoch: int) -> None:
+    """Delete the curve's points from `first_epoch` on."""
     _delete_points(session, experiment_id, first_epoch)
     reindex(session, [experiment_id])
 
@@ -76,6 +86,7 @@ def _delete_points(session: Session, experiment_id: str, first_epoch: int) -> No
 
 
 def curve(session: Session, experiment_id: str) -> list[CurvePoint]:
+    """Return the points that have been measured so far, by epoch."""
     rows = select(CurvePointRow).where(CurvePointRow.experiment_id == experiment_id)
     return [_point(row) for row in session.scalars(rows.order_by(CurvePointRow.epoch))]
 

@@ -38,6 +38,8 @@ class _Environment(BaseModel):
 
 
 class _BesideTheSpec(BaseModel):
+    """The searchable fields of an experiment that are no part of its spec."""
+
     id: str
     tags: list[str]
     notes: str
@@ -54,19 +56,21 @@ class _BesideTheSpec(BaseModel):
 
 @cache
 def search_fields() -> dict[str, SearchField]:
+    """Return every searchable field by its dotted path. A path that several variants share has all their choices."""
     fields: dict[str, SearchField] = {}
     for model in (_BesideTheSpec, Spec):
         schema = model.model_json_schema()
         for field in _fields_in(schema, "", schema["$defs"]):
-            if (twin := fields.get(field.name)) and twin.choices != field.choices:  # another variant has it too
-                both = twin.choices and field.choices and list(dict.fromkeys(twin.choices + field.choices))
-                field = field.model_copy(update={"choices": both})
+            if (other := fields.get(field.name)) and other.choices != field.choices:  # another variant has it too
+                choices = other.choices and field.choices and list(dict.fromkeys(other.choices + field.choices))
+                field = field.model_copy(update={"choices": choices})
             fields[field.name] = field
     del fields["input_stability.eigenvalues"]
     return fields
 
 
 def _fields_in(schema: dict[str, Any], path: str, definitions: dict[str, Any]) -> Iterator[SearchField]:
+    """Yield the scalar fields under a JSON schema, looking through references, unions and lists."""
     inner = [*schema.get("anyOf", ()), *schema.get("oneOf", ()), *filter(None, [schema.get("items")])]
     for part in [*inner, definitions[schema["$ref"].rpartition("/")[2]]] if "$ref" in schema else inner:
         yield from _fields_in(part, path, definitions)

@@ -1,92 +1,135 @@
-"""The copies of an experiment that lists read: its values, to find it by, and its overview, as ready JSON.
+"""The copies of each experiment that lists read: its values, for searches, and its summary, as ready JSON.
 
-Whoever changes any of it calls `reindex` in the same transaction. A version that shows an experiment otherwise
-needs a migration that empties `overviews`; `migrate` then makes both copies again.
+Whoever changes an experiment calls `reindex` in the same transaction. Each copy is stamped with the `copy_format` of
+the version that wrote it, and `schema.py` rebuilds those with another stamp. So a new field or a changed default needs
+no migration.
 """
 
 import hashlib
+import inspect
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from functools import cache
+from pathlib import Path
 from typing import Any
 
-from sqlalchemy import delete, exists, insert, select, update
+from pydantic_core import to_json
+from sqlalchemy import Select, case, delete, exists, func, insert, select, update
 from sqlalchemy.orm import Session, undefer
 
 from steadyfit.base.frozen import FrozenModel
+from steadyfit.spec.experiment import Spec
 from steadyfit.stability.results import CurvePoint
+from steadyfit_store.fields import search_fields
 from steadyfit_store.summaries import ExperimentSummary, last_points, summaries_of
 from steadyfit_store.tables import ExperimentRow, ExperimentSummaryRow, FieldValueRow
 
 # A float holds every whole number up to this. Larger ones, as seeds may be, are kept as text too.
 LARGEST_EXACT = 2**53
 _INDEXED_CHARACTERS = 200
-_AT_ONCE = 500
+# How many experiments are copied at a time. The process keeps the memory that a batch has taken.
+BATCH_SIZE = 100
+_LEAST_AND_GREATEST_FORMAT = select(
+    select(func.min(ExperimentSummaryRow.format)).scalar_subquery(),
+    select(func.max(ExperimentSummaryRow.format)).scalar_subquery(),
+)
 
 
 def text_columns(text: str) -> dict[str, str | None]:
-    """As `FieldValueRow` keeps it. A long text would fit into neither an index nor a cursor."""
+    """Return the columns of `FieldValueRow` that hold a text. A long one is cut, to fit an index and a cursor."""
     folded, most = text.casefold(), _INDEXED_CHARACTERS
     exact = text if len(text) <= most else text[:most] + hashlib.sha256(text.encode()).hexdigest()
     return {"text": exact, "start": folded[:most], "folded": folded if len(folded) > most else None}
 
 
+@cache
+def copy_format() -> str:
+    """Return a digest of what decides the content of a copy, so that it changes whenever the copies would.
+
+    The schemas cover fields, types and plain defaults. They do not show computed defaults, validators or how values are
+    indexed, so the source of the spec and of the copying goes in too. A change that was harmless costs one rebuild.
+    """
+    schemas = [model.model_json_schema(mode="serialization") for model in (ExperimentSummary, CurvePoint)]
+    spec_files = sorted(Path(inspect.getfile(Spec)).parent.glob("*.py"))
+    sources = [*spec_files, Path(inspect.getfile(ExperimentSummary)), Path(__file__)]
+    described = to_json([schemas, search_fields()]) + b"".join(source.read_bytes() for source in sources)
+    return hashlib.sha256(described).hexdigest()[:16]
+
+
 def reindex(session: Session, experiment_ids: Sequence[str]) -> None:
-    """The lock makes two jobs of one experiment take turns, so the second sees what the first has stored."""
+    """Write these experiments' copies anew from the tables, in this version's format.
+
+    Each experiment's row is locked, so that of two jobs that finish at once the second sees what the first has stored.
+    """
     session.flush()
     query = select(ExperimentRow).options(undefer(ExperimentRow.input_stability)).with_for_update(key_share=True)
-    for start in range(0, len(experiment_ids), _AT_ONCE):
-        ids = experiment_ids[start : start + _AT_ONCE]
+    for start in range(0, len(experiment_ids), BATCH_SIZE):
+        ids = experiment_ids[start : start + BATCH_SIZE]
         rows = session.scalars(query.where(ExperimentRow.id.in_(ids)).execution_options(populate_existing=True)).all()
-        summaries, fields, ready = last_points(session, ids), {}, []
-        for row, overview in zip(rows, summaries_of(session, rows), strict=True):
-            summary, epochs = summaries.get(row.id), overview.spec.training.epochs
-            fields[row.number] = _fields(row, overview) | {"summary": summary}
-            own = {"experiment": row.number, "overview": overview.model_dump_json(), "epochs": epochs}
-            ready.append(own | _summary_columns(summary))
+        points, fields, copies = last_points(session, ids), {}, []
+        for row, summary in zip(rows, summaries_of(session, rows), strict=True):
+            point, epochs = points.get(row.id), summary.spec.training.epochs
+            fields[row.number] = _searchable_values(row, summary) | {"summary": point}
+            copy = {"experiment": row.number, "overview": summary.model_dump_json(), "epochs": epochs}
+            copies.append(copy | _point_columns(point) | {"format": copy_format()})
         for table in (FieldValueRow, ExperimentSummaryRow):
             session.execute(delete(table).where(table.experiment.in_(fields)))
         if rows:
             _insert_values(session, fields)
-            session.connection().execute(insert(ExperimentSummaryRow), ready)
+            session.connection().execute(insert(ExperimentSummaryRow), copies)
 
 
-def reindex_summary(session: Session, experiment_id: str, point: CurvePoint) -> None:
-    """The short way, for when only the last curve point has changed."""
+def reindex_last_point(session: Session, experiment_id: str, point: CurvePoint) -> None:
+    """Replace only the last curve point in an experiment's copies, which is much quicker than `reindex`."""
     locked = select(ExperimentRow.number).filter_by(id=experiment_id).with_for_update(key_share=True)
-    number, fields = session.scalars(locked).one(), [f"summary.{name}" for name in CurvePoint.model_fields]
-    session.execute(delete(FieldValueRow).filter_by(experiment=number).where(FieldValueRow.field.in_(fields)))
+    number = session.scalars(locked).one()
+    of_the_point = FieldValueRow.field.startswith("summary.")
+    session.execute(delete(FieldValueRow).filter_by(experiment=number).where(of_the_point))
     _insert_values(session, {number: {"summary": point}})
-    session.execute(update(ExperimentSummaryRow).filter_by(experiment=number).values(_summary_columns(point)))
+    # If another version wrote the rest, the copies are now a mixture, which no version may take for its own.
+    format = case((ExperimentSummaryRow.format == copy_format(), copy_format()), else_="")
+    changes = _point_columns(point) | {"format": format}
+    session.execute(update(ExperimentSummaryRow).filter_by(experiment=number).values(changes))
 
 
-def index_the_rest(session: Session) -> None:
-    is_indexed = exists().where(ExperimentSummaryRow.experiment == ExperimentRow.number)
-    reindex(session, session.scalars(select(ExperimentRow.id).where(~is_indexed)).all())
+def stale_experiment_ids() -> Select[str]:
+    """Return a query for the experiments whose copies are missing, or are not in this version's format."""
+    own = ExperimentSummaryRow.experiment == ExperimentRow.number
+    return select(ExperimentRow.id).where(~exists().where(own, ExperimentSummaryRow.format == copy_format()))
 
 
-def _summary_columns(point: CurvePoint | None) -> dict[str, object]:
+def has_other_formats(session: Session) -> bool:
+    """Return whether any copy is in another format. It reads the two ends of an index, so every list can ask."""
+    ends = session.connection().execute(_LEAST_AND_GREATEST_FORMAT).one()
+    return not set(ends) <= {None, copy_format()}
+
+
+def _point_columns(point: CurvePoint | None) -> dict[str, object]:
     return {"summary": point.model_dump_json(), "epoch": point.epoch} if point else {"summary": "null", "epoch": 0}
 
 
-def _fields(row: ExperimentRow, overview: ExperimentSummary) -> dict[str, Any]:
-    own = overview.model_dump(mode="json", exclude={"round_deviations": True, "spec": {"model": {"hierarchy"}}})
+def _searchable_values(row: ExperimentRow, summary: ExperimentSummary) -> dict[str, Any]:
+    """Return the values to index, but for the last curve point, nested as their dotted paths are."""
+    shown = summary.model_dump(mode="json", exclude={"round_deviations": True, "spec": {"model": {"hierarchy"}}})
     measures = {name: value for name, value in (row.input_stability or {}).items() if name != "eigenvalues"}
     rest = {"id": row.id, "created_at": row.created_at, "notes": row.notes or None, "input_stability": measures}
-    spec: dict[str, Any] = own.pop("spec")
-    return spec | own | rest
+    spec: dict[str, Any] = shown.pop("spec")
+    return spec | shown | rest
 
 
 def _insert_values(session: Session, experiments: dict[int, dict[str, Any]]) -> None:
+    """Store the nested values of each experiment, which is given by its number, as one row for each leaf."""
     rows = []
     for experiment, fields in experiments.items():
         counts: dict[str, int] = {}
         for field, value in _leaves("", fields):
             counts[field] = position = counts.get(field, -1) + 1
-            rows.append({"field": field, "experiment": experiment, "position": position, **_columns(value)})
+            rows.append({"field": field, "experiment": experiment, "position": position, **_value_columns(value)})
     session.connection().execute(insert(FieldValueRow), rows)
 
 
 def _leaves(path: str, value: object) -> Iterator[tuple[str, str | float]]:
+    """Yield the dotted path and the value of each leaf. A list's members share a path, and nulls are left out."""
     match value:
         case FrozenModel():
             yield from _leaves(path, value.model_dump())
@@ -102,7 +145,7 @@ def _leaves(path: str, value: object) -> Iterator[tuple[str, str | float]]:
             yield path, value
 
 
-def _columns(value: str | float) -> dict[str, object]:
+def _value_columns(value: str | float) -> dict[str, object]:
     if isinstance(value, str):
         return {"number": None, **text_columns(value)}
     is_inexact = isinstance(value, int) and value >= LARGEST_EXACT

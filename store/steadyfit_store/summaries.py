@@ -1,4 +1,4 @@
-"""Experiments in brief, from the tables that their jobs write."""
+"""Read summaries of many experiments at once from the tables that their jobs write."""
 
 from collections.abc import Sequence
 
@@ -60,6 +60,7 @@ class ExperimentSummary(FrozenModel):
 
 
 def summaries_of(session: Session, rows: Sequence[ExperimentRow]) -> list[ExperimentSummary]:
+    """Return the summary of each row, in the same order, with a fixed number of queries."""
     ids, names = [row.id for row in rows], ExperimentSummary.model_fields.keys() - {"sweep_id", "privatized"}
     privatized, sweeps = _first_privatizations(session, ids), _sweeps_of(session, ids)
     return [
@@ -73,7 +74,7 @@ def summaries_of(session: Session, rows: Sequence[ExperimentRow]) -> list[Experi
 
 
 def last_points(session: Session, experiment_ids: Sequence[str]) -> dict[str, CurvePoint]:
-    """The latest curve point of each of these experiments that has one."""
+    """Return the latest curve point of each of these experiments that has one, by the experiment's id."""
     other = aliased(CurvePointRow)
     latest = select(func.max(other.epoch)).where(other.experiment_id == ExperimentRow.id).correlate(ExperimentRow)
     rows = (
@@ -85,16 +86,19 @@ def last_points(session: Session, experiment_ids: Sequence[str]) -> dict[str, Cu
 
 
 def _first_privatizations(session: Session, experiment_ids: Sequence[str]) -> dict[str, Privatized]:
-    """Of each spec's first privacy entry, once that has succeeded."""
+    """Return the result of each spec's first privacy entry, where it has one, by the experiment's id."""
     of_the_spec = JobRow.owner_id == PrivatizationRow.experiment_id
     firsts = select(func.min(PrivatizationRow.number)).join(JobRow).group_by(PrivatizationRow.experiment_id)
     firsts = firsts.where(PrivatizationRow.experiment_id.in_(experiment_ids), of_the_spec)
     rows = select(PrivatizationRow.experiment_id, PrivatizationRow.id, PrivatizationRow.result)
     found = session.execute(rows.where(PrivatizationRow.number.in_(firsts)))
-    return {owner: Privatized.model_validate(result | {"id": own}) for owner, own, result in found if result}
+    return {
+        experiment_id: Privatized.model_validate(result | {"id": id}) for experiment_id, id, result in found if result
+    }
 
 
 def _sweeps_of(session: Session, experiment_ids: Sequence[str]) -> dict[str, str]:
+    """Return the id of the sweep that each of these experiments belongs to, if any, by the experiment's id."""
     rows = select(SweepPointRow.experiment_id, SweepPointRow.sweep_id)
     found = session.execute(rows.where(SweepPointRow.experiment_id.in_(experiment_ids)))
     return {row.experiment_id: row.sweep_id for row in found}

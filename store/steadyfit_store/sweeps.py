@@ -1,4 +1,4 @@
-"""Sweeps: lists of experiments that are queued, stopped and read together. No read takes a query for each."""
+"""Sweeps: lists of experiments that are queued, stopped and read together, never with a query for each one."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -21,8 +21,8 @@ _STATUSES: tuple[Status, ...] = get_args(Status)
 
 
 @dataclass(frozen=True)
-class Tally:
-    """Where a sweep's experiments stand, taken together."""
+class SweepStatus:
+    """The status and times of a sweep's experiments taken together, and how many of them have each status."""
 
     status: Status
     started_at: datetime | None
@@ -51,15 +51,17 @@ def add_sweep(
 
 
 def get_sweep(session: Session, sweep_id: str) -> SweepRow | None:
+    """Return the sweep with this id, or None."""
     return session.scalar(select(SweepRow).filter_by(id=sweep_id))
 
 
 def experiment_ids(sweep_id: str) -> Select[str]:
+    """Return a query for the ids of the sweep's experiments."""
     return select(SweepPointRow.experiment_id).filter_by(sweep_id=sweep_id)
 
 
 def points_with_jobs(session: Session, sweep_id: str) -> dict[SweepPointRow, list[JobRow]]:
-    """The sweep's points in order, each with its experiment's jobs."""
+    """Return the sweep's points in order, each with its experiment's jobs."""
     query = (
         select(SweepPointRow, JobRow)
         .filter_by(sweep_id=sweep_id)
@@ -73,7 +75,7 @@ def points_with_jobs(session: Session, sweep_id: str) -> dict[SweepPointRow, lis
 
 
 def curves(session: Session, sweep_id: str) -> dict[str, list[CurvePoint]]:
-    """The curve so far of each experiment that has one."""
+    """Return the curve so far of each of the sweep's experiments that has one, by the experiment's id."""
     measures = [getattr(CurvePointRow, name) for name in CurvePoint.model_fields]
     query = select(CurvePointRow.experiment_id, *measures).order_by(CurvePointRow.epoch)
     points = defaultdict(list)
@@ -83,7 +85,7 @@ def curves(session: Session, sweep_id: str) -> dict[str, list[CurvePoint]]:
 
 
 def privatizations(session: Session, sweep_id: str, *, later: bool) -> Sequence[PrivatizationRow]:
-    """Those that were asked for later, or else those of the experiments' specs, whose jobs the experiments own."""
+    """Return the privatizations that the experiments' specs name or, with `later`, those requested afterwards."""
     of_the_spec = JobRow.owner_id == PrivatizationRow.experiment_id
     query = (
         select(PrivatizationRow)
@@ -94,9 +96,9 @@ def privatizations(session: Session, sweep_id: str, *, later: bool) -> Sequence[
     return session.scalars(query.order_by(PrivatizationRow.number)).all()
 
 
-def tallies(session: Session, sweep_ids: Sequence[str]) -> dict[str, Tally]:
-    """Counted in the database, since a page of sweeps can have a million jobs."""
-    each = (
+def statuses_of(session: Session, sweep_ids: Sequence[str]) -> dict[str, SweepStatus]:
+    """Return each sweep's status by its id. The database counts, since a page of sweeps can have a million jobs."""
+    experiment = (
         select(
             SweepPointRow.sweep_id,
             _overall_status(JobRow.status).label("status"),
@@ -110,20 +112,22 @@ def tallies(session: Session, sweep_ids: Sequence[str]) -> dict[str, Tally]:
         .c
     )
     query = select(
-        each.sweep_id,
-        _overall_status(each.status),
-        func.min(each.started_at),
-        func.max(each.finished_at),
-        *(func.count().filter(each.status == status) for status in _STATUSES),
+        experiment.sweep_id,
+        _overall_status(experiment.status),
+        func.min(experiment.started_at),
+        func.max(experiment.finished_at),
+        *(func.count().filter(experiment.status == status) for status in _STATUSES),
     )
     return {
-        sweep_id: Tally(status, start, None if status in ACTIVE else end, dict(zip(_STATUSES, counts, strict=True)))
-        for sweep_id, status, start, end, *counts in session.execute(query.group_by(each.sweep_id))
+        sweep_id: SweepStatus(
+            status, start, None if status in ACTIVE else end, dict(zip(_STATUSES, counts, strict=True))
+        )
+        for sweep_id, status, start, end, *counts in session.execute(query.group_by(experiment.sweep_id))
     }
 
 
 def leading_jobs(session: Session, sweep_ids: Sequence[str]) -> dict[str, list[JobRow]]:
-    """For each sweep, its oldest running job and its oldest queued one, where it has such."""
+    """Return each sweep's oldest running job and oldest queued one, where it has such, by the sweep's id."""
     active = JobRow.submission_id.in_(sweep_ids), JobRow.status.in_(ACTIVE)
     oldest = select(func.min(JobRow.id)).where(*active).group_by(JobRow.submission_id, JobRow.status)
     jobs = defaultdict(list)
@@ -133,7 +137,7 @@ def leading_jobs(session: Session, sweep_ids: Sequence[str]) -> dict[str, list[J
 
 
 def _overall_status(status: SQLColumnExpression[Status]) -> ColumnElement[Status]:
-    """`jobs.overall_status` as an aggregate."""
+    """Return an SQL aggregate that computes what `jobs.overall_status` does."""
     return case(
         (func.count().filter(status != "queued") == 0, "queued"),
         (func.count().filter(status.in_(ACTIVE)) > 0, "running"),

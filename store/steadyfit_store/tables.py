@@ -1,4 +1,4 @@
-"""The tables. A change here needs a new migration; a test checks that the two agree."""
+"""The database's tables. A change here needs a new migration; a test checks that the two agree."""
 
 from datetime import datetime
 from typing import Any, ClassVar, Literal
@@ -20,10 +20,13 @@ _Json = JSON(none_as_null=True).with_variant(JSONB(none_as_null=True), "postgres
 
 
 def new_id() -> str:
+    """Return a random id for a new resource."""
     return str(uuid4())
 
 
 class Base(DeclarativeBase):
+    """The base of all tables, which names their constraints and maps Python types to column types."""
+
     # Named constraints are the only ones that a later migration can alter on SQLite.
     metadata = MetaData(
         naming_convention={
@@ -49,7 +52,7 @@ class Base(DeclarativeBase):
 
 
 class SubmissionRow(Base):
-    """What one request queued, such as a whole sweep, and the workers' time that it has had."""
+    """The jobs that one request queued, such as a whole sweep, with the seconds that workers have spent on them."""
 
     __tablename__ = "submissions"
 
@@ -58,7 +61,7 @@ class SubmissionRow(Base):
 
 
 class WorkerRow(Base):
-    """It is live until `lease_ends`, by the database's clock."""
+    """A worker and its machine. It counts as live until `lease_ends`, by the database's clock."""
 
     __tablename__ = "workers"
 
@@ -67,7 +70,7 @@ class WorkerRow(Base):
     device: Mapped[str]
     device_name: Mapped[str]
     threads: Mapped[int]
-    # The embedded worker has no colleague to leave a job to, so it runs with as many as the job is pinned to.
+    # The embedded worker has no other to leave a job to, so it runs with as many threads as the job is pinned to.
     any_threads: Mapped[bool]
     memory: Mapped[int] = mapped_column(BigInteger)
     versions: Mapped[dict[str, Any]]
@@ -76,7 +79,7 @@ class WorkerRow(Base):
 
 
 class JobRow(Base):
-    """Anything that runs. The row is the job; the broker only carries wake-ups."""
+    """One unit of work for a worker. This row is the job's only state; the broker just carries wake-ups."""
 
     __tablename__ = "jobs"
     # SQLite would otherwise give a deleted job's id to a new one, and a stale claim with it.
@@ -94,7 +97,7 @@ class JobRow(Base):
     device: Mapped[str | None]
     threads: Mapped[int | None]
     memory: Mapped[int] = mapped_column(BigInteger, default=0)
-    # Of a shard: a `Shard`.
+    # For a shard's job, a `Shard`: which of the replicas it trains.
     part: Mapped[dict[str, Any] | None]
     checkpoint_artifact: Mapped[str | None]
     worker_id: Mapped[str | None]
@@ -115,7 +118,7 @@ class JobRow(Base):
 
 
 class DependencyRow(Base):
-    """`job_id` is not claimed until `needs_id` has succeeded."""
+    """An edge between jobs: `job_id` is not claimed until `needs_id` has succeeded."""
 
     __tablename__ = "job_dependencies"
 
@@ -131,7 +134,7 @@ class SnapshotRow(Base):
     job_id: Mapped[int] = mapped_column(ForeignKey("jobs.id", ondelete="CASCADE"), primary_key=True)
     epoch: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
     artifact: Mapped[str]
-    # It was the last of its epoch to arrive, so its shard does the reducing.
+    # Whether it was the last of its epoch to arrive, in which case its shard computes the curve point.
     completes: Mapped[bool]
 
 
@@ -153,7 +156,7 @@ class DatasetRow(Base):
 
 
 class ExperimentRow(Base):
-    """Its status is not stored: it follows from its jobs."""
+    """One spec and its results. Its status is not stored: it follows from its jobs."""
 
     __tablename__ = "experiments"
 
@@ -176,7 +179,7 @@ class ExperimentRow(Base):
 
 
 def _index_of_values(name: str, *columns: str) -> Index:
-    """Of the rows that have a value in the column `name`."""
+    """Return a partial index on `field` and `columns`, over the rows that have a value in the column `name`."""
     known = column(name).is_not(None)
     return Index(f"ix_field_values_{name}", "field", *columns, sqlite_where=known, postgresql_where=known)
 
@@ -200,7 +203,7 @@ class FieldValueRow(Base):
     # A field that lies in a list has one value for each member.
     position: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
     number: Mapped[float | None]
-    # For tests of equality: a short text, a long one's start and hash, or a whole number too large for a float.
+    # For `=` and `!=`: a short text, a long one's start and hash, or a whole number too large for a float.
     text: Mapped[str | None]
     # The whole text without case, if it is longer than `start`. Neither database can be relied on to fold more than
     # ASCII.
@@ -210,7 +213,10 @@ class FieldValueRow(Base):
 
 
 class ExperimentSummaryRow(Base):
-    """An experiment's `ExperimentSummary` and last `CurvePoint`, copied here as JSON that a list can pass on unread."""
+    """An experiment's copy as JSON, which a list passes on without parsing it.
+
+    `overview` holds its `ExperimentSummary`, and `summary` its last `CurvePoint`.
+    """
 
     __tablename__ = "overviews"
 
@@ -219,13 +225,15 @@ class ExperimentSummaryRow(Base):
     )
     overview: Mapped[str]
     summary: Mapped[str]
-    # The summary's and the spec's, from which progress is told.
+    # The last measured epoch and the spec's number of epochs, from which a list computes the progress.
     epoch: Mapped[int]
     epochs: Mapped[int]
+    # The `copy_format` of this row and of the experiment's field values; empty if it is not known.
+    format: Mapped[str] = mapped_column(server_default="", index=True)
 
 
 class DatasetUseRow(Base):
-    """The experiment reads this upload, which therefore cannot be deleted."""
+    """An experiment's use of an uploaded data set, which keeps the data set from being deleted."""
 
     __tablename__ = "dataset_uses"
 
@@ -234,18 +242,18 @@ class DatasetUseRow(Base):
 
 
 class DeletedFilesRow(Base):
-    """Artifacts at or under `key` whose rows were deleted, and that must go too."""
+    """A request to remove the artifacts at or under `key`, whose rows were deleted. Any worker carries it out."""
 
     __tablename__ = "deleted_files"
 
     key: Mapped[str] = mapped_column(primary_key=True)
     is_removed: Mapped[bool] = mapped_column(default=False)
-    # By the database's clock. An upload that succeeds before then withdraws its note.
+    # When the files may go, by the database's clock. An upload that succeeds before then deletes this row.
     not_before: Mapped[float] = mapped_column(default=0.0, server_default="0")
 
 
 class DeletedDatasetRow(Base):
-    """Every worker, whenever it next runs, removes what it has cached of this content."""
+    """The hash of a deleted data set. Every worker, whenever it next runs, removes what it has cached of it."""
 
     __tablename__ = "deleted_datasets"
 
@@ -273,7 +281,10 @@ class CurvePointRow(Base):
 
 
 class PrivatizationRow(Base):
-    """`entry` is a `Privacy`; `result` is a `Privatization`, once the job has succeeded."""
+    """One way of noising an experiment's replicas.
+
+    `entry` is the `Privacy` that was asked for, and `result` the `Privatization`, once the job has succeeded.
+    """
 
     __tablename__ = "privatizations"
 
@@ -309,7 +320,7 @@ class EvaluationRow(Base):
 
 
 class LedgerRow(Base):
-    """For the data set with this content. `id` is what certificates call it."""
+    """The privacy ledger of the data set whose content has this hash. `id` is what certificates call it."""
 
     __tablename__ = "ledgers"
 
@@ -319,7 +330,7 @@ class LedgerRow(Base):
 
 
 class ReleaseRow(Base):
-    """It must outlive its experiment, so it holds all that its certificate and its ledger need."""
+    """A published model. It outlives its experiment, so it holds all that its certificate and its ledger need."""
 
     __tablename__ = "releases"
 
@@ -345,7 +356,7 @@ class ReleaseRow(Base):
 
 
 class PublicUseRow(Base):
-    """The release treats the first `rows` of this data set's fixed order as public."""
+    """A release's use of the first `rows` of a data set's fixed order as public rows."""
 
     __tablename__ = "public_uses"
 
@@ -380,6 +391,8 @@ class SweepPointRow(Base):
 
 
 class TokenRow(Base):
+    """An API token, of which only the hash is stored."""
+
     __tablename__ = "tokens"
 
     id: Mapped[int] = mapped_column(primary_key=True)
@@ -391,7 +404,7 @@ class TokenRow(Base):
 
 
 class IdempotencyRow(Base):
-    """What a request with this Idempotency-Key made, the first time that it came to this path."""
+    """The resource that a request made, the first time that its Idempotency-Key came to this path."""
 
     __tablename__ = "idempotency_keys"
 

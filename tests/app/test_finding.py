@@ -9,7 +9,7 @@ import pytest
 from sqlalchemy import delete, event, select
 
 from steadyfit_store.fields import search_fields
-from steadyfit_store.indexing import index_the_rest
+from steadyfit_store.indexing import reindex
 from steadyfit_store.schema import migrate
 from steadyfit_store.search import search
 from steadyfit_store.tables import ExperimentSummaryRow, FieldValueRow
@@ -106,7 +106,7 @@ def test_every_field_filters_and_sorts_as_the_experiments_show_it(api, store, la
         kept = set(session.execute(select(*columns)))
         session.execute(delete(FieldValueRow))
         session.execute(delete(ExperimentSummaryRow))
-        index_the_rest(session)
+        reindex(session, [each["id"] for each in lab])
         assert set(session.execute(select(*columns))) == kept
     assert {row.field for row in kept if not row.field.startswith("environment.versions")} <= search_fields().keys()
 

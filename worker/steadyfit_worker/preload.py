@@ -8,6 +8,8 @@ from sqlalchemy.orm import configure_mappers
 import steadyfit_worker.handlers
 import steadyfit_worker.job_process  # noqa: F401
 from steadyfit.base.devices import library_versions
+from steadyfit_store.indexing import copy_format
 
 configure_mappers()
 library_versions()
+copy_format()

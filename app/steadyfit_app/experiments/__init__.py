@@ -1,1 +1,1 @@
-"""/v1/experiments"""
+"""The routes under /v1/experiments: submit, find and follow experiments, and read what they measured."""

@@ -1,4 +1,4 @@
-"""What experiments are found by: the words that people give them, and the parameters of a search."""
+"""The parameters of a search for experiments, and the names, tags and notes that people find them by."""
 
 import unicodedata
 from collections.abc import Sequence
@@ -49,7 +49,7 @@ class Edit(Section):
 
 
 async def refuse_other_parameters(request: Request) -> None:
-    """`?status=failed` would otherwise be answered with every experiment."""
+    """Refuse an unknown query parameter, since `?status=failed` would otherwise return every experiment."""
     for name in request.query_params.keys() - {"filter", "sort", "limit", "cursor"}:
         raise SearchError(name, f"There is no parameter {name!r}. To filter, write `filter=FIELD=VALUE`.")
 

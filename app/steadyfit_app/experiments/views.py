@@ -27,6 +27,7 @@ class Experiment(ExperimentSummary, Work):
 
 
 def find_experiment(session: Session, experiment_id: str) -> ExperimentRow:
+    """Return the experiment with this id, or refuse the request with a 404."""
     row = get_experiment(session, experiment_id) if could_be_id(experiment_id) else None
     if row is None:
         raise Refusal(404, "not_found", f"There is no experiment {experiment_id!r}. GET /v1/experiments lists them.")
@@ -34,7 +35,7 @@ def find_experiment(session: Session, experiment_id: str) -> ExperimentRow:
 
 
 def replicas_key(row: ExperimentRow) -> str:
-    """Or a refusal that says why there is none."""
+    """Return the artifact key of the trained replicas, or refuse with a 409 that says why there are none."""
     if row.replicas_artifact is None:
         status = overall_status(row.jobs)
         remedy = "Wait until it has trained" if status in ("queued", "running") else "See its `error`"
@@ -43,25 +44,28 @@ def replicas_key(row: ExperimentRow) -> str:
 
 
 def show_experiment(session: Session, experiment_id: str) -> Experiment:
+    """Return the experiment with this id as the API shows it, or refuse the request with a 404."""
     return show_experiments(session, [find_experiment(session, experiment_id)])[0]
 
 
 def show_experiments(session: Session, rows: Sequence[ExperimentRow]) -> list[Experiment]:
-    summaries, shown = last_points(session, [row.id for row in rows]), []
-    for row, overview in zip(rows, summaries_of(session, rows), strict=True):
-        summary = summaries.get(row.id)
-        work = from_jobs(session, row.jobs, summary.epoch if summary else 0, overview.spec.training.epochs)
-        shown.append(Experiment(id=row.id, created_at=row.created_at, summary=summary, **work, **dict(overview)))
+    """Return these experiments as the API shows them, read from the tables and not from the copies for lists."""
+    points, shown = last_points(session, [row.id for row in rows]), []
+    for row, summary in zip(rows, summaries_of(session, rows), strict=True):
+        point = points.get(row.id)
+        work = fields_from_jobs(session, row.jobs, point.epoch if point else 0, summary.spec.training.epochs)
+        shown.append(Experiment(id=row.id, created_at=row.created_at, summary=point, **work, **dict(summary)))
     return shown
 
 
-def from_jobs(session: Session, jobs: Sequence[JobRow], epoch: int, epochs: int) -> dict[str, Any]:
-    """The fields that follow from an experiment's jobs, when `epoch` is the last one measured."""
+def fields_from_jobs(session: Session, jobs: Sequence[JobRow], epoch: int, epochs: int) -> dict[str, Any]:
+    """Return the fields that follow from an experiment's jobs, when `epoch` of `epochs` is the last one measured."""
     memory = max(job.memory for job in jobs) or None
     return standing(jobs, session) | {"progress": _progress(jobs, epoch, epochs), "memory": memory}
 
 
 def _progress(jobs: Sequence[JobRow], measured: int, epochs: int) -> Progress:
+    """Return the stage that the jobs have reached, and how much of it is done. Shards count by the slowest."""
     training, privatizing = jobs[0], [job for job in jobs if job.kind == "privatize"]
     shards = [job for job in jobs if job.kind == "shard" and job.status != "succeeded"]
     if any(shard.status == "running" for shard in shards):

@@ -11,7 +11,7 @@ from steadyfit.spec.sweep import Point
 from steadyfit_app.problems import Refusal
 from steadyfit_app.waiting import waiting_for
 from steadyfit_app.work import Failure, Work, could_be_id, standing
-from steadyfit_store.sweeps import Tally, get_sweep, leading_jobs, points_with_jobs, tallies
+from steadyfit_store.sweeps import SweepStatus, get_sweep, leading_jobs, points_with_jobs, statuses_of
 from steadyfit_store.tables import Status, SweepRow
 
 
@@ -91,7 +91,7 @@ def show_members(session: Session, sweep: SweepRow) -> list[SweepExperiment]:
 
 def show_summaries(session: Session, rows: Sequence[SweepRow]) -> list[SweepSummary]:
     ids = [row.id for row in rows]
-    by_id, leading = tallies(session, ids), leading_jobs(session, ids)
+    by_id, leading = statuses_of(session, ids), leading_jobs(session, ids)
     return [_summary(row, by_id[row.id], waiting_for(leading.get(row.id, []))) for row in rows]
 
 
@@ -100,7 +100,7 @@ def show_dry_run(columns: Sequence[str], points: Sequence[Point]) -> DryRun:
     return DryRun(count=len(planned), experiments=planned)
 
 
-def _summary(row: SweepRow, tally: Tally, waits_for: str | None) -> SweepSummary:
+def _summary(row: SweepRow, tally: SweepStatus, waits_for: str | None) -> SweepSummary:
     return SweepSummary(
         id=row.id,
         name=row.name,
@@ -116,7 +116,7 @@ def _summary(row: SweepRow, tally: Tally, waits_for: str | None) -> SweepSummary
     )
 
 
-def _failure(tally: Tally) -> Failure | None:
+def _failure(tally: SweepStatus) -> Failure | None:
     share = f"{tally.counts[tally.status]} of its {sum(tally.counts.values())} experiments"
     if tally.status == "failed":
         return Failure(code="experiments_failed", detail=f"{share} failed. Each one's `error` gives cause and remedy.")
