@@ -1,61 +1,52 @@
-"""The README's own commands, as a new user would paste them."""
+"""The README's commands and index, and the links between the pages of the docs."""
 
-import os
 import re
-import shutil
-import subprocess
-import sys
-from contextlib import closing
 from pathlib import Path
 
-import pandas as pd
-import pytest
-
-import steadyfit
-from tests.support.deployment import Deployment
-
 ROOT = Path(__file__).parents[2]
+README = ROOT / "README.md"
+PAGES = sorted(ROOT.glob("docs/**/*.md"))
 
 
-@pytest.mark.servers
-@pytest.mark.real_data
-def test_from_a_table_to_a_released_model(tmp_path, real_data):
-    section = (ROOT / "README.md").read_text().partition("## From a table to a released model")[2]
-    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", section.partition("\n## ")[0], re.DOTALL))
-    shutil.copy(real_data("bank.csv"), tmp_path)
-    with closing(Deployment(tmp_path)) as deployment:
-        deployment.serve()
-        path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-        options = {"cwd": tmp_path, "env": os.environ | {"STEADYFIT_URL": deployment.url, "PATH": path}}
-        shell = subprocess.run(["sh", "-ec", blocks["sh"]], capture_output=True, text=True, check=False, **options)
-        assert shell.returncode == 0, shell.stderr
-        experiments = deployment.api.get("/v1/experiments", sort="-privatized.validation_accuracy")["items"]
-        [release] = deployment.api.get("/v1/releases")["items"]
-    assert (len(experiments), release["experiment_id"]) == (3, experiments[0]["id"])
-    for shown in ("poutcome", "within_bound", *(f"{each['privatized']['accuracy']:.2%}" for each in experiments)):
-        assert shown in shell.stdout
+def code_lines(text):
+    blocks = re.findall(r"```(?:sh|python)\n(.*?)```", text, re.DOTALL)
+    return [code for block in blocks for line in block.splitlines() if (code := line.partition("#")[0].strip())]
 
-    printed = subprocess.check_output([sys.executable, "-c", blocks["python"]], text=True, **options)
-    table, model = pd.read_csv(tmp_path / "bank.csv", sep=";"), steadyfit.load_release(tmp_path / "model.safetensors")
-    guesses = pd.Series(model.predict(table.drop(columns="y")))
-    assert printed.startswith(f"{guesses[:5].tolist()}\n{release['guarantee']}")
-    # Saying "no" to all would be right 88% of the time, but would find nobody.
-    assert (guesses == table.y).mean() > 0.86
-    assert (table.y[guesses == "yes"] == "yes").mean() > 3 * (table.y == "yes").mean()
+
+def prose(page):
+    """Without the code blocks, where a comment would pass for a heading."""
+    return re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def links(page):
+    """The file and the anchor of each link that stays within the repository."""
+    found = re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose(page))
+    return [((page.parent / name).resolve() if name else page, anchor) for name, anchor in found]
+
+
+def test_the_readmes_walk_is_an_excerpt_of_the_tutorial_which_is_run():
+    section = README.read_text().partition("## From a table to a released model")[2].partition("\n## ")[0]
+    excerpt, tutorial = code_lines(section), code_lines((ROOT / "docs/start/tutorial.md").read_text())
+    assert excerpt
+    assert [line for line in tutorial if line in excerpt] == excerpt
+
+
+def test_the_readme_lists_every_page():
+    listed = {target for target, _ in links(README)}
+    assert {page.resolve() for page in PAGES} - listed == set()
 
 
 def test_every_link_in_the_docs_leads_somewhere():
-    def anchors(page):
-        headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
-        return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
-
-    links = [
-        (page, *link)
-        for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
-        for link in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text())
+    found = [(page, target, anchor) for page in [README, *PAGES] for target, anchor in links(page)]
+    assert len(found) > 100
+    broken = [
+        f"{page.relative_to(ROOT)}: {target.name}#{anchor}"
+        for page, target, anchor in found
+        if not target.is_file() or (anchor and anchor not in anchors(target))
     ]
-    assert len(links) > 100
-    for page, name, anchor in links:
-        target = page.parent / name if name else page
-        assert target.is_file(), (page.name, name)
-        assert not anchor or anchor in anchors(target), (page.name, name, anchor)
+    assert not broken, "\n".join(broken)
