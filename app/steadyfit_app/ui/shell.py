@@ -42,7 +42,8 @@ async def get_vega(request: Request, render_pool: TheRenderPool) -> Response:
 
 @router.get("/ui/static/{name}")
 def get_file(name: str, request: Request) -> Response:
-    for file in files("steadyfit_app.ui").joinpath("static").iterdir():
+    static = files("steadyfit_app.ui").joinpath("static")
+    for file in (*static.iterdir(), *static.joinpath("vendor").iterdir()):
         if file.name == name and (kind := name.rpartition(".")[2]) in _MEDIA_TYPES:
             return _unless_cached(request, file.read_bytes(), kind)
     raise Refusal(404, "not_found", f"The pages have no file {name!r}.")

@@ -3,7 +3,7 @@
 import { drawCharts } from "./charts.js";
 import * as editor from "./editor.js";
 import * as list from "./list.js";
-import { patch } from "./patch.js";
+import { morph } from "./morph.js";
 import { ask, download, token } from "./service.js";
 
 const MS_WHILE_ACTIVE = 1000;
@@ -36,9 +36,8 @@ async function refresh() {
 }
 
 function show(html) {
-  const fresh = document.createElement("template");
-  fresh.innerHTML = shown = html;
-  patch(main, fresh.content);
+  morph(main, html);
+  shown = html;
   list.showChosen();
   settle();
 }
