@@ -1,11 +1,12 @@
 """The client behind a relay that loses, cuts and changes answers."""
 
 import hashlib
+import json
 
 import pytest
 
 import steadyfit
-from steadyfit.client import connection
+from steadyfit.client import retries
 from tests.client.support import answer, gateway, parked
 from tests.support.data import blobs, digits, npz
 
@@ -45,6 +46,48 @@ def test_waiting_outlasts_an_outage(service, sweep, caplog):
     assert caplog.text.count("not answering") == 1
 
 
+def test_a_full_queue_is_refused_at_once_though_it_names_a_time_to_retry(service):
+    problem = answer(429, json.dumps({"code": "queue_full", "detail": "The queue is full."}).encode())
+    full = problem.replace(b"Connection:", b"Retry-After: 60\r\nConnection:")
+    with (
+        gateway(service.port, spoiling(b"GET", full)) as url,
+        steadyfit.Client(url) as refused,
+        pytest.raises(steadyfit.RefusedError, match="queue is full"),
+    ):
+        refused.experiments()
+
+
+def test_a_service_that_does_not_come_back_gives_the_error_that_says_what_may_have_happened(service, monkeypatch):
+    monkeypatch.setattr(retries, "_RETRY_SECONDS", 0)
+    with (
+        gateway(service.port, spoiling(b"POST", b"", answer(503))) as url,
+        steadyfit.Client(url) as flaky,
+        pytest.raises(steadyfit.UnreachableError, match=r"stopped answering.*may have carried out"),
+    ):
+        flaky.dry_run({"base": digits(), "grid": {"seed": [1, 2]}})
+
+
+def test_waiting_through_an_outage_ends_at_the_timeout_or_the_longest_outage(sweep, nowhere, monkeypatch):
+    with steadyfit.Client(nowhere) as lost:
+        with pytest.raises(steadyfit.WaitTimeoutError, match="could not be read"):
+            lost.wait(sweep, timeout=0.2)
+        monkeypatch.setattr(retries, "_LONGEST_OUTAGE_SECONDS", 0)
+        with pytest.raises(steadyfit.UnreachableError, match="No steadyfit service answers"):
+            lost.wait(sweep, timeout=600)
+
+
+def test_events_go_on_after_an_outage_and_a_cut_and_none_comes_twice(service, client, sweep, caplog):
+    experiment = client.get(sweep.experiments[0].id)
+    event = b"data: %s\r\n\r\n" % json.dumps(experiment | {"status": "running"}).encode()
+    whole = answer(200, b": ping\n\n" + 2 * event).replace(b"Conn", b"Content-Type: text/event-stream\r\nConn", 1)
+    with (
+        gateway(service.port, spoiling(b"/events", answer(503), b"", whole[:-40], whole)) as url,
+        steadyfit.Client(url) as flaky,
+    ):
+        assert [state.status for state in flaky.events(experiment)] == ["running", "succeeded"]
+    assert caplog.text.count("not answering") == 1
+
+
 def test_a_download_goes_on_where_it_was_cut(service, release, tmp_path):
     asked = []
 
@@ -65,7 +108,7 @@ def test_a_download_goes_on_where_it_was_cut(service, release, tmp_path):
     [(lambda whole: whole[:-4] + b"XXXX", steadyfit.DownloadError), (lambda _: b"", steadyfit.UnreachableError)],
 )
 def test_a_failed_download_leaves_the_old_file_and_nothing_else(service, release, tmp_path, monkeypatch, spoil, error):
-    monkeypatch.setattr(connection, "_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(retries, "_RETRY_SECONDS", 0)
     (tmp_path / "model").write_text("old")
     with (
         gateway(service.port, lambda request, whole: spoil(whole) if b"/model" in request else whole) as url,

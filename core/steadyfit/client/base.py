@@ -5,10 +5,11 @@ from typing import Self
 
 from steadyfit.base.errors import RefusedError
 from steadyfit.client.answers import Answer, Answers, kind_of
-from steadyfit.client.connection import Connection, patiently
+from steadyfit.client.connection import Connection
 from steadyfit.client.lookup import WORK, Reference, locate, route_of
 from steadyfit.client.problems import Interrupted
-from steadyfit.client.waiting import polled, require_success
+from steadyfit.client.retries import with_retries
+from steadyfit.client.waiting import poll, require_success
 
 
 class BaseClient:
@@ -45,14 +46,14 @@ class BaseClient:
         Raises `WorkError` if it fails or is cancelled, and `WaitTimeoutError` after `timeout` seconds. The service
         may be away for up to ten minutes at a time.
         """
-        for state in polled(self._connection, self._any(work), timeout):
+        for state in poll(self._connection, self._any(work), timeout):
             if on_progress:
                 on_progress(state)
         return require_success(state)
 
     def health(self) -> Answer:
         """The service's `status` and `version`."""
-        return self._connection.ask_once("GET", "/health")
+        return self._connection.request_once("GET", "/health")
 
     def workers(self) -> Answers:
         """The live workers, with their devices and jobs."""
@@ -65,7 +66,7 @@ class BaseClient:
             with self._connection.stream("GET", "/metrics") as response:
                 return response.read().decode()
 
-        return patiently(read)
+        return with_retries(read)
 
     def _any(self, work: Reference) -> Answer:
         return work if isinstance(work, Answer) and kind_of(work) else locate(self._connection, work, WORK)
@@ -76,7 +77,7 @@ class BaseClient:
         def delete() -> None:
             nonlocal may_be_done
             try:
-                self._connection.ask_once("DELETE", route)
+                self._connection.request_once("DELETE", route)
             except Interrupted:
                 may_be_done = True
                 raise
@@ -84,4 +85,4 @@ class BaseClient:
                 if not (may_be_done and error.code == "not_found"):
                     raise
 
-        patiently(delete)
+        with_retries(delete)

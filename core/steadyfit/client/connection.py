@@ -3,10 +3,9 @@
 import os
 import re
 import ssl
-import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import quote
 from uuid import uuid4
 
@@ -16,14 +15,12 @@ from steadyfit.base.errors import InputError, RefusedError, UnreachableError
 from steadyfit.client.answers import Answer, Answers, Kind
 from steadyfit.client.bodies import as_json, given
 from steadyfit.client.problems import Interrupted, NotConnected, error_of, foreign_answer
+from steadyfit.client.retries import with_retries
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 ANSWER_SECONDS = 120.0
 _CONNECT_SECONDS = 5.0
-_PATIENCE_SECONDS = 20.0
 _PAGE = 1000
-
-Outcome = TypeVar("Outcome")
 
 
 class Connection:
@@ -46,7 +43,7 @@ class Connection:
         self._http.close()
 
     def get(self, path: str, kind: Kind | None = None, **params: Any) -> Answer:
-        return patiently(lambda: self.ask_once("GET", path, kind, params=given(**params)))
+        return with_retries(lambda: self.request_once("GET", path, kind, params=given(**params)))
 
     def items(self, path: str, kind: Kind | None = None, most: int | None = None, **params: Any) -> Answers:
         """All of a list, or the first `most`."""
@@ -68,16 +65,16 @@ class Connection:
         headers = {"Idempotency-Key": str(uuid4())} | ({} if body is None else {"Content-Type": "application/json"})
         content = None if body is None else as_json(body)
         with _outcome_unknown():
-            return patiently(
-                lambda: self.ask_once(method, path, kind, params=given(**params), content=content, headers=headers)
+            return with_retries(
+                lambda: self.request_once(method, path, kind, params=given(**params), content=content, headers=headers)
             )
 
     def send_form(self, path: str, kind: Kind, fields: Mapping[str, str], files: Mapping[str, Any]) -> Answer:
         """It is sent once, and the service may take as long as it needs to read the files."""
         with _outcome_unknown():
-            return self.ask_once("POST", path, kind, seconds=None, data=fields, files=files)
+            return self.request_once("POST", path, kind, seconds=None, data=fields, files=files)
 
-    def ask_once(self, method: str, path: str, kind: Kind | None = None, **options: Any) -> Answer:
+    def request_once(self, method: str, path: str, kind: Kind | None = None, **options: Any) -> Answer:
         with self.stream(method, path, **options) as response:
             response.read()
         try:
@@ -108,22 +105,6 @@ class Connection:
             ) from None
         except httpx.RequestError as error:
             raise Interrupted(f"The service at {self.url} stopped answering ({_cause(error)}).") from None
-
-
-def patiently(request: Callable[[], Outcome]) -> Outcome:
-    """A service that is not there fails at once. One that was there may be restarting, so it gets some time."""
-    first: Interrupted | None = None
-    deadline, pause = 0.0, 0.1
-    while True:
-        try:
-            return request()
-        except (NotConnected, Interrupted) as error:
-            if first is None and isinstance(error, Interrupted):
-                first, deadline = error, time.monotonic() + _PATIENCE_SECONDS
-            elif first is None or time.monotonic() > deadline:
-                raise first or error from None
-        time.sleep(pause)
-        pause = min(2 * pause, 2)
 
 
 def path_of(kind: Kind | str, name: str | Mapping[str, Any], *rest: str) -> str:

@@ -6,8 +6,9 @@ from typing import Any
 
 from steadyfit.base.errors import DownloadError
 from steadyfit.client.bodies import FilePath, given
-from steadyfit.client.connection import Connection, patiently
+from steadyfit.client.connection import Connection
 from steadyfit.client.problems import Interrupted, coded
+from steadyfit.client.retries import with_retries
 from steadyfit.client.saving import saving
 
 # A report of a large sweep is drawn before its first byte is sent.
@@ -32,7 +33,7 @@ def download(
         while True:
             received = file.tell()
             try:
-                patiently(fetch)
+                with_retries(fetch)
                 break
             except Interrupted:
                 if file.tell() <= received:

@@ -9,7 +9,7 @@ from steadyfit.client.base import BaseClient
 from steadyfit.client.bodies import SpecSource, fields_of, given, is_sweep
 from steadyfit.client.connection import path_of
 from steadyfit.client.lookup import RUNS, Reference, locate, route_of
-from steadyfit.client.waiting import streamed
+from steadyfit.client.waiting import stream_events
 
 Queue = Literal["default", "gpu"]
 
@@ -56,7 +56,7 @@ class Experiments(BaseClient):
 
     def events(self, experiment: Reference) -> Iterator[Answer]:
         """The experiment now, and again as soon as it changes, until its status is final."""
-        return streamed(self._connection, self._experiment(experiment))
+        return stream_events(self._connection, self._experiment(experiment))
 
     def edit(
         self,

@@ -1,57 +1,74 @@
 """Follow work to its end, through restarts of the service."""
 
-import json
-import logging
 import math
 import time
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain, islice
+
+from httpx_sse import EventSource
 
 from steadyfit.base.errors import UnreachableError, WaitTimeoutError
 from steadyfit.client.answers import ACTIVE, Answer, kind_of, noun
 from steadyfit.client.connection import ANSWER_SECONDS, Connection
 from steadyfit.client.errors import WorkError
 from steadyfit.client.lookup import route_of
+from steadyfit.client.retries import through_outage
 
-log = logging.getLogger("steadyfit")
-
-_LONGEST_OUTAGE_SECONDS = 600
 _LONGEST_PAUSE_SECONDS = 1
 
 
-def polled(connection: Connection, work: Answer, timeout: float | None) -> Iterator[Answer]:
-    """Its state now, and then about once a second until its status is final."""
-    deadline = time.monotonic() + (math.inf if timeout is None else timeout)
-    outage, pause = _Outage(), 0.05
-    while True:
+def poll(connection: Connection, work: Answer, timeout: float | None) -> Iterator[Answer]:
+    """Yield the work's state now, and then about once a second until its status is final.
+
+    Raises `WaitTimeoutError` after `timeout` seconds.
+    """
+    deadline, pause = time.monotonic() + (math.inf if timeout is None else timeout), 0.05
+
+    def fetch() -> Answer:
         seconds = min(max(deadline - time.monotonic(), _LONGEST_PAUSE_SECONDS), ANSWER_SECONDS)
+        return connection.request_once("GET", route_of(work), kind_of(work), seconds=seconds)
+
+    def timed_out(state: str) -> WaitTimeoutError:
+        return WaitTimeoutError(f"After {timeout:g} s the {noun(kind_of(work))} {state}. It has not been stopped.")
+
+    while True:
         try:
-            work = connection.ask_once("GET", route_of(work), kind_of(work), seconds=seconds)
-        except UnreachableError as error:
-            outage.bear(error)
-        else:
-            outage = _Outage()
-            yield work
-            if work.status not in ACTIVE:
-                return
+            work = through_outage(fetch, deadline)
+        except UnreachableError:
+            if time.monotonic() < deadline:
+                raise
+            raise timed_out("could not be read") from None
+        yield work
+        if work.status not in ACTIVE:
+            return
         if (left := deadline - time.monotonic()) <= 0:
-            state = "could not be read" if outage.since else f"is still {work.status}"
-            raise WaitTimeoutError(f"After {timeout:g} s the {noun(kind_of(work))} {state}. It has not been stopped.")
+            raise timed_out(f"is still {work.status}")
         time.sleep(min(pause, left))
         pause = min(1.5 * pause, _LONGEST_PAUSE_SECONDS)
 
 
-def streamed(connection: Connection, experiment: Answer) -> Iterator[Answer]:
-    """Its server-sent events. The stream also ends when the service stops, and is then opened again."""
-    outage, last = _Outage(), None
+def stream_events(connection: Connection, experiment: Answer) -> Iterator[Answer]:
+    """Yield each new state of the experiment, from its server-sent events, until its status is final.
+
+    The stream also ends when the service stops, and is then opened again.
+    """
+
+    def read() -> Iterator[Answer]:
+        with connection.stream("GET", route_of(experiment, "events")) as response:
+            yield from (Answer(event.json(), "experiments") for event in EventSource(response).iter_sse() if event.data)
+
+    def connect() -> Iterator[Answer]:
+        states = read()
+        return chain(list(islice(states, 1)), states)  # an outage lasts until the first event has arrived
+
+    last = None
     while True:
-        try:
-            with connection.stream("GET", route_of(experiment, "events")) as response:
-                outage = _Outage()
-                for line in _lines(response.iter_bytes()):
-                    if line.startswith(b"data:") and (state := Answer(json.loads(line[5:]), "experiments")) != last:
-                        yield (last := state)
-        except UnreachableError as error:
-            outage.bear(error)
+        states = through_outage(connect)
+        with suppress(UnreachableError):
+            for state in states:
+                if state != last:
+                    yield (last := state)
         if last is not None and last.status not in ACTIVE:
             return
         time.sleep(_LONGEST_PAUSE_SECONDS)
@@ -65,22 +82,3 @@ def require_success(work: Answer) -> Answer:
     error = WorkError(f"The {noun(kind_of(work))} {verb}. {cause.detail}".strip())
     error.code, error.work = cause.code, work
     raise error
-
-
-def _lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """httpx's own lines would also end at a U+2028 in a user's notes."""
-    rest = b""
-    for chunk in chunks:
-        *whole, rest = (rest + chunk).split(b"\n")
-        yield from whole
-
-
-class _Outage:
-    since: float | None = None
-
-    def bear(self, error: UnreachableError) -> None:
-        if self.since is None:
-            self.since = time.monotonic()
-            log.warning("The service is not answering. Waiting for it to come back.")
-        if time.monotonic() - self.since > _LONGEST_OUTAGE_SECONDS:
-            raise error
