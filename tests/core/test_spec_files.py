@@ -34,7 +34,7 @@ def test_anchors_and_merges_work(load):
     assert [(entry.budget, entry.draws) for entry in spec.privacy] == [(1, 32), (1, 2)]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32"])
 @pytest.mark.parametrize(
     ("name", "text"),
     [
@@ -53,6 +53,8 @@ def test_files_as_windows_saves_them(load, name, text, encoding):
         ("a.yaml", "seed: 1\ndata: [", "line 2"),
         ("a.yaml", "seed: 1\nseed: 2", "duplicate key"),
         ("a.yaml", "seed: 1\nname: Zoë", "line 2 is not UTF-8"),
+        ("a.yaml", "name: Zoë\nseed: 1", "line 1 is not UTF-8"),
+        ("a.yaml", "PK\x03\x04\x14\0\0\0\x08\0", "not a text file"),
         ("a.yaml", "seed: !!python/object/apply:int []", "not valid YAML"),
         ("a.yaml", "data: {dataset: d}\nprivacy: [{budget: 1/128}]", "0.0078125"),
         ("a.yaml", "data: {dataset: d}\ntraining: {learning_rate: .nan}", "finite"),

@@ -46,6 +46,8 @@ SAVED = {
     "a BOM": lambda: as_csv(TABLE, "utf-8-sig"),
     "Windows": lambda: as_csv(TABLE, "cp1252", sep=";", lineterminator="\r\n"),
     "UTF-16": lambda: as_csv(TABLE, "utf-16", sep="\t"),
+    "UTF-16 with no BOM": lambda: as_csv(TABLE, "utf-16-le"),
+    "UTF-32": lambda: as_csv(TABLE, "utf-32"),
     "old Mac line ends": lambda: as_csv(TABLE, lineterminator="\r"),
     "separate accents": lambda: unicodedata.normalize("NFD", CLEAN.decode()).encode(),
     "a title": lambda: b"Trial results, 2024\n# exported today\n\n" + CLEAN,
@@ -103,6 +105,7 @@ def test_what_was_assumed_is_said():
     [
         ("cp1252", ("Größe €", "São")),
         ("cp1250", ("kobieta", "mężczyzna")),
+        ("cp1254", ("hayır", "öğrenci")),
         ("cp1251", ("Казань", "Москва")),
         ("cp932", ("はい", "東京と大阪")),
     ],
@@ -110,6 +113,23 @@ def test_what_was_assumed_is_said():
 def test_windows_code_pages_keep_their_words(encoding, words):
     frame = pd.DataFrame({"x": np.arange(30) % 7, "y": words * 15})
     assert read(as_csv(frame, encoding), label="y").info.labels == words
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_one_accent_at_the_end_of_a_large_file_is_kept(encoding):
+    frame = pd.DataFrame({"x": np.arange(60_000) % 7, "y": ["Bern", "Basel"] * 29_999 + ["Bern", "Genève"]})
+    assert read(as_csv(frame, encoding), label="y").info.labels == ("Basel", "Bern", "Genève")
+
+
+def test_a_file_of_two_encodings_shows_its_garbled_words_in_a_note():
+    [note] = read(with_line(6, "1,Zürich,1,70,Geheilt\n".encode("cp1252")), label="outcome").info.notes
+    assert re.search("not UTF-8.*ZÃ¼rich.*If that is garbled, save it as UTF-8", note)
+
+
+@pytest.mark.parametrize("name", ["BMI", "MZ", "ID3", "PAR1"])
+def test_a_first_column_may_be_named_like_the_signature_of_a_binary_format(name):
+    info = read(f"{name},y\n".encode() + b"1,a\n2,b\n" * 5, label="y").info
+    assert (info.columns[0].name, info.notes) == (name, ())
 
 
 def test_each_way_to_write_a_missing_value_is_the_same():
@@ -138,7 +158,7 @@ REFUSED = [
     (lambda: with_line(2, b"CHF,,mg,kg,\n"), "Row 2, column 'outcome': an empty cell"),
     (lambda: with_line(30, LINES[0]), "Row 30 repeats the header"),
     (lambda: CLEAN + b"Total,,9,9,9\n", "Row 122, column 'income': 'Total' seems to start a row of totals"),
-    (lambda: with_line(6, "1,Zürich,1,70,Geheilt\n".encode("cp1252")), "Row 6 is not UTF-8"),
+    (lambda: CLEAN + "1200,Zü".encode()[:-1], "Row 122 is not in the encoding"),
     (lambda: CLEAN.replace(b"weight", b"dose"), "Columns 3 and 4 are both named 'dose'"),
     (lambda: CLEAN.replace(b"outcome", b"outcomes"), "Did you mean 'outcomes'"),
     (lambda: as_csv(TABLE, header=False), "No row names the columns"),

@@ -11,6 +11,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import ScalarNode
 
 from steadyfit.base.errors import FieldError, SpecError
+from steadyfit.base.text import UNICODE, NotTextError, line_of, open_text
 
 # Fields that hold free text. YAML would read `name: 695e0514` as a number, and 2024-01-31 as a date.
 _TEXT_FIELDS = frozenset({"name", "dataset", "sha256", "model", "weights"})
@@ -44,14 +45,15 @@ def read_fields(path: str | os.PathLike[str]) -> object:
     path = Path(path)
     is_json = path.suffix.lower() == ".json"
     try:
-        content = path.read_bytes()
-        text = content.decode(json.detect_encoding(content))
+        # No code page is offered: a spec has too few words to tell one, and no notes in which to show a guess.
+        text = open_text(path.read_bytes(), UNICODE).read()
         return parse_json(text) if is_json else _parse_yaml(text)
     except OSError as error:
         reason = f"{error.strerror}. Check the path"
+    except NotTextError:
+        reason = "it is not a text file. Give a YAML or JSON file, saved as UTF-8"
     except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        reason = f"line {line} is not UTF-8. Save the file as UTF-8"
+        reason = f"line {line_of(error)} is not UTF-8. Save the file as UTF-8"
     except MarkedYAMLError as error:
         cause = ", ".join(filter(None, [error.context, error.problem]))
         reason = f"line {error.problem_mark.line + 1} is not valid YAML: {cause}"

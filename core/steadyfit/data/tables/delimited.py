@@ -1,6 +1,5 @@
 """CSV and TSV files, with whichever encoding and separator they were saved."""
 
-import codecs
 import csv
 import io
 import re
@@ -8,18 +7,14 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-import charset_normalizer
-
 from steadyfit.base.errors import DataError
+from steadyfit.base.text import CODE_PAGES, UNICODE, NotTextError, line_of, open_text
 from steadyfit.data.tables.cells import is_number, shown, tidy
 from steadyfit.data.tables.header import Expectation
 from steadyfit.data.tables.layout import Numbered, lay_out
 from steadyfit.data.tables.table import Table
 
 _SEPARATORS = "\t;|,"
-_NOT_LATIN = ["cp1251", "cp1253", "cp1255", "cp1256", "cp932", "gb18030", "cp949", "cp950"]
-# Polish and Slovak letters that cp1252 lacks, or would read as signs inside a word.
-_NOT_WESTERN = re.compile(rb"[a-z\xc0-\xff][\xb3\xb9\xbe\xbf][a-z]|[\x8d\x8f\x9d\x9f]")
 _NO_TEXT = (
     "This is not a CSV, TSV, Parquet, xlsx or .npz file, nor a zip or tar of images; or its text has an unusual "
     "encoding. Save it as CSV in UTF-8."
@@ -28,49 +23,35 @@ _SAMPLE_CHARACTERS = 2**20
 
 
 def read_delimited(content: bytes, expected: Expectation, most_bytes: float) -> Table:
-    encoding, notes = _encoding(content)
-    lines = io.TextIOWrapper(io.BytesIO(content), encoding, newline="")
+    """Read the table in a text file, with the separator that it names or that fits it best. Raises `DataError`."""
     try:
-        sample = lines.readlines(_SAMPLE_CHARACTERS)[:300]
-        lines.seek(0)
-        hint = re.fullmatch(r'\ufeff?"?sep=([^\w"])"?\s*', sample[0]) if sample else None  # as Excel reads it
-        separator = hint[1] if hint else max(_SEPARATORS, key=lambda each: _fit(sample, each))
-        rows = islice(_rows(lines, separator), bool(hint), None)
-        return lay_out(rows, expected, most_bytes, "." if separator == "," else None, notes)
-    except UnicodeError:
-        raise DataError(
-            f"The file seems to be {encoding} text, but not all of it is. Save it as CSV in UTF-8."
-        ) from None
-
-
-def _encoding(content: bytes) -> tuple[str, list[str]]:
-    """And a note, if it is a guess."""
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-32" if content.startswith(codecs.BOM_UTF32_LE) else "utf-16", []
-    if 4 * content[:1000].count(0) > len(content[:1000]):
-        raise DataError(_NO_TEXT)
-    try:
-        content.decode()
-        return "utf-8-sig", []
+        lines = open_text(content, (*CODE_PAGES, *UNICODE))
+    except NotTextError:
+        raise DataError(_NO_TEXT) from None
     except UnicodeDecodeError as error:
-        row = content.count(b"\n", 0, error.start) + 1
-    # Digits and separators tell nothing, and would drown the few words that do.
-    lines = islice((line for line in io.BytesIO(content) if not line.isascii()), 2000)
-    cells = [cell for line in lines for cell in re.split(rb'[\t\r\n",;]', line) if not cell.isascii()]
-    words = b" ".join(islice(dict.fromkeys(cells), 2000))
-    if re.search(rb"[\0-\x08]", words):
-        raise DataError(_NO_TEXT)
-    sound = sum(cell == cell.decode(errors="ignore").encode() for cell in cells)
-    if content.startswith(codecs.BOM_UTF8) or 3 * sound > len(cells):
-        raise DataError(f"Row {row} is not UTF-8, though others seem to be. Save the whole file as UTF-8.")
-    # A few accents among Latin letters suit many code pages, and the library's pick among those is chance.
-    odd = [sum(byte > 127 for byte in cell) for cell in cells]
-    is_latin = max(odd) == 1 or 2 * sum(odd) < sum(len(cell.replace(b" ", b"")) for cell in cells)
-    best = None if is_latin else charset_normalizer.from_bytes(words, cp_isolation=_NOT_LATIN).best()
-    encoding = best.encoding if best else "cp1250" if _NOT_WESTERN.search(words) else "cp1252"
-    sample = shown(words.decode(encoding, errors="replace"))
-    return encoding, [
-        f"The text is not UTF-8. It was read as {encoding}, as in {sample}. If that is garbled, save it as UTF-8."
+        raise DataError(
+            f"Row {line_of(error)} is not in the encoding that the others seem to have, or was cut off. Save the "
+            "whole file as CSV in UTF-8."
+        ) from None
+    notes = [] if lines.encoding in UNICODE else _notes_on_code_page(lines)
+    lines.seek(0)
+    sample = lines.readlines(_SAMPLE_CHARACTERS)[:300]
+    lines.seek(0)
+    hint = re.fullmatch(r'\ufeff?"?sep=([^\w"])"?\s*', sample[0]) if sample else None  # as Excel reads it
+    separator = hint[1] if hint else max(_SEPARATORS, key=lambda each: _fit(sample, each))
+    rows = islice(_rows(lines, separator), bool(hint), None)
+    return lay_out(rows, expected, most_bytes, "." if separator == "," else None, notes)
+
+
+def _notes_on_code_page(lines: io.TextIOWrapper) -> list[str]:
+    """A code page is a guess, so a note shows the first cells that depend on it, for the user to check."""
+    affected = islice((line for line in lines if not line.isascii()), 2000)
+    cells = dict.fromkeys(cell for line in affected for cell in re.split(r'[\t\r\n",;]', line) if not cell.isascii())
+    if not cells:
+        return []
+    return [
+        f"The text is not UTF-8. It was read as {lines.encoding}, as in {shown(' '.join(cells))}. If that is garbled, "
+        "save it as UTF-8."
     ]
 
 
