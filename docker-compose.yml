@@ -16,6 +16,7 @@ x-steadyfit: &steadyfit
     AWS_SECRET_ACCESS_KEY:
     AWS_DEFAULT_REGION:
     OMP_NUM_THREADS:
+    OMP_WAIT_POLICY:
   volumes:
     - home:/var/lib/steadyfit
   depends_on:

@@ -12,6 +12,7 @@ from steadyfit_cli import tokens
 from steadyfit_cli.commands.menu import add_commands
 from steadyfit_cli.errors import explained
 from steadyfit_cli.views.measures import print_curve, print_results
+from steadyfit_worker.threads import let_idle_threads_sleep
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.add_typer(tokens.app, name="token")
@@ -32,6 +33,7 @@ def main(
 
     Most commands talk to the service at STEADYFIT_URL, by default http://127.0.0.1:8000, with STEADYFIT_TOKEN.
     """
+    let_idle_threads_sleep()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a character that the terminal lacks must not lose a run's results
         sys.stdout.reconfigure(errors="replace")
 

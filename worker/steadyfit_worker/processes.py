@@ -13,6 +13,8 @@ from typing import Any
 
 import psutil
 
+from steadyfit_worker.threads import let_idle_threads_sleep
+
 PRELOADED = ["steadyfit_worker.preload"]
 
 # On Linux, they are forked from a server that has only imported the libraries, which spares each job the seconds
@@ -33,6 +35,7 @@ def warm_up() -> None:
     """Start importing the libraries before a job needs them. Returns at once."""
     # Otherwise a `statistics.py` in the working directory would take the library's place in every job.
     os.environ["PYTHONSAFEPATH"] = "1"
+    let_idle_threads_sleep()
     if sys.platform == "linux":
         forkserver.set_forkserver_preload(PRELOADED)
         resource_tracker.ensure_running()  # first, because it unblocks the signals
