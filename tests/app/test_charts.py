@@ -155,10 +155,10 @@ def test_a_request_must_name_experiments_or_one_sweep_that_exist(api, route):
 
 @on_sqlite
 def test_a_renderer_that_dies_is_a_503_and_its_words_are_logged(api, monkeypatch, caplog):
-    monkeypatch.setattr(drawing, "_RENDERER", "no_such_renderer")
+    monkeypatch.setattr(drawing, "without_hover", lambda _: {"mark": "no such mark"})
     response = api.http.get("/v1/charts/curves", params={"experiment": id_of(api.submit(digits()))})
     assert problem(response, 503)["code"] == "drawing_failed"
-    assert "No module named no_such_renderer" in caplog.text
+    assert "Vega-Lite to SVG conversion failed" in caplog.text
 
 
 @on_sqlite

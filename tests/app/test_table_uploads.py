@@ -1,11 +1,13 @@
 import json
-import sys
+import signal
+from functools import partial
 
 import pytest
 
 import steadyfit
 from steadyfit_app import limits
 from steadyfit_app.datasets import reader, routes
+from steadyfit_app.subprocesses import call_in_subprocess
 from tests.support.data import blobs, digits, npz
 from tests.support.deployment import assert_same_results, problem
 from tests.support.service import release_from
@@ -163,5 +165,5 @@ def test_a_table_is_read_in_a_process_whose_end_the_service_survives(api, monkey
     monkeypatch.setattr(routes, "read_in_subprocess", reader.read_in_subprocess)
     assert api.upload("apart", as_csv(TABLE), **fields).json() == here | {"name": "apart"}
     assert "Did you mean 'outcome'" in problem(api.upload("mine", as_csv(TABLE), label="outcom"), 422)["detail"]
-    monkeypatch.setattr(reader, "_COMMAND", (sys.executable, "-c", "import signal; signal.raise_signal(9)"))
+    monkeypatch.setattr(reader, "call_in_subprocess", lambda _: call_in_subprocess(partial(signal.raise_signal, 9)))
     assert "want of memory" in problem(api.upload("mine", as_csv(TABLE), **fields), 422)["detail"]

@@ -1,45 +1,37 @@
-"""Specs into pictures. The renderer holds a JavaScript engine of hundreds of megabytes, so it runs apart, and ends."""
+"""Draw Vega-Lite specs as images in a subprocess, and answer 503 if that fails."""
 
-import base64
-import json
 import logging
-import subprocess
-import sys
-from collections.abc import Sequence
-from functools import cache
-from typing import Literal
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from typing import Literal, TypeVar
 
+from steadyfit_app.charts import renderer
 from steadyfit_app.charts.style import Json, without_hover
 from steadyfit_app.problems import Refusal
+from steadyfit_app.subprocesses import SubprocessError, call_in_subprocess
 
 log = logging.getLogger(__name__)
 
-_RENDERER = "steadyfit_app.charts.renderer"
-_SECONDS = 120
+T = TypeVar("T")
+_TIMEOUT_SECONDS = 120
 
 
-def pictures(specs: Sequence[Json], format: Literal["svg", "png"]) -> list[bytes]:
-    return _render(format, specs) if specs else []
+def draw_images(specs: Sequence[Json], format: Literal["svg", "png"]) -> list[bytes]:
+    """Return an image file for each spec, without the layers that only a pointer brings up."""
+    return draw_in_subprocess(partial(renderer.convert, [*map(without_hover, specs)], format)) if specs else []
 
 
 @cache
 def browser_script() -> bytes:
-    """Vega for the browser, of the version that draws the pictures."""
-    return _render("js", [])[0]
+    """Return Vega for the browser, of the version that draws the images."""
+    return draw_in_subprocess(renderer.bundle_vega)
 
 
-def _render(format: str, specs: Sequence[Json]) -> list[bytes]:
-    request = json.dumps({"format": format, "specs": [*map(without_hover, specs)]}).encode()
-    return [base64.b64decode(file) for file in json.loads(run_module(_RENDERER, request))]
-
-
-def run_module(module: str, request: bytes) -> bytes:
-    """What it writes, in a process of its own, when it reads this."""
-    command = (sys.executable, "-P", "-m", module)
+def draw_in_subprocess(draw: Callable[[], T]) -> T:
+    """Return what `draw` returns in a process of its own. If that fails or hangs, log why and refuse the request."""
     try:
-        return subprocess.run(command, input=request, capture_output=True, timeout=_SECONDS, check=True).stdout
-    except (OSError, subprocess.SubprocessError) as error:
-        said = getattr(error, "stderr", None) or b""
-        log.error("Drawing failed: %s %s", error, said[-2000:].decode(errors="replace"))
+        return call_in_subprocess(draw, _TIMEOUT_SECONDS)
+    except SubprocessError as error:
+        log.error("Drawing failed: %s", error)
         detail = "The charts could not be drawn; the service's log has the cause. Try again, or with fewer experiments."
         raise Refusal(503, "drawing_failed", detail) from None

@@ -1,57 +1,67 @@
-"""Where a chart, a page or a report is made, so that it neither holds up the API nor leaves it large.
+"""Render charts, pages and reports so that they neither hold up the API nor leave it large.
 
-Reading a thousand experiments takes a second of Python and tens of megabytes that a process never gets back. So many
-are read by a process that then ends: this module, run as a program.
+Reading a thousand experiments takes a second of Python and tens of megabytes that a process never gets back. So a large
+selection is read and rendered by a subprocess.
 """
 
 import asyncio
-import pickle
-import sys
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 from typing import Annotated
 
 from fastapi import Depends, Request
 from fastapi.concurrency import run_in_threadpool
+from sqlalchemy import URL
 
-from steadyfit_app.charts.drawing import browser_script, run_module
+from steadyfit_app.charts.drawing import browser_script, draw_in_subprocess
 from steadyfit_app.charts.selection import Selection, SelectionRequest, count_experiments, read_selection
 from steadyfit_app.context import Service
 from steadyfit_store.database import Database
 
 MOST_READ_HERE = 64
-_AT_ONCE = 2
+_THREADS = 2
 
-Maker = Callable[[Selection], bytes]
+Renderer = Callable[[Selection], bytes]
 
 
 class RenderPool:
+    """Chooses where each rendering runs, and limits how many subprocesses there are at once."""
+
     def __init__(self, service: Service) -> None:
         self._service = service
         # Threads of its own, so that a queue of exports holds up no other request.
-        self._threads = ThreadPoolExecutor(_AT_ONCE, "render")
+        self._threads = ThreadPoolExecutor(_THREADS, "render")
         self._script: Future[bytes] | None = None
 
-    async def make(self, asked: SelectionRequest, maker: Maker, *, has_pictures: bool) -> bytes:
-        """`maker` must be something that pickle can name."""
+    async def render(self, asked: SelectionRequest, render: Renderer, *, draws_images: bool) -> bytes:
+        """Read the selected experiments, and return what `render` makes of them.
+
+        `render` must be picklable, since it may run in a subprocess. `draws_images` says that it starts one itself.
+        """
         store = self._service.store
         if await run_in_threadpool(count_experiments, store.database, asked) > MOST_READ_HERE:
-            order = pickle.dumps((store.settings.database(), asked, maker))
-            return await asyncio.wrap_future(self._threads.submit(run_module, __name__, order))
-        if has_pictures:
-            return await asyncio.wrap_future(self._threads.submit(_make, store.database, asked, maker))
-        return await run_in_threadpool(_make, store.database, asked, maker)
+            job = partial(_connect_and_render, store.settings.database(), asked, render)
+            return await asyncio.wrap_future(self._threads.submit(draw_in_subprocess, job))
+        if draws_images:
+            return await asyncio.wrap_future(self._threads.submit(_read_and_render, store.database, asked, render))
+        return await run_in_threadpool(_read_and_render, store.database, asked, render)
 
     async def script(self) -> bytes:
-        """Anyone may ask for it, so all who do wait for the same one."""
+        """Return Vega for the browser. It is served without a token, so all requests share one subprocess."""
         if self._script is None or (self._script.done() and self._script.exception()):
             self._script = self._threads.submit(browser_script)
         return await asyncio.shield(asyncio.wrap_future(self._script))
 
 
-def _make(database: Database, asked: SelectionRequest, maker: Maker) -> bytes:
-    return maker(read_selection(database, asked))
+def _read_and_render(database: Database, asked: SelectionRequest, render: Renderer) -> bytes:
+    return render(read_selection(database, asked))
+
+
+def _connect_and_render(url: URL, asked: SelectionRequest, render: Renderer) -> bytes:
+    with closing(Database(url, patient=False)) as database:
+        return _read_and_render(database, asked, render)
 
 
 async def _render_pool(request: Request) -> RenderPool:
@@ -60,8 +70,3 @@ async def _render_pool(request: Request) -> RenderPool:
 
 
 TheRenderPool = Annotated[RenderPool, Depends(_render_pool)]
-
-if __name__ == "__main__":
-    url, asked, maker = pickle.load(sys.stdin.buffer)
-    with closing(Database(url, patient=False)) as database:
-        sys.stdout.buffer.write(_make(database, asked, maker))

@@ -1,22 +1,25 @@
-"""The process that draws. It reads one request as JSON from its input, and writes a JSON list of base64 files."""
+"""The calls to vl-convert, whose JavaScript engine takes hundreds of megabytes. Only a subprocess may make them.
 
-import base64
-import json
-import sys
-from typing import Any
+The API imports this module to name its functions, so they import the library themselves.
+"""
 
-import vl_convert
+from collections.abc import Sequence
+from typing import Any, Literal
 
 _PIXELS_AN_INCH = 216
 
 
-def _files(format: str, specs: list[dict[str, Any]]) -> list[bytes]:
-    if format == "js":
-        return [vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;").encode()]
+def convert(specs: Sequence[dict[str, Any]], format: Literal["svg", "png"]) -> list[bytes]:
+    """Return an image file for each Vega-Lite spec."""
+    import vl_convert
+
     # With no base URL allowed, a spec can fetch nothing.
-    pictures = [vl_convert.vegalite_to_svg(spec, allowed_base_urls=[]) for spec in specs]
-    return [svg.encode() if format == "svg" else vl_convert.svg_to_png(svg, ppi=_PIXELS_AN_INCH) for svg in pictures]
+    images = [vl_convert.vegalite_to_svg(spec, allowed_base_urls=[]) for spec in specs]
+    return [svg.encode() if format == "svg" else vl_convert.svg_to_png(svg, ppi=_PIXELS_AN_INCH) for svg in images]
 
 
-if __name__ == "__main__":
-    json.dump([base64.b64encode(file).decode() for file in _files(**json.load(sys.stdin))], sys.stdout)
+def bundle_vega() -> bytes:
+    """Return Vega for the browser as one script, of the version that `convert` uses."""
+    import vl_convert
+
+    return vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;").encode()

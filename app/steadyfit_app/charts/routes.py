@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Depends, Path, Query, Response
 
 from steadyfit_app.charts.catalog import HEADINGS, Chart, figure
-from steadyfit_app.charts.drawing import pictures
+from steadyfit_app.charts.drawing import draw_images
 from steadyfit_app.charts.render_pool import TheRenderPool
 from steadyfit_app.charts.selection import Selection, SelectionRequest, TheAsked
 from steadyfit_app.problems import Refusal, problem_responses
@@ -44,13 +44,13 @@ async def get_chart(
     format: Annotated[_Format, Query(description=_FORMAT)] = "svg",
 ) -> Response:
     """A chart of one experiment, of several, or of a sweep. It depends on private data, and carries no noise."""
-    content = await render_pool.make(asked, partial(_file, chart, format), has_pictures=format != "json")
+    content = await render_pool.render(asked, partial(_file, chart, format), draws_images=format != "json")
     return Response(content, headers=file_headers(chart, asked, format), media_type=_MEDIA_TYPES[format])
 
 
 def _file(chart: Chart, format: _Format, subject: Selection) -> bytes:
     spec = figure(chart, subject).standalone(subject.title)
-    return json.dumps(spec).encode() if format == "json" else pictures([spec], format)[0]
+    return json.dumps(spec).encode() if format == "json" else draw_images([spec], format)[0]
 
 
 def file_headers(stem: str, asked: SelectionRequest, extension: str) -> dict[str, str]:

@@ -73,7 +73,7 @@ def releases_part(service: TheService, is_of_the_lab: IsOfTheLab, cursor: Number
 
 
 async def _about(asked: SelectionRequest, render_pool: RenderPool) -> HTMLResponse:
-    return HTMLResponse(await render_pool.make(asked, _subject_part, has_pictures=False), headers=_HEADERS)
+    return HTMLResponse(await render_pool.render(asked, _subject_part, draws_images=False), headers=_HEADERS)
 
 
 def _subject_part(subject: Selection) -> bytes:

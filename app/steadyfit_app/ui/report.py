@@ -7,7 +7,7 @@ from fastapi import APIRouter
 from fastapi.responses import HTMLResponse, Response
 
 from steadyfit_app.charts.catalog import figures_of
-from steadyfit_app.charts.drawing import pictures
+from steadyfit_app.charts.drawing import draw_images
 from steadyfit_app.charts.render_pool import TheRenderPool
 from steadyfit_app.charts.routes import INERT, file_headers
 from steadyfit_app.charts.selection import Selection, TheAsked
@@ -24,14 +24,14 @@ async def get_report(asked: TheAsked, render_pool: TheRenderPool) -> Response:
 
     It depends on private data and carries no noise, and says so.
     """
-    page = await render_pool.make(asked, _report, has_pictures=True)
+    page = await render_pool.render(asked, _report, draws_images=True)
     return HTMLResponse(page, headers=file_headers("report", asked, "html"))
 
 
 def _report(subject: Selection) -> bytes:
     figures = figures_of(subject)
     specs = {chart: figure.spec() for chart, figure in figures.items() if not figure.blank}
-    drawn = [base64.b64encode(svg).decode() for svg in pictures(list(specs.values()), "svg")]
+    drawn = [base64.b64encode(svg).decode() for svg in draw_images(list(specs.values()), "svg")]
     style = files("steadyfit_app.ui").joinpath("static/style.css").read_text("utf-8")
     charts = {"figures": figures, "pictures": dict(zip(specs, drawn, strict=True))}
     return render("report.html", subject=subject, style=style, policy=INERT, now=utc_now(), **charts).encode()
