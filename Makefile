@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# Two processes of one thread each: the tests mostly wait for imports and servers.
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
+# Two processes of one thread each. The tests start many interpreters, so bytecode is cached even where an image says not to.
+PYTEST := OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
 
 .PHONY: install demo test test-fast lint bench
 
@@ -20,7 +20,7 @@ test: install
 	$(PYTEST)
 
 test-fast: install
-	$(PYTEST) -m 'not servers and not real_data'
+	$(PYTEST) -m 'not servers and not real_data and not slow'
 
 bench: install
 	$(BIN)/python benchmarks/engines.py

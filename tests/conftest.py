@@ -1,4 +1,6 @@
+import gc
 import os
+import shutil
 from contextlib import closing
 from pathlib import Path
 
@@ -15,6 +17,26 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 DATA_DIR = os.environ.get("STEADYFIT_DATA_DIR")
+SLOW_TO_START = ("s3", "service", "browser", "work")
+
+
+def pytest_configure():
+    # torch and its kin bring a million objects, and by default the collector walks them many times while they load.
+    gc.set_threshold(50_000)
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m and xdist read the marks
+def pytest_collection_modifyitems(items):
+    """Send all the tests that use a fixture in `SLOW_TO_START` to one process, so that it is started only once."""
+    for item in items:
+        if shared := next((name for name in SLOW_TO_START if name in item.fixturenames), None):
+            item.add_marker(pytest.mark.servers)
+            if not item.get_closest_marker("xdist_group"):
+                item.add_marker(pytest.mark.xdist_group(shared))
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True)
@@ -72,15 +94,38 @@ def s3(_s3_server, monkeypatch):
     return _s3_server
 
 
+@pytest.fixture(scope="session")
+def _sqlite_template(tmp_path_factory):
+    url = Settings(home=tmp_path_factory.mktemp("template")).database()
+    migrate(url)
+    return url.database
+
+
+@pytest.fixture(scope="session")
+def _postgres_template(postgres):
+    migrate(Settings(database_url=postgres.new_database("migrated")).database())
+    return "migrated"
+
+
 @pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.servers)])
 def empty_settings(request, tmp_path):
-    url = request.getfixturevalue("postgres").new_database() if request.param == "postgres" else None
-    return Settings(home=tmp_path / "home", database_url=url)
+    """Settings with a new database of each kind, unless a mark from `tests.support.databases` chooses one.
+
+    For a test that uses `store`, the database is a copy of one that has been migrated. Otherwise it has no tables.
+    """
+    home, needs_tables = tmp_path / "home", "store" in request.fixturenames
+    if request.param == "postgres":
+        template = request.getfixturevalue("_postgres_template") if needs_tables else "template1"
+        return Settings(home=home, database_url=request.getfixturevalue("postgres").new_database(template=template))
+    settings = Settings(home=home)
+    if needs_tables:
+        shutil.copy(request.getfixturevalue("_sqlite_template"), settings.database().database)
+    return settings
 
 
 @pytest.fixture
 def store(empty_settings):
-    migrate(empty_settings.database())
+    migrate(empty_settings.database())  # a copy needs nothing, but a module may have settings of its own
     store = Store(empty_settings)
     with closing(store.database):
         yield store

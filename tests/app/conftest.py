@@ -6,16 +6,15 @@ from functools import partial
 import pytest
 from fastapi.testclient import TestClient
 
-from steadyfit_app.context import Service
-from steadyfit_app.main import create_app
 from steadyfit_worker.supervisor import Supervisor
 from tests.support.deployment import Api
+from tests.support.service import app_for
 from tests.support.workers import WORKER, drain_here
 
 
 @pytest.fixture
 def api(store):
-    with TestClient(create_app(Service(store)), "http://127.0.0.1") as http:
+    with TestClient(app_for(store), "http://127.0.0.1") as http:
         yield Api(http)
 
 

@@ -8,6 +8,7 @@ from steadyfit_app.ui import parts
 from steadyfit_store import tokens
 from steadyfit_store.tables import TokenRow
 from tests.support.data import digits
+from tests.support.databases import on_sqlite
 from tests.support.deployment import problem
 
 READING_RELEASES = {("get", "/v1/releases"), ("get", "/v1/releases/{id}"), ("get", "/v1/releases/{id}/model")}
@@ -24,6 +25,7 @@ def token(store):
     return create
 
 
+@on_sqlite
 def test_every_route_needs_a_token_and_a_release_token_only_reads_releases(api, token):
     headers = {"none": {}, "wrong": {"Authorization": "Bearer x"}, "release": token("release"), "lab": token("lab")}
     document = api.get("/openapi.json")
@@ -93,11 +95,13 @@ def test_only_a_hash_is_stored_and_revoking_the_last_token_leaves_the_service_cl
         ({"Origin": "null"}, "forbidden_origin"),
     ],
 )
+@on_sqlite
 def test_with_no_token_created_only_this_machines_own_pages_are_answered(api, headers, code):
     assert api.http.post("/v1/experiments", json=digits(), headers=headers).json().get("code") == code
     assert len(api.get("/v1/experiments")["items"]) == (code is None)
 
 
+@on_sqlite
 def test_beyond_loopback_nothing_is_open_even_before_the_first_token(store, token):
     with TestClient(create_app(Service(store, is_on_loopback=False)), "http://localhost") as http:
         assert http.get("/v1/experiments").status_code == 401

@@ -11,6 +11,7 @@ from steadyfit_store.tables import DeletedFilesRow
 from steadyfit_worker.job_process import run_attempt
 from tests.app.test_deletion import tables_in_use
 from tests.support.data import blobs, digits, npz
+from tests.support.databases import on_sqlite
 from tests.support.deployment import assert_same_results, problem
 from tests.support.service import serving
 from tests.support.tables import as_tar, as_zip, pictures
@@ -49,6 +50,7 @@ def test_an_archive_is_decoded_by_a_job_and_can_then_be_used(api, store, work, w
     assert (stored(store), tables_in_use(store)) == ([], set())
 
 
+@on_sqlite
 def test_a_broken_image_fails_the_upload_whose_files_go_and_whose_name_is_free(api, store, work_here):
     assert api.upload("mine", as_zip(pictures() | {"rot/3.png": b"<html>"})).status_code == 202
     work_here()
@@ -61,6 +63,7 @@ def test_a_broken_image_fails_the_upload_whose_files_go_and_whose_name_is_free(a
     assert api.upload("mine", ARCHIVE).json()["status"] == "queued"
 
 
+@on_sqlite
 def test_what_the_listing_shows_is_refused_at_once(api, store, monkeypatch):
     assert "leads out" in problem(api.upload("mine", as_zip(pictures() | {"../up.png": b""})), 422)["detail"]
     assert "only for tables" in problem(api.upload("mine", ARCHIVE, person="1"), 422)["detail"]
@@ -71,6 +74,7 @@ def test_what_the_listing_shows_is_refused_at_once(api, store, monkeypatch):
     assert (stored(store), tables_in_use(store)) == ([], set())
 
 
+@on_sqlite
 def test_the_same_request_with_the_same_key_queues_nothing_more(api, store, work_here):
     def send(content):
         return api.http.post(
@@ -95,6 +99,7 @@ def test_an_archive_can_be_deleted_while_its_job_runs(api, store):
     assert (stored(store), tables_in_use(store)) == ([], set())
 
 
+@on_sqlite
 def test_a_job_that_is_lost_finds_its_archive_again(api, store, work_here):
     api.upload("mine", ARCHIVE)
     lost = claim(store)

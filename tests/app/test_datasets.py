@@ -3,10 +3,11 @@ import safetensors.numpy
 
 import steadyfit
 from tests.support.data import blobs, digits, npz
+from tests.support.databases import on_sqlite
 from tests.support.deployment import assert_same_results, problem
 
 
-def test_an_upload_is_described_listed_and_usable(api, work, tmp_path):
+def test_an_upload_is_described_listed_and_usable(api, work_here, tmp_path):
     arrays = blobs()
     content = npz({"x": arrays["x_train"], "y": np.array(["a", "b", "c\0d"])[arrays["y_train"]]})
     response = api.upload("Blobs-1.0", content)
@@ -21,13 +22,14 @@ def test_an_upload_is_described_listed_and_usable(api, work, tmp_path):
     assert [item["name"] for item in items] == ["Blobs-1.0", "cifar10", "cifar100", "digits"]
 
     path = api.submit(digits(data={"dataset": "Blobs-1.0"}))
-    work()
+    work_here()
     (tmp_path / "blobs.npz").write_bytes(content)
     assert_same_results(api.results(path), steadyfit.run(digits(data={"dataset": str(tmp_path / "blobs.npz")})))
     assert api.get(path)["spec"]["data"]["sha256"] == dataset["sha256"]
     assert safetensors.numpy.load(api.http.get(f"{path}/replicas").content)["source_rows"].shape == (96,)
 
 
+@on_sqlite
 def test_a_refused_upload_leaves_nothing_behind(api, store):
     good = blobs()
     for content, words in [
@@ -57,6 +59,7 @@ def test_a_name_that_is_no_plain_word_is_refused(api):
         assert problem(api.upload(name, npz(blobs())), 422)["errors"][0]["loc"] == ["name"]
 
 
+@on_sqlite
 def test_an_upload_that_is_no_multipart_file_is_told_how(api):
     for body in [{"json": {"name": "mine"}}, {"data": {"name": "mine", "file": "mine.npz"}}]:
         refusal = problem(api.http.post("/v1/datasets", **body), 422)
@@ -64,6 +67,7 @@ def test_an_upload_that_is_no_multipart_file_is_told_how(api):
         assert "file=@" in refusal["detail"]
 
 
+@on_sqlite
 def test_the_service_reads_no_path_that_a_spec_names(api, tmp_path):
     (tmp_path / "mine.npz").write_bytes(npz(blobs()))
     response = api.http.post("/v1/experiments", json=digits(data={"dataset": str(tmp_path / "mine.npz")}))

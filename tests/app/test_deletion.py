@@ -10,6 +10,7 @@ from steadyfit_store.tables import Base
 from steadyfit_worker.job_process import run_attempt
 from steadyfit_worker.memory import requeue_for_more_memory
 from tests.support.data import blobs, digits, npz
+from tests.support.databases import on_sqlite
 from tests.support.deployment import problem
 from tests.support.workers import attempt, claim
 
@@ -61,6 +62,7 @@ def test_deleting_leaves_no_row_and_no_file_but_the_release_and_its_ledger(api, 
     assert any("cache" in path.parts for path in files(store))
 
 
+@on_sqlite
 def test_a_built_in_data_set_stays(api):
     assert problem(api.http.delete("/v1/datasets/digits"), 409)["code"] == "builtin_dataset"
 

@@ -11,6 +11,7 @@ import safetensors.numpy
 import steadyfit
 from steadyfit.stability.deviation import measure_stability
 from tests.support.data import blobs, digits, npz
+from tests.support.databases import on_sqlite
 from tests.support.deployment import assert_has_fields, assert_same_results, problem
 from tests.support.reference import predict, train_linear
 from tests.support.runs import tiny
@@ -39,12 +40,13 @@ def test_an_experiment_goes_from_queued_to_the_librarys_results(api, work):
     assert abs(times[0] - datetime.now(UTC)) < timedelta(hours=1)
 
 
-def test_the_downloaded_replicas_are_what_a_plain_loop_trains_on_their_membership(api, work):
+@on_sqlite
+def test_the_downloaded_replicas_are_what_a_plain_loop_trains_on_their_membership(api, work_here):
     arrays = blobs()
     api.upload("blobs", npz(arrays))
     data = {"dataset": "blobs", "public_size": 15, "validation_size": 25}
     paths = [api.submit(digits(data=data, seed=seed)) for seed in (0, 1)]
-    work()
+    work_here()
     files = [safetensors.numpy.load(api.http.get(f"{path}/replicas").content) for path in paths]
     theta, membership = files[0]["parameters"], files[0]["membership"]
     assert (theta.shape, membership.shape, files[0]["initial"].tolist()) == ((8, 21), (8, 120), [0] * 21)
@@ -68,9 +70,9 @@ def test_the_downloaded_replicas_are_what_a_plain_loop_trains_on_their_membershi
     assert experiment["summary"]["deviation"] == pytest.approx(measure_stability(theta).deviation)
 
 
-def test_curves_as_csv_and_eigenvalues_by_epoch(api, work):
+def test_curves_as_csv_and_eigenvalues_by_epoch(api, work_here):
     path = api.submit(digits(training={"epochs": 4, "measure_every": 2}))
-    work()
+    work_here()
     points = api.get(f"{path}/curves")["items"]
     table = csv.DictReader(io.StringIO(api.http.get(f"{path}/curves?format=csv").text))
     assert [{name: float(cell) if cell else None for name, cell in row.items()} for row in table] == points
@@ -100,45 +102,48 @@ def test_a_diverged_experiment_keeps_its_curve_and_every_route_answers_strict_js
     assert api.get(f"{path}/curves")["items"] == points
 
 
-def test_unstable_training_succeeds_with_a_warning(api, work):
+@on_sqlite
+def test_unstable_training_succeeds_with_a_warning(api, work_here):
     spec = digits(training={"learning_rate": 100, "epochs": 4})
     path = api.submit(spec)
-    work()
+    work_here()
     assert api.get(path)["status"] == "succeeded"
     assert api.get(path)["warnings"] == steadyfit.run(spec).warnings != []
 
 
-def test_a_cancelled_experiment_never_runs_until_it_is_retried(api, work):
+@on_sqlite
+def test_a_cancelled_experiment_never_runs_until_it_is_retried(api, work_here):
     path = api.submit(digits())
     assert problem(api.http.post(f"{path}/retry"), 409)["code"] == "not_retryable"
     cancelled = api.post(f"{path}/cancel", status=200)
     assert (cancelled["status"], cancelled["error"]["code"]) == ("cancelled", "cancelled")
-    work()
+    work_here()
     assert api.post(f"{path}/cancel", status=200) == cancelled
     assert api.get(f"{path}/privatizations")["items"][0]["status"] == "cancelled"
 
     assert api.post(f"{path}/retry")["error"] is None
-    work()
+    work_here()
     assert_same_results(api.results(path), steadyfit.run(digits()))
 
 
-def test_a_check_that_needs_the_model_fails_the_job_as_a_bad_spec(api, work):
+@on_sqlite
+def test_a_check_that_needs_the_model_fails_the_job_as_a_bad_spec(api, work_here):
     paths = {
         "data.transforms.0.model": api.submit(tiny("linear", {"transforms": [{"kind": "backbone", "model": "no"}]})),
         "training.trainable.0": api.submit(tiny("resnet8", training={"trainable": ["layer3"]})),
     }
-    work()
+    work_here()
     for field, path in paths.items():
         assert api.get(path)["error"]["code"] == "invalid_spec"
         assert field in api.get(path)["error"]["detail"]
 
 
-def test_restarts_report_their_rounds_and_take_no_later_privatization(api, work):
+def test_restarts_report_their_rounds_and_take_no_later_privatization(api, work_here):
     noised, clear = (digits(training={"epochs": 4, "restarts": {"every": 2, "noise": n}}) for n in ({}, None))
     paths = [api.submit(noised), api.submit(clear)]
     assert api.get(f"{paths[0]}/privatizations")["items"][0]["budget"] == 2 / 128
     assert problem(api.http.get(f"{paths[0]}/input-stability"), 409)["code"] == "not_measured"
-    work()
+    work_here()
     for path, expected in zip(paths, map(steadyfit.run, (noised, clear)), strict=True):
         assert_same_results(api.results(path), expected)
         assert api.get(path)["round_deviations"] == pytest.approx(expected.round_deviations)
@@ -146,15 +151,17 @@ def test_restarts_report_their_rounds_and_take_no_later_privatization(api, work)
         assert "restarts.noise" in problem(api.http.post(f"{path}/privatizations", json={}), 422)["detail"]
 
 
+@on_sqlite
 def test_private_batch_norm_statistics_keep_a_later_privatization_from_being_queued(api):
     path = api.submit(tiny({"kind": "resnet8", "norm": "batch"}, {"public_size": 0}))
     refused = api.http.post(f"{path}/privatizations", json={"protects": "replica"})
     assert "needs public rows" in problem(refused, 422)["detail"]
 
 
-def test_the_event_stream_of_a_finished_experiment_is_its_one_state(api, work):
+@on_sqlite
+def test_the_event_stream_of_a_finished_experiment_is_its_one_state(api, work_here):
     path = api.submit(digits())
-    work()
+    work_here()
     response = api.http.get(f"{path}/events")
     assert response.headers["content-type"].startswith("text/event-stream")
     assert json.loads(response.text.removeprefix("data:")) == api.get(path)
@@ -190,6 +197,7 @@ def test_an_idempotency_key_queues_once_even_in_a_race(api):
     assert problem(send(digits(seed=1)), 422)["code"] == "idempotency_key_reused"
 
 
+@on_sqlite
 def test_a_repeated_retry_with_one_key_does_not_undo_a_later_cancel(api):
     path = api.submit(digits())
     statuses = []

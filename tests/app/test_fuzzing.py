@@ -10,6 +10,7 @@ from schemathesis import GenerationMode
 
 from steadyfit_app.limits import JSON_BYTES
 from tests.support.data import blobs, digits, npz
+from tests.support.databases import on_sqlite
 
 # For each route and each mode. Raise it for a deeper search.
 EXAMPLES = 4
@@ -34,7 +35,7 @@ def known(api, privatized, work_here):
     return dict(path.rsplit("/", 1) for path in (experiment, privatization, preset, "/v1/charts/curves", *made))
 
 
-def in_turn(operation):
+def method_order(operation):
     """Reading comes while all has finished, so that an event stream ends; deleting comes last."""
     return ["get", "post", "put", "patch", "delete"].index(operation.method.lower())
 
@@ -48,7 +49,7 @@ def with_a_real_dataset(body):
 
 def test_no_request_gets_a_server_error(api, known):
     schema = schemathesis.openapi.from_asgi("/openapi.json", api.http.app)
-    operations = sorted((result.ok() for result in schema.get_all_operations()), key=in_turn)
+    operations = sorted((result.ok() for result in schema.get_all_operations()), key=method_order)
     statuses = defaultdict(set)
 
     def fuzz(operation, mode):
@@ -79,6 +80,7 @@ def test_no_request_gets_a_server_error(api, known):
     assert [label for label, seen in statuses.items() if seen <= {401, 403, 404}] == []
 
 
+@on_sqlite
 def test_a_content_length_that_is_no_number_is_ignored_and_the_limit_still_holds(api):
     for length in ("", "many", "9" * 5000):
         headers = {"Content-Length": length}

@@ -5,11 +5,13 @@ from sqlalchemy import event
 
 from steadyfit_app import limits
 from tests.support.data import blobs, digits, npz
+from tests.support.databases import on_sqlite
 from tests.support.deployment import problem
 
 JSON = {"Content-Type": "application/json"}
 
 
+@on_sqlite
 def test_a_body_past_the_limit_is_refused_whether_or_not_it_says_its_length(api):
     body = json.dumps(digits()).encode().ljust(limits.JSON_BYTES)
     assert api.http.post("/v1/experiments", content=body, headers=JSON).status_code == 202
@@ -19,6 +21,7 @@ def test_a_body_past_the_limit_is_refused_whether_or_not_it_says_its_length(api)
         )
 
 
+@on_sqlite
 def test_nesting_past_the_limit_is_refused(api):
     def detail(depth):
         return problem(api.http.post("/v1/sweeps", content="[" * depth + "]" * depth, headers=JSON), 422)["detail"]
@@ -27,6 +30,7 @@ def test_nesting_past_the_limit_is_refused(api):
     assert "limit of 32" in detail(33)
 
 
+@on_sqlite
 def test_an_upload_has_its_own_limits_packed_and_unpacked(api, monkeypatch):
     large = blobs(rows=300, features=1000)
     assert api.upload("large", npz(large)).status_code == 201
@@ -56,6 +60,7 @@ def test_a_full_queue_takes_no_more_work_until_there_is_room(api, privatized, mo
     api.submit(digits())
 
 
+@on_sqlite
 def test_a_sweep_that_would_overfill_the_queue_is_refused_before_any_of_it_is_written(api, monkeypatch):
     monkeypatch.setattr("steadyfit_app.sweeps.routes.add_sweep", None)
     sweep = {"base": digits(privacy=[{"budget": 1}] * 100), "grid": {"seed": list(range(199))}}

@@ -15,6 +15,7 @@ from steadyfit_store.clock import utc_now
 from steadyfit_store.tables import JobRow
 from steadyfit_worker.reconciler import Reconciler
 from tests.support.data import digits
+from tests.support.databases import on_sqlite
 from tests.support.workers import claim, live_worker
 
 
@@ -70,6 +71,7 @@ def test_the_gauges_follow_jobs_and_workers(api, store):
     }
 
 
+@on_sqlite
 def test_requests_are_counted_under_labels_that_no_client_chooses(api, store):
     for word in ("one", "two"):
         api.http.get(f"/v1/experiments/{word}")
@@ -88,6 +90,7 @@ def test_requests_are_counted_under_labels_that_no_client_chooses(api, store):
         assert not any(key[0].startswith("http") for key in scrape(another))
 
 
+@on_sqlite
 def test_an_access_line_names_the_experiment_and_carries_a_failure(api, lines, monkeypatch):
     path = api.submit(digits())
     api.get("/v1/experiments", limit=1)
@@ -102,6 +105,7 @@ def test_an_access_line_names_the_experiment_and_carries_a_failure(api, lines, m
     ]
 
 
+@on_sqlite
 def test_the_reconciler_names_a_job_that_lost_its_worker(api, store, lines, monkeypatch):
     made, lost = api.submit(digits()).rpartition("/")[2], claim(store)
     reconciler, later = Reconciler(store.database, lease_seconds=10), utc_now().timestamp() + 3600

@@ -2,6 +2,7 @@ import pytest
 
 import steadyfit
 from tests.support.data import blobs, npz
+from tests.support.databases import on_sqlite
 from tests.support.deployment import problem
 
 
@@ -18,14 +19,15 @@ def test_every_listed_preset_gives_specs_that_can_be_submitted_as_they_are(api):
     assert len(api.get("/v1/experiments")["items"]) == 13
 
 
-def test_a_preset_runs_as_a_sweep(api, work, table, tmp_path):
+@on_sqlite
+def test_a_preset_runs_as_a_sweep(api, work_here, table, tmp_path):
     cases = api.get("/v1/presets/combinations", **table)["cases"]
     assert [(case["label"], case["paper"]["accuracy"]) for case in cases] == [("linear, combined", 0.752)]
     again = {"Idempotency-Key": "one"}
     [path] = {
         api.http.post("/v1/presets/combinations/sweeps", json=table, headers=again).headers["location"] for _ in "12"
     }
-    work()
+    work_here()
     (tmp_path / "table.npz").write_bytes(npz(blobs()))
     spec = cases[0]["spec"]
     expected = steadyfit.run(spec | {"data": spec["data"] | {"dataset": tmp_path / "table.npz"}})
@@ -43,6 +45,7 @@ def test_a_preset_runs_as_a_sweep(api, work, table, tmp_path):
         ("tree-nets", {"dataset": "table"}, 422, "Name a data set of images"),
     ],
 )
+@on_sqlite
 def test_a_bad_choice_is_refused_and_queues_nothing(api, table, name, choices, status, words):
     path = f"/v1/presets/{name}"
     for response in (api.http.get(path, params=choices), api.http.post(f"{path}/sweeps", json=choices)):

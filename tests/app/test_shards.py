@@ -1,4 +1,7 @@
-"""A network's training split into shards, which run here in whatever order a test gives them."""
+"""A network's training split into shards, which run here in whatever order a test gives them.
+
+Most run on Postgres alone, since that is where shards run side by side.
+"""
 
 import pytest
 import safetensors.numpy
@@ -6,27 +9,15 @@ import safetensors.numpy
 import steadyfit
 from steadyfit_store import jobs, shards
 from steadyfit_store.scratch import sweep_scratch
-from steadyfit_store.settings import Settings
 from steadyfit_worker import checkpoints, segments, shard
 from steadyfit_worker.job_process import run_attempt
+from tests.support.databases import on_postgres
 from tests.support.runs import Run, tiny
 from tests.support.workers import attempt, claim, drain_here, live_worker
 
-pytestmark = pytest.mark.servers
-
-BOTH = pytest.mark.parametrize("empty_settings", ["sqlite", "postgres"], indirect=True)
 BATCH_NORM = {"kind": "resnet8", "norm": "batch", "norm_batch": 16}
 NOISY_RESTARTS = {"every": 3, "noise": {"protects": "replica", "shape": "isotropic", "budget": 200}}
 FOUR = tiny(training={"epochs": 4, "batch_size": 8}, replicas={"count": 4})
-
-
-@pytest.fixture
-def empty_settings(request, tmp_path):
-    """Postgres, where shards run side by side. Some tests ask for SQLite too."""
-    is_sqlite = getattr(request, "param", None) == "sqlite"
-    return Settings(
-        home=tmp_path / "home", database_url=None if is_sqlite else request.getfixturevalue("postgres").new_database()
-    )
 
 
 class Killed(BaseException):
@@ -61,7 +52,7 @@ def assert_equals_an_unsplit_run(api, store, path, spec):
 
 
 @pytest.mark.parametrize(
-    ("spec", "count", "legs_expected"),
+    ("spec", "count", "segments_expected"),
     [
         (tiny(training={"epochs": 5, "measure_every": 2, "pruning": {"amount": 0.3, "when": "after"}}), 2, 1),
         (
@@ -79,14 +70,14 @@ def assert_equals_an_unsplit_run(api, store, path, spec):
     ],
     ids=["pruned after", "restarts and live BatchNorm", "augmented linear"],
 )
-def test_the_split_changes_no_bit(api, store, spec, count, legs_expected):
+@on_postgres
+def test_the_split_changes_no_bit(api, store, spec, count, segments_expected):
     workers(store, count)
     path = api.submit(spec)
-    assert drain_here(store).count("shard") == count * legs_expected
+    assert drain_here(store).count("shard") == count * segments_expected
     assert_equals_an_unsplit_run(api, store, path, spec)
 
 
-@BOTH
 def test_slow_epochs_are_split_even_for_one_worker_and_go_one_at_a_time(api, store, monkeypatch):
     monkeypatch.setattr(segments, "_EPOCH_SECONDS", 1e-9)
     path = api.submit(FOUR)
@@ -94,12 +85,14 @@ def test_slow_epochs_are_split_even_for_one_worker_and_go_one_at_a_time(api, sto
     assert_equals_an_unsplit_run(api, store, path, FOUR)
 
 
+@on_postgres
 def test_a_linear_model_is_never_split(api, store):
     workers(store, 2)
     api.submit(tiny("linear"))
     assert drain_here(store) == ["train"]
 
 
+@on_postgres
 def test_a_worker_that_comes_later_gets_a_share(api, store, monkeypatch):
     monkeypatch.setattr(checkpoints, "_LEAST_SECONDS_APART", 0)
     workers(store, 1)
@@ -117,6 +110,7 @@ def test_a_worker_that_comes_later_gets_a_share(api, store, monkeypatch):
     assert_equals_an_unsplit_run(api, store, path, FOUR)
 
 
+@on_postgres
 def test_a_point_appears_as_its_last_snapshot_arrives_and_takes_their_place(api, store, monkeypatch):
     path, first, second = split(api, store, FOUR)
     run_attempt(attempt(store, second))
@@ -134,6 +128,7 @@ def test_a_point_appears_as_its_last_snapshot_arrives_and_takes_their_place(api,
 
 @pytest.mark.parametrize("step", ["_deliver", "_reduce"])
 @pytest.mark.parametrize("victim", ["ahead", "behind"])
+@on_postgres
 def test_a_shard_that_is_killed_at_any_step_does_it_again_harmlessly(api, store, monkeypatch, step, victim):
     path, *claims = split(api, store, FOUR)
     real, calls = getattr(shard, step), []
@@ -156,6 +151,7 @@ def test_a_shard_that_is_killed_at_any_step_does_it_again_harmlessly(api, store,
     assert_equals_an_unsplit_run(api, store, path, FOUR)
 
 
+@on_postgres
 def test_retry_after_a_cancel_keeps_the_shards_that_had_ended(api, store):
     path, first, _ = split(api, store, FOUR)
     run_attempt(attempt(store, first))
@@ -166,6 +162,7 @@ def test_retry_after_a_cancel_keeps_the_shards_that_had_ended(api, store):
     assert_equals_an_unsplit_run(api, store, path, FOUR)
 
 
+@on_postgres
 def test_a_shard_that_gives_way_goes_on_from_its_checkpoint(api, store):
     path, first, second = split(api, store, FOUR)
     run_attempt(attempt(store, second))
@@ -180,6 +177,7 @@ def test_a_shard_that_gives_way_goes_on_from_its_checkpoint(api, store):
     assert_equals_an_unsplit_run(api, store, path, FOUR)
 
 
+@on_postgres
 def test_one_shards_failure_is_the_experiments_and_stops_the_others(api, store):
     spec = FOUR | {"privacy": [{"protects": "replica", "draws": 1}]}
     path, first, second = split(api, store, spec)
@@ -193,6 +191,7 @@ def test_one_shards_failure_is_the_experiments_and_stops_the_others(api, store):
 
 
 @pytest.mark.parametrize("lost", ["replicas-from-0", "snapshot-2"])
+@on_postgres
 def test_a_lost_file_fails_with_the_cause_and_a_retry_starts_over(api, store, lost):
     path, first, second = split(api, store, FOUR)
     run_attempt(attempt(store, second))
@@ -206,6 +205,7 @@ def test_a_lost_file_fails_with_the_cause_and_a_retry_starts_over(api, store, lo
     assert_equals_an_unsplit_run(api, store, path, FOUR)
 
 
+@on_postgres
 def test_an_overflow_reads_the_same_as_without_a_split(api, store):
     spec = tiny(training={"epochs": 30, "learning_rate": 30, "weight_decay": 1}, replicas={"count": 6})
     with pytest.raises(steadyfit.DivergedError) as whole:
@@ -217,7 +217,6 @@ def test_an_overflow_reads_the_same_as_without_a_split(api, store):
     assert api.get(f"{path}/curves")["items"] == [point.model_dump() for point in whole.value.curves] != []
 
 
-@BOTH
 def test_a_new_shard_never_gets_the_id_that_a_stale_claim_holds(api, store):
     path, first, _ = split(api, store, FOUR)
     with store.database.writing() as session:
@@ -229,6 +228,7 @@ def test_a_new_shard_never_gets_the_id_that_a_stale_claim_holds(api, store):
     assert api.get(path)["status"] == "running"
 
 
+@on_postgres
 def test_a_restart_is_not_skipped_when_the_job_that_follows_the_shards_is_stopped_early(api, store, monkeypatch):
     spec = tiny(training={"epochs": 6, "batch_size": 8, "restarts": {"every": 3}}, replicas={"count": 4})
     path, *both = split(api, store, spec)
@@ -245,6 +245,7 @@ def test_a_restart_is_not_skipped_when_the_job_that_follows_the_shards_is_stoppe
     assert_equals_an_unsplit_run(api, store, path, spec)
 
 
+@on_postgres
 def test_points_that_wait_to_be_stored_together_are_stored_before_a_checkpoint(api, store, monkeypatch):
     monkeypatch.setattr("steadyfit_worker.curves._SECONDS_APART", 1e9)
     monkeypatch.setattr(checkpoints, "_LEAST_SECONDS_APART", 0)

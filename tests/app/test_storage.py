@@ -15,6 +15,7 @@ from steadyfit_store.settings import Settings
 from steadyfit_store.store import Store
 from steadyfit_worker.job_process import run_attempt
 from tests.support.data import blobs, digits, npz
+from tests.support.databases import on_sqlite
 from tests.support.deployment import problem
 from tests.support.s3 import aim_at
 from tests.support.servers import free_port
@@ -23,10 +24,8 @@ from tests.support.workers import attempt, claim, drain_here, live_worker
 
 
 @pytest.fixture
-def settings(tmp_path):
-    settings = Settings(home=tmp_path / "home")
-    migrate(settings.database())
-    return settings
+def settings(store):
+    return store.settings
 
 
 @pytest.mark.servers
@@ -65,6 +64,7 @@ def test_machines_that_share_only_a_database_and_a_bucket(s3, postgres, tmp_path
     assert [path for path in tmp_path.rglob("*") if path.is_file()] == []
 
 
+@on_sqlite
 def test_a_download_can_be_resumed(settings):
     with serving(settings) as (api, store):
         path = f"{fill(api, store)[1]}/model"
@@ -77,6 +77,7 @@ def test_a_download_can_be_resumed(settings):
             assert api.http.get(path, headers={"Range": ignored}).content == whole
 
 
+@on_sqlite
 def test_storage_that_is_away_or_refuses_is_a_503_and_spends_nothing(settings, monkeypatch):
     with serving(settings) as (api, store):
         experiment, release = fill(api, store)
@@ -101,6 +102,7 @@ def test_storage_that_is_away_or_refuses_is_a_503_and_spends_nothing(settings, m
             assert api.http.delete(api.submit(digits())).status_code == 204
 
 
+@on_sqlite
 def test_a_full_disk_refuses_an_upload_and_fails_a_job(settings, monkeypatch):
     with serving(settings) as (api, store):
         usage = shutil.disk_usage(settings.home)
@@ -114,6 +116,7 @@ def test_a_full_disk_refuses_an_upload_and_fails_a_job(settings, monkeypatch):
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+@on_sqlite
 def test_an_upload_that_the_temporary_folder_has_no_room_for_is_a_507(settings, monkeypatch):
     monkeypatch.setattr(tempfile, "TemporaryFile", lambda **_: Path("/dev/full").open("w+b"))  # noqa: SIM115
     with serving(settings) as (api, _):

@@ -17,6 +17,7 @@ from steadyfit_store import jobs, scheduling
 from steadyfit_store.clock import utc_now
 from steadyfit_store.tables import Base, JobRow, Status
 from tests.support.data import digits
+from tests.support.databases import on_sqlite
 from tests.support.deployment import assert_has_fields, problem
 from tests.support.workers import WORKER
 
@@ -48,7 +49,7 @@ def stored_rows(store):
         return sum(session.scalar(select(func.count()).select_from(table)) for table in Base.metadata.sorted_tables)
 
 
-def test_each_row_of_the_table_and_the_curves_is_the_librarys_result_for_that_spec(api, work):
+def test_each_row_of_the_table_and_the_curves_is_the_librarys_result_for_that_spec(api, work_here):
     lists = [[], [{"budget": 0.5}, {"protects": "replica"}]]
     grid = {"training.weight_decay": [0.25], "privacy": lists, "seed": [3]}
     response = api.http.post("/v1/sweeps", json={"name": "two", "base": digits(), "grid": grid})
@@ -60,7 +61,7 @@ def test_each_row_of_the_table_and_the_curves_is_the_librarys_result_for_that_sp
     assert api.get(f"{path}/curves") == {"items": [], "next": None}
     assert api.http.get(f"{path}/curves?format=csv").text.startswith("training.weight_decay,privacy,seed,experiment_id")
 
-    work()
+    work_here()
     training = {"epochs": 4, "weight_decay": 0.25}
     plain, noised = (steadyfit.run(digits(training=training, privacy=privacy, seed=3)) for privacy in lists)
     first, second = (experiment["id"] for experiment in queued["experiments"])
@@ -93,9 +94,10 @@ def test_each_row_of_the_table_and_the_curves_is_the_librarys_result_for_that_sp
     assert api.get(f"{path}/table")["items"] == table
 
 
-def test_one_failure_spares_the_rest_and_a_retry_queues_only_that_one(api, work):
+@on_sqlite
+def test_one_failure_spares_the_rest_and_a_retry_queues_only_that_one(api, work_here):
     path = submit(api, {"training.learning_rate": [100, 0.01]}, training={"weight_decay": 10}, privacy=[])
-    work()
+    work_here()
     failed = api.get(path)
     assert (failed["status"], failed["error"]["code"]) == ("failed", "experiments_failed")
     assert "1 of its 2" in failed["error"]["detail"]
@@ -233,6 +235,7 @@ def test_sweeps_are_listed_newest_first_without_their_experiments(api):
     assert second == {"items": [{k: v for k, v in api.get(oldest).items() if k != "experiments"}], "next": None}
 
 
+@on_sqlite
 def test_reading_a_larger_sweep_takes_no_more_queries(api, store):
     queries = []
     event.listen(store.database.engine, "before_cursor_execute", lambda *call: queries.append(call))

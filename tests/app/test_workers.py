@@ -12,6 +12,7 @@ from steadyfit_store.tables import JobRow
 from steadyfit_store.workers import announce, can_take, live_workers, suits
 from steadyfit_worker.job_process import run_attempt
 from tests.support.data import digits
+from tests.support.databases import on_sqlite
 from tests.support.deployment import problem
 from tests.support.workers import WORKER, attempt, claim, drain_here, live_worker
 
@@ -100,6 +101,7 @@ def test_a_new_submission_goes_before_the_rest_of_a_sweep_that_has_had_its_time(
     assert [claim(store).owner_id for _ in range(2)] == [later, members[2]]
 
 
+@on_sqlite
 def test_training_that_gives_way_goes_on_from_where_it_was(api, store):
     path, reference = (api.submit(digits(training={"epochs": 3})) for _ in range(2))
     for epoch in range(3):
@@ -133,6 +135,7 @@ def test_an_experiment_too_large_for_one_worker_is_left_to_a_larger_one(api, sto
     assert (drain_here(store, large), api.get(path)["status"]) == (["train", "privatize"], "succeeded")
 
 
+@on_sqlite
 def test_an_allocation_that_fails_is_reported_as_memory(api, store, monkeypatch):
     monkeypatch.setattr("steadyfit.training.module.sgd_step", lambda *_: torch.empty(2**50))
     path = api.submit(digits(model={"kind": "cnn"}, replicas={"count": 2}))
@@ -141,6 +144,7 @@ def test_an_allocation_that_fails_is_reported_as_memory(api, store, monkeypatch)
     assert (error["code"], "Replica 0" in error["detail"]) == ("out_of_memory", True)
 
 
+@on_sqlite
 def test_a_full_disk_fails_the_job_that_meets_it_and_no_other(api, store, monkeypatch):
     path = api.submit(digits())
     with monkeypatch.context() as full:

@@ -44,7 +44,7 @@ def test_it_gives_the_same_answers_and_its_work_goes_on(archive, tmp_path, reque
         for path, then in kept["answers"].items():
             assert as_known_then(answer(api.http.get(path)), then) == then, path
         for listed in api.get("/v1/experiments")["items"]:
-            assert listed == api.get(f"/v1/experiments/{listed['id']}"), "a migration must empty `overviews`"
+            assert listed == api.get(f"/v1/experiments/{listed['id']}"), "the list's summary is out of date"
         paths = kept["paths"]
         for path, inputs in kept["inputs"].items():
             np.testing.assert_allclose(released_outputs(api, path, inputs, tmp_path), kept["outputs"][path], atol=1e-4)

@@ -90,9 +90,9 @@ class Postgres:
                 with suppress(psutil.NoSuchProcess):
                     process.resume()
 
-    def new_database(self, name=None):
+    def new_database(self, name=None, template="template1"):
         name = name or f"test_{uuid.uuid4().hex}"
-        self._execute(f"CREATE DATABASE {name}")
+        self._execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         return self._url(name)
 
     def close(self):

@@ -1,6 +1,7 @@
 """The API in this process, on settings of a test's own."""
 
 from contextlib import closing, contextmanager
+from functools import cache
 
 from fastapi.testclient import TestClient
 
@@ -12,11 +13,23 @@ from tests.support.deployment import Api
 from tests.support.workers import drain_here
 
 
+@cache
+def _router():
+    return create_app(None).router
+
+
+def app_for(store):
+    """A new app, with its own state and middleware. Routes hold neither and are slow to prepare, so they are shared."""
+    app = create_app(Service(store))
+    app.router = _router()
+    return app
+
+
 @contextmanager
 def serving(settings):
     """Gives the API and its store."""
     store = Store(settings)
-    with closing(store.database), TestClient(create_app(Service(store)), "http://127.0.0.1") as http:
+    with closing(store.database), TestClient(app_for(store), "http://127.0.0.1") as http:
         yield Api(http), store
 
 

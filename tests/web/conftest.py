@@ -1,5 +1,6 @@
 """The API on a real port, in a thread of this process, and a browser. Jobs run when a test calls `work`."""
 
+import shutil
 import socket
 import threading
 from functools import partial
@@ -8,20 +9,22 @@ import httpx
 import pytest
 import uvicorn
 
-from steadyfit_app.context import Service
-from steadyfit_app.main import create_app
 from steadyfit_store.settings import Settings
 from tests.support.browser import chromium, watched_page
 from tests.support.deployment import Api
+from tests.support.service import app_for
 from tests.support.workers import drain_here
 
 
 @pytest.fixture
-def empty_settings(tmp_path):
-    return Settings(home=tmp_path / "home")
+def empty_settings(tmp_path, _sqlite_template):
+    settings = Settings(home=tmp_path / "home")
+    shutil.copy(_sqlite_template, settings.database().database)
+    return settings
 
 
-@pytest.fixture(scope="module")
+# Not for the session: while Playwright runs, no other test in this thread can start an event loop.
+@pytest.fixture(scope="package")
 def browser():
     with chromium() as browser:
         yield browser
@@ -29,7 +32,7 @@ def browser():
 
 @pytest.fixture
 def url(store):
-    server = uvicorn.Server(uvicorn.Config(create_app(Service(store)), log_config=None))
+    server = uvicorn.Server(uvicorn.Config(app_for(store), log_config=None))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         thread = threading.Thread(target=server.run, args=[[listener]])
         thread.start()

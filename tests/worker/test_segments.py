@@ -6,7 +6,7 @@ from steadyfit_worker.segments import Segment, plan_segment
 
 
 @given(st.data(), st.integers(2, 200), st.integers(1, 9), st.floats(1e-5, 1e4), st.sampled_from([650, 10**6, 10**9]))
-def test_a_leg_covers_every_replica_once_and_stays_in_its_round(data, count, workers, pace, size):
+def test_a_segment_covers_every_replica_once_and_stays_in_its_round(data, count, workers, pace, size):
     every = data.draw(st.none() | st.integers(1, 30))
     training = Training(epochs=50, restarts=every and {"every": every}, measure_every=data.draw(st.integers(1, 9)))
     first = data.draw(st.integers(0, 50))
@@ -22,7 +22,7 @@ def test_a_leg_covers_every_replica_once_and_stays_in_its_round(data, count, wor
     assert training.round_of(segment.epochs[-1]) == training.round_of(first)
 
 
-def test_a_leg_is_bounded_by_time_and_by_the_snapshots_that_may_pile_up():
+def test_a_segment_is_bounded_by_time_and_by_the_snapshots_that_may_pile_up():
     training, halves = Training(epochs=1000), [range(4), range(4, 8)]
     assert plan_segment(training, 11, (8, 1000), 7.5, 2) == Segment(
         range(11, 21), halves
