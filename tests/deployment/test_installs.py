@@ -16,7 +16,7 @@ import steadyfit
 from tests.support.data import digits
 from tests.support.deployment import Deployment, assert_same_results
 
-pytestmark = pytest.mark.servers
+pytestmark = [pytest.mark.servers, pytest.mark.xdist_group("installs")]
 
 ROOT = Path(__file__).parents[2]
 
@@ -38,21 +38,46 @@ def git_url(source):
     return f"git+{source.as_uri()}"
 
 
-@pytest.mark.parametrize("package", [wheel, git_url])
-def test_an_install_runs_the_main_job(package, tmp_path):
-    source, target = tmp_path / "source", tmp_path / "environment"
+def install(package, folder):
+    """Gives a new environment that holds the package, and its site-packages."""
+    source, target = folder / "source", folder / "environment"
     shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "__pycache__", "dist", "tests"))
     venv.create(target, symlinks=True)
     # The gigabytes of dependencies are borrowed. A folder that a .pth file names has its own .pth files
     # ignored, so the editable install of the checkout does not come along.
     [packages] = target.glob("lib/python*/site-packages")
     (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib") + os.linesep)
-    python, command = target / "bin/python", target / "bin/steadyfit"
+    python = target / "bin/python"
     options = ["--no-deps", "--no-index", "--no-build-isolation", "--ignore-installed"]
-    call(python, "-m", "pip", "install", *options, package(source), cwd=tmp_path)
+    call(python, "-m", "pip", "install", *options, package(source), cwd=folder)
     shutil.rmtree(source)
-    assert call(python, "-c", "import steadyfit; print(steadyfit.__file__)", cwd=tmp_path).startswith(str(target))
+    assert call(python, "-c", "import steadyfit; print(steadyfit.__file__)", cwd=folder).startswith(str(target))
+    return target, packages
 
+
+@pytest.fixture(scope="module")
+def from_a_wheel(tmp_path_factory):
+    return install(wheel, tmp_path_factory.mktemp("wheel"))
+
+
+def test_an_install_from_git_has_the_same_files_and_command_as_one_from_a_wheel(from_a_wheel, tmp_path):
+    def contents(target, packages):
+        files = [*packages.glob("steadyfit*/**/*"), target / "bin/steadyfit"]
+        about_the_origin = ("RECORD", "direct_url.json")
+        return {
+            file.relative_to(target): file.read_bytes().replace(bytes(target), b"")
+            for file in files
+            if file.is_file() and file.suffix != ".pyc" and file.name not in about_the_origin
+        }
+
+    expected = contents(*from_a_wheel)
+    assert len(expected) > 100
+    assert contents(*install(git_url, tmp_path)) == expected
+
+
+def test_an_install_runs_the_main_job(from_a_wheel, tmp_path):
+    target, packages = from_a_wheel
+    command = target / "bin/steadyfit"
     (tmp_path / "spec.json").write_text(json.dumps(digits()))
     expected = steadyfit.run(digits())
     assert_same_results(json.loads(call(command, "run", "spec.json", "--json", cwd=tmp_path)), expected)

@@ -1,25 +1,17 @@
 import json
-import subprocess
 
 import pytest
 
-from tests.support.browser import chromium, excuse, watched_page
-from tests.support.deployment import STEADYFIT
+from tests.support.browser import excuse
+from tests.web.test_tokens import new_token
 
 pytestmark = pytest.mark.servers
 
 
-@pytest.fixture
-def page(embedded):
-    with chromium() as browser, watched_page(browser, embedded.deployment.url) as page:
-        yield page
-
-
-def test_swagger_ui_takes_a_token_and_runs_its_prefilled_example_with_no_outside_request(page, embedded):
-    deployment = embedded.deployment
-    token = subprocess.check_output([*STEADYFIT, "token", "create"], env=deployment.environment, text=True).strip()
-    assert embedded.api.http.get("/v1/experiments").status_code == 401
-    embedded.api.http.headers["Authorization"] = f"Bearer {token}"
+def test_swagger_ui_takes_a_token_and_runs_its_prefilled_example_with_no_outside_request(page, api, work, store):
+    token = new_token(store, "lab")
+    assert api.http.get("/v1/experiments").status_code == 401
+    api.http.headers["Authorization"] = f"Bearer {token}"
     page.goto("/")
     page.get_by_role("heading", name="Sign in").wait_for()
     excuse(page, 401)
@@ -34,5 +26,6 @@ def test_swagger_ui_takes_a_token_and_runs_its_prefilled_example_with_no_outside
     operation.get_by_role("button", name="Execute").click()
     answer = json.loads(operation.locator(".live-responses-table .highlight-code code").inner_text())
 
-    assert len(embedded.api.results(f"/v1/experiments/{answer['id']}")["privatizations"]) == 2
+    work()
+    assert len(api.results(f"/v1/experiments/{answer['id']}")["privatizations"]) == 2
     assert page.locator(".errors-wrapper").count() == 0
