@@ -9,14 +9,14 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-# Below so many multiplications, a detour costs more than it saves.
+# Below so many multiplications, choosing another kernel costs more than it saves.
 _LARGE = 2**21
-# MKL multiplies up to so many rows by a transposed matrix at half the speed of the same product turned around.
+# MKL multiplies up to so many rows by a transposed matrix at half the speed of the same product transposed.
 _NARROW = 32
 
 
 def product(a: Tensor, b: Tensor) -> Tensor:
-    """`a @ b`, of two matrices or two stacks of them, with no autograd."""
+    """Return `a @ b` without autograd: [n, k] by [k, m], or two stacks of such matrices."""
     if a.shape[-2] * b.shape[-2] * b.shape[-1] < _LARGE or not a.is_cpu:
         return a @ b
     if a.ndim == 3:
@@ -29,9 +29,11 @@ def product(a: Tensor, b: Tensor) -> Tensor:
 
 @cache
 def _prefers_onednn() -> bool:
-    """torch's own product is MKL's. That is the faster on Intel's processors, but leaves AVX-512 unused on AMD's.
+    """Return whether large products should go through oneDNN, as on an AMD processor with AVX-512.
 
-    The operator is the one that torch.compile calls. It is not public, hence the check.
+    torch's own product is MKL's, which is the faster on Intel's processors but leaves AVX-512 unused on AMD's. There,
+    whole linear trainings take 1.3 to 1.7 times as long without oneDNN (`benchmarks/products.py`). Its operator is the
+    one that torch.compile calls, and is not public, hence the check that it exists.
     """
     processor = Path("/proc/cpuinfo")
     return (
