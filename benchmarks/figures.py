@@ -19,6 +19,7 @@ ENTRIES = [
 
 
 def halves(data: dict[str, Any], training: dict[str, Any]) -> dict[str, Any]:
+    """Return a spec with the default replicas, and the privacy entries that the table has columns for."""
     return {"data": data, "training": training, "privacy": ENTRIES}
 
 
@@ -34,6 +35,7 @@ CASES = {
 
 
 def measure(http: httpx.Client, spec: dict[str, Any]) -> list[str]:
+    """Run a spec, and return its cells: the deviation, the accuracy, and each privatized accuracy."""
     path = http.post("/v1/experiments", json=spec).raise_for_status().headers["location"]
     http.get(f"{path}/events")  # the stream ends when the experiment does
     experiment = http.get(path).json()

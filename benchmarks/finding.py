@@ -24,7 +24,7 @@ from steadyfit_store.settings import Settings
 from steadyfit_store.store import Store
 from steadyfit_store.tables import CurvePointRow, ExperimentRow, JobRow, PrivatizationRow
 
-EXPERIMENTS, FAILED, TURNS = 10_000, 500, 21
+EXPERIMENTS, FAILED, REPEATS = 10_000, 500, 21
 PAGES: dict[str, tuple[list[str], str | None]] = {
     "newest": ([], None),
     "a number": (["training.weight_decay>=0.01"], None),
@@ -40,6 +40,7 @@ PAGES: dict[str, tuple[list[str], str | None]] = {
 
 
 def fill(store: Store) -> None:
+    """Store the finished experiments, with random settings, tags and accuracies."""
     result, source = steadyfit.run({"data": {"dataset": "digits"}, "training": {"epochs": 10}}), random.Random(0)
     ids = [uuid.uuid4().hex for _ in range(EXPERIMENTS)]
     with store.database.writing() as session:
@@ -63,8 +64,9 @@ def fill(store: Store) -> None:
 
 
 def time_page(http: httpx.Client, filters: list[str], sort: str | None) -> str:
+    """Request one page repeatedly, and return its size, its median time and its longest, in words."""
     times, query = [], {"filter": filters, **({"sort": sort} if sort else {})}
-    for _ in range(TURNS):
+    for _ in range(REPEATS):
         start = time.perf_counter()
         answer = http.get("/v1/experiments", params=query).raise_for_status()
         times.append(1000 * (time.perf_counter() - start))

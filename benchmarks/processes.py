@@ -17,6 +17,7 @@ STEADYFIT = [sys.executable, "-m", "steadyfit_cli"]
 
 @contextmanager
 def started(*arguments: str, **environment: str) -> Iterator[psutil.Process]:
+    """Run a steadyfit command, with these further environment variables, for as long as the block lasts."""
     with subprocess.Popen(
         [*STEADYFIT, *arguments], env=os.environ | environment, stderr=subprocess.DEVNULL, stdout=subprocess.DEVNULL
     ) as process:
@@ -28,6 +29,7 @@ def started(*arguments: str, **environment: str) -> Iterator[psutil.Process]:
 
 @contextmanager
 def serving(**environment: str) -> Iterator[tuple[psutil.Process, httpx.Client]]:
+    """Run `steadyfit serve` on a free port, and provide its process and an HTTP client once it answers."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     with (
@@ -39,6 +41,7 @@ def serving(**environment: str) -> Iterator[tuple[psutil.Process, httpx.Client]]
 
 
 def until(condition: Callable[[], object], pause: float = 0.5) -> None:
+    """Poll the condition, `pause` seconds apart, until it holds."""
     while not condition():
         time.sleep(pause)
 
@@ -53,6 +56,6 @@ def _answers(api: psutil.Process, http: httpx.Client) -> bool:
 
 
 def peak_memory() -> int:
-    """This process's, in bytes. `ru_maxrss` would count its parent's too."""
+    """Return this process's peak resident memory in bytes. `ru_maxrss` would count its parent's too."""
     [line] = (line for line in Path("/proc/self/status").read_text().splitlines() if line.startswith("VmHWM"))
     return int(line.split()[1]) * 1024

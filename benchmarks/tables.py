@@ -23,7 +23,7 @@ SHUFFLES = 10
 
 
 def measure(path: Path, label: str) -> list[float]:
-    """The accuracy of the majority class, of scikit-learn, and of ours without and with noise."""
+    """Return the accuracy of the majority class, of scikit-learn, and of ours without and with noise."""
     with path.open("rb") as file:
         dataset = read_files({"file": file}, TableOptions(label=label))
     frame = pd.read_csv(path, sep=";")
@@ -45,7 +45,7 @@ def measure(path: Path, label: str) -> list[float]:
 
 
 def over_shuffles(path: Path, label: str) -> list[list[float]]:
-    """The split follows from the order of the rows, so each shuffle gives another."""
+    """Return what `measure` does for each shuffle of the rows, whose order decides the split."""
     frame, figures = pd.read_csv(path, sep=";"), []
     with tempfile.TemporaryDirectory() as scratch:
         for seed in range(SHUFFLES):

@@ -15,9 +15,9 @@ import httpx
 import psutil
 from processes import STEADYFIT, serving, started, until
 
-TURNS = 3
+REPEATS = 3
 # Asking costs the API and Postgres time on the cores that the workers need.
-SECONDS_BETWEEN_LOOKS = 5
+POLL_SECONDS = 5
 SPEC: dict[str, Any] = {
     "data": {"dataset": "cifar10", "pool_size": 1000, "test_size": 500, "augment": ["crop", "flip"]},
     "model": {"kind": "resnet20"},
@@ -29,13 +29,14 @@ ONE_THREAD = {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""}
 
 
 def submit(http: httpx.Client) -> str:
+    """Submit the spec, and return the experiment's path."""
     return http.post("/v1/experiments", json=SPEC).raise_for_status().headers["location"]
 
 
 def time_experiment(http: httpx.Client) -> tuple[float, str]:
-    """Seconds from submission to result, as the experiment records them, and the curve."""
+    """Return the seconds from submission to result, as the experiment records them, and its curve."""
     path = submit(http)
-    until(lambda: http.get(path).json()["finished_at"], SECONDS_BETWEEN_LOOKS)
+    until(lambda: http.get(path).json()["finished_at"], POLL_SECONDS)
     experiment = http.get(path).json()
     if error := experiment["error"]:
         sys.exit(error["detail"])
@@ -44,7 +45,7 @@ def time_experiment(http: httpx.Client) -> tuple[float, str]:
 
 
 def time_cancel(http: httpx.Client, workers: list[psutil.Process]) -> float:
-    """Seconds from the request until no job's process is left. Jobs are the children of a worker's fork server."""
+    """Return the seconds from a cancel until no job's process, a child of a worker's fork server, is left."""
     path = submit(http)
     until(lambda: http.get(path).json()["summary"])
     jobs = [job for worker in workers for child in worker.children() for job in child.children()]
@@ -60,7 +61,7 @@ def main() -> None:
     times: dict[int, list[float]] = {1: [], 2: []}
     curves, cancels = set(), []
     with serving() as (_, http):
-        for count in [1, 2] * TURNS:
+        for count in [1, 2] * REPEATS:
             with ExitStack() as stack:
                 workers = [stack.enter_context(started("worker", **ONE_THREAD)) for _ in range(count)]
                 until(lambda: len(http.get("/v1/workers").json()["items"]) == count)  # noqa: B023

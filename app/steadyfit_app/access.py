@@ -1,4 +1,4 @@
-"""Who may ask for what. It is settled before routing, so a new route is closed, and no stranger's body is read."""
+"""Access control. It runs before routing, so a new route is closed by default, and no stranger's body is read."""
 
 import ipaddress
 import re
@@ -16,8 +16,8 @@ from steadyfit_store.database import OUTAGE
 
 # The pages' shell and scripts hold no data. That comes from /ui/parts.
 _SHELL = r"ui(/|/compare|/sweeps|/releases|/(experiments|sweeps|static)/[^/]+)?"
-_FOR_ALL = re.compile(rf"/(health|docs|openapi\.json|static-offline-docs/[\w.-]+|{_SHELL})?")
-_FOR_RELEASE_TOKENS = re.compile(r"/v1/releases(/[^/]+(/model)?)?|/ui/parts/releases")
+_PUBLIC_PATHS = re.compile(rf"/(health|docs|openapi\.json|static-offline-docs/[\w.-]+|{_SHELL})?")
+_RELEASE_PATHS = re.compile(r"/v1/releases(/[^/]+(/model)?)?|/ui/parts/releases")
 _HOST = re.compile(r"(?:\[(?P<v6>[^\]]+)\]|(?P<name>[^:]+))(?::\d+)?")
 
 # This only describes the scheme, for Swagger UI's Authorize button.
@@ -25,46 +25,53 @@ BEARER = Depends(HTTPBearer(auto_error=False, description="A token from `steadyf
 
 
 class AccessControl:
+    """Middleware that refuses a request unless its path is public or its token's scope allows it."""
+
     def __init__(self, app: ASGIApp, service: Service) -> None:
         self._app, self._service = app, service
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "http" and not _FOR_ALL.fullmatch(scope["path"]):
+        if scope["type"] == "http" and not _PUBLIC_PATHS.fullmatch(scope["path"]):
             request = Request(scope)
             try:
-                request.state.token_scope = await run_in_threadpool(self._admit, request)
+                request.state.token_scope = await run_in_threadpool(self._authorize, request)
             except (Refusal, *OUTAGE) as error:
                 if isinstance(error, Refusal) or (request.method, scope["path"]) != ("GET", "/metrics"):
                     return await (await answer_with_problem(request, error))(scope, receive, send)
                 request.state.token_scope = None  # it learns that the database is down, as anyone may from /health
         return await self._app(scope, receive, send)
 
-    def _admit(self, request: Request) -> tables.Scope:
+    def _authorize(self, request: Request) -> tables.Scope:
+        """Return the scope that the request has, or raise a 401 or a 403."""
         kind, _, secret = request.headers.get("authorization", "").partition(" ")
         with self._service.store.database.reading() as session:
             if self._service.is_on_loopback and not tokens.any_created(session):
-                _check_it_is_local(request)
+                _require_local(request)
                 return "lab"
             granted = tokens.scope_of(session, secret.strip()) if kind.lower() == "bearer" else None
         if granted is None:
             cause = "This token is unknown or revoked." if secret else "This service needs a token."
             remedy = "Send `Authorization: Bearer TOKEN`, with one from `steadyfit token create`."
             raise Refusal(401, "unauthorized", f"{cause} {remedy}", headers={"WWW-Authenticate": "Bearer"})
-        is_reading_releases = request.method == "GET" and _FOR_RELEASE_TOKENS.fullmatch(request.scope["path"])
+        is_reading_releases = request.method == "GET" and _RELEASE_PATHS.fullmatch(request.scope["path"])
         if granted == "release" and not is_reading_releases:
             raise Refusal(403, "forbidden", "A `release` token only reads /v1/releases. This takes a `lab` token.")
         return granted
 
 
 def is_loopback(host: str) -> bool:
+    """Return whether a host name or address can only mean this machine."""
     try:
         return host.lower() == "localhost" or ipaddress.ip_address(host).is_loopback
     except ValueError:
         return False
 
 
-def _check_it_is_local(request: Request) -> None:
-    """A web page can make a browser call loopback: under its own name by DNS rebinding, or from its own origin."""
+def _require_local(request: Request) -> None:
+    """Refuse a request that a foreign web page has made a browser send to a service with no token.
+
+    A page can reach loopback under its own name, by DNS rebinding, or from its own origin.
+    """
     host = request.headers.get("host", "")
     parts = _HOST.fullmatch(host)
     if not (parts and is_loopback(parts["v6"] or parts["name"])):
@@ -75,8 +82,8 @@ def _check_it_is_local(request: Request) -> None:
         raise Refusal(403, "forbidden_origin", detail)
 
 
-async def _is_of_the_lab(request: Request) -> bool:
+async def _has_lab_scope(request: Request) -> bool:
     return bool(request.state.token_scope == "lab")
 
 
-IsOfTheLab = Annotated[bool, Depends(_is_of_the_lab)]
+IsOfTheLab = Annotated[bool, Depends(_has_lab_scope)]

@@ -1,4 +1,4 @@
-"""JSON request bodies, read so that nothing is lost unseen and every refusal gives its cause."""
+"""Strict reading of JSON request bodies: nothing is dropped silently, and every refusal gives its cause."""
 
 import re
 from collections.abc import Callable, Coroutine
@@ -25,7 +25,7 @@ class _StrictRequest(Request):
 
 
 class JsonRoute(APIRoute):
-    """For routers whose bodies are all JSON."""
+    """The route class for routers whose bodies are all JSON. It checks the content type, and parses strictly."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()

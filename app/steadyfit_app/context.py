@@ -12,6 +12,8 @@ from steadyfit_store.store import Store
 
 @dataclass(frozen=True)
 class Service:
+    """The store, the way to wake workers and the state of the server, which all routes share."""
+
     store: Store
     wake: Callable[[], None] = lambda: None
     """Tells a worker that a job has been queued. Workers that poll need no telling."""

@@ -1,4 +1,4 @@
-"""Rows as CSV files."""
+"""Answer a request with rows as a CSV file."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any, Literal
@@ -13,6 +13,6 @@ CSV_RESPONSES: dict[int | str, dict[str, Any]] = {200: {"content": {"text/csv": 
 
 
 def csv_file(filename: str, columns: Sequence[str], rows: Iterable[Mapping[str, JsonValue]]) -> Response:
-    """`filename` goes into a header as it is, so it must hold no user's text."""
+    """Return the rows as a download. `filename` goes into a header as it is, so it must hold no user's text."""
     headers = {"Content-Disposition": f'attachment; filename="{filename}"'}
     return Response(csv_text(columns, rows), headers=headers, media_type="text/csv")

@@ -1,4 +1,4 @@
-"""Stored files as responses."""
+"""Stream stored files as responses, whole or from where a client resumes."""
 
 import re
 from itertools import chain
@@ -14,13 +14,14 @@ _RANGE = re.compile(r"bytes=([0-9]{1,18})-([0-9]{0,18})")
 
 
 class _Download:
+    """A dependency that streams an artifact. Call it outside any transaction, since it waits for the storage."""
+
     def __init__(self, request: Request, service: TheService) -> None:
-        self._asked, self._artifacts = _RANGE.fullmatch(request.headers.get("range", "")), service.store.artifacts
+        self._range, self._artifacts = _RANGE.fullmatch(request.headers.get("range", "")), service.store.artifacts
 
     def __call__(self, key: str, filename: str) -> StreamingResponse:
-        """Call it outside any transaction, since it waits for the storage."""
         size = self._artifacts.size(key)
-        part = range(int(self._asked[1]), min(int(self._asked[2] or size) + 1, size)) if self._asked else None
+        part = range(int(self._range[1]), min(int(self._range[2] or size) + 1, size)) if self._range else None
         span = part or range(size)
         headers = {
             "Content-Length": str(len(span)),

@@ -15,6 +15,7 @@ Item = TypeVar("Item")
 
 
 def find_evaluation(session: Session, kind: JobKind, evaluation_id: str, noun: str) -> EvaluationRow:
+    """Return the evaluation of this kind and id, or refuse with a 404 that calls it a `noun`."""
     found = evaluations(session, kind, 1, None, id=evaluation_id) if could_be_id(evaluation_id) else []
     if not found:
         raise Refusal(404, "not_found", f"There is no {noun} {evaluation_id!r}. They are listed where they are made.")
@@ -29,9 +30,13 @@ def page_of(
     cursor: int | None,
     **columns: str,
 ) -> Page[Item]:
-    rows, following = cut_page(evaluations(session, kind, limit + 1, cursor, **columns), limit, lambda row: row.number)
-    return Page(items=[show(row) for row in rows], next=following)
+    """Return a page of the evaluations of this kind that match `columns`, each as `show` presents it."""
+    rows, next_cursor = cut_page(
+        evaluations(session, kind, limit + 1, cursor, **columns), limit, lambda row: row.number
+    )
+    return Page(items=[show(row) for row in rows], next=next_cursor)
 
 
 def common_fields(row: EvaluationRow) -> dict[str, Any]:
+    """Return the fields that every kind of evaluation shows: its ids, its times and its job's status."""
     return {"id": row.id, "experiment_id": row.experiment_id, "created_at": row.created_at, **standing([row.job])}

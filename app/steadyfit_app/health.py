@@ -1,4 +1,4 @@
-"""/health"""
+"""The route that tells a load balancer or a container runtime whether the API is ready."""
 
 from typing import Literal
 

@@ -23,13 +23,15 @@ _KEY = Header(
 
 
 @dataclass(frozen=True)
-class _Idempotency:
+class _IdempotencyKey:
+    """A request's key, if it sent one, with the path and the queue that it is valid for."""
+
     path: str
     key: str | None
     wants_gpu: bool
 
     def queue_once(self, session: Session, body: BaseModel | None, add: Callable[[str], object]) -> str:
-        """The id of an earlier request's resource; or else a new id, under which `add` has queued the work."""
+        """Return the id of an earlier request's resource, or else a new id, under which `add` has queued the work."""
         resource_id = new_id()
         if earlier := self.earlier(session, body, resource_id):
             return earlier
@@ -38,7 +40,7 @@ class _Idempotency:
         return resource_id
 
     def earlier(self, session: Session, body: BaseModel | None, resource_id: str) -> str | None:
-        """The resource of an earlier request with this key. If there is none, the key is taken for this one.
+        """Return the resource's id of an earlier request with this key, or else take the key and return None.
 
         Call it in the transaction that queues the work, so that the key and the work commit together.
         """
@@ -48,7 +50,7 @@ class _Idempotency:
             f"{body.model_dump_json() if body else ''}{'gpu' * self.wants_gpu}".encode()
         ).hexdigest()
         try:
-            with session.begin_nested():  # a racing twin waits here until the first has committed
+            with session.begin_nested():  # a concurrent request with the same key waits here for the first
                 session.add(
                     IdempotencyRow(path=self.path, key=self.key, request_sha256=digest, resource_id=resource_id)
                 )
@@ -61,8 +63,8 @@ class _Idempotency:
         return None
 
 
-async def _from_request(request: Request, idempotency_key: Annotated[str | None, _KEY] = None) -> _Idempotency:
-    return _Idempotency(request.url.path, idempotency_key, request.query_params.get("queue") == "gpu")
+async def _from_request(request: Request, idempotency_key: Annotated[str | None, _KEY] = None) -> _IdempotencyKey:
+    return _IdempotencyKey(request.url.path, idempotency_key, request.query_params.get("queue") == "gpu")
 
 
-Idempotency = Annotated[_Idempotency, Depends(_from_request)]
+Idempotency = Annotated[_IdempotencyKey, Depends(_from_request)]

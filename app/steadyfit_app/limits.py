@@ -1,4 +1,4 @@
-"""How much one request may bring, and how much work may wait."""
+"""Limits on the size of a request, and on how many jobs may wait."""
 
 from collections.abc import Iterable
 
@@ -18,7 +18,7 @@ QUEUED_JOBS = 20_000
 
 
 class BodyLimit:
-    """Starlette's own answers in plain text, and does not say what the limit is."""
+    """Middleware that refuses a body over the limit. Starlette's own answers in plain text, and omits the limit."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
@@ -53,6 +53,7 @@ def _declared_length(request: Request) -> int:
 
 
 def check_depth(value: object) -> None:
+    """Refuse a JSON value that is nested deeper than `JSON_DEPTH`."""
     level = [value]
     for _ in range(JSON_DEPTH):
         members = (each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list))
@@ -62,7 +63,10 @@ def check_depth(value: object) -> None:
 
 
 def check_queue(session: Session, coming: Iterable[Spec] = ()) -> None:
-    """Call it after queueing, in the same transaction, which a refusal then undoes; and before, with many `coming`."""
+    """Refuse the request with a 429 if the queued jobs, with those that `coming` would add, pass the limit.
+
+    Call it after queueing, in the same transaction, which a refusal then undoes. For many specs, call it before too.
+    """
     if jobs.count_queued(session) + sum(1 + len(reported_privacy(spec)) for spec in coming) > QUEUED_JOBS:
         detail = (
             f"This would pass the limit of {QUEUED_JOBS:,} jobs waiting. Try again when some have run, or cancel some."

@@ -1,4 +1,4 @@
-"""Put the API together."""
+"""Assemble the API from its routers and middleware."""
 
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
@@ -43,6 +43,7 @@ Only a **release** may leave the lab. All else that is served here depends on th
 
 
 def create_app(service: Service) -> FastAPI:
+    """Return the application that serves the routes, the web pages and Swagger UI for this service."""
     app = FastAPIOffline(
         title="steadyfit",
         version=steadyfit.__version__,
@@ -55,9 +56,9 @@ def create_app(service: Service) -> FastAPI:
     app.state.service, app.state.registry, app.state.render_pool = service, CollectorRegistry(), RenderPool(service)
     answer_errors_with_problems(app)
     privacy = (privatizations, privacy_curves, audits, releases, ledger, baselines)
-    grids = (sweeps, sweep_results, ranking, presets)
-    upkeep = (datasets, deletion, workers, metrics)
-    for module in (experiments, search, measurements, *privacy, *grids, charts, report, *upkeep):
+    of_sweeps = (sweeps, sweep_results, ranking, presets)
+    operations = (datasets, deletion, workers, metrics)
+    for module in (experiments, search, measurements, *privacy, *of_sweeps, charts, report, *operations):
         app.include_router(module.router, dependencies=[BEARER], responses=problem_responses(401, 403, 413, 429))
     for module in (health, shell, parts):
         app.include_router(module.router)

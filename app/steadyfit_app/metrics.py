@@ -1,4 +1,4 @@
-"""/metrics. The state of jobs and workers is read from the database at each scrape, so workers need no port."""
+"""Metrics for Prometheus. Jobs and workers are read from the database at each scrape, so workers need no port."""
 
 from contextlib import suppress
 from itertools import product
@@ -54,17 +54,19 @@ def _worker_gauges(session: Session) -> CollectorRegistry:
     registry, workers = CollectorRegistry(), live_workers(session)
     live = Gauge("steadyfit_workers_live", "Workers heard from within a lease.", ["device"], registry=registry)
     busy = Gauge("steadyfit_workers_busy", "Live workers that run a job.", ["device"], registry=registry)
-    holders = set(session.scalars(select(JobRow.worker_id).filter_by(status="running")))
+    busy_ids = set(session.scalars(select(JobRow.worker_id).filter_by(status="running")))
     for device in sorted({"cpu", "cuda", *(worker.device for worker in workers)}):
         ids = {worker.id for worker in workers if worker.device == device}
         live.labels(device).set(len(ids))
-        busy.labels(device).set(len(ids & holders))
+        busy.labels(device).set(len(ids & busy_ids))
 
-    stranded = Gauge("steadyfit_jobs_without_worker", "Queued jobs that no live worker can take.", registry=registry)
+    without_worker = Gauge(
+        "steadyfit_jobs_without_worker", "Queued jobs that no live worker can take.", registry=registry
+    )
     demands = JobRow.device, JobRow.threads, JobRow.memory
     queued = select(*demands, func.count()).where(JobRow.status == "queued").group_by(*demands)
     for pinned, threads, memory, count in session.execute(queued):
         job = JobRow(device=pinned, threads=threads, memory=memory)
         if not any(can_take(worker, job) for worker in workers):
-            stranded.inc(count)
+            without_worker.inc(count)
     return registry

@@ -1,4 +1,4 @@
-"""Lists, and paging through them."""
+"""Pages of lists, and the cursors that lead from one page to the next."""
 
 from collections.abc import Callable, Sequence
 from typing import Annotated, Generic, TypeVar
@@ -29,14 +29,14 @@ class Page(FrozenModel, Generic[Item]):
 
 
 def cut_page(rows: Sequence[Row], limit: int, cursor: Callable[[Row], object]) -> tuple[Sequence[Row], str | None]:
-    """The page and its `next`, from rows that were fetched with one to spare."""
+    """Return the page and its `next`, from up to `limit + 1` rows: the extra one shows that more follow."""
     return rows[:limit], str(cursor(rows[limit - 1])) if len(rows) > limit else None
 
 
 def newest_first(
     session: Session, query: Select[Row], number: InstrumentedAttribute[int], limit: int, cursor: int | None
 ) -> tuple[Sequence[Row], str | None]:
-    """A page of the query's rows by falling `number`, and its `next`."""
+    """Return a page of the query's rows by falling `number`, and its `next`."""
     if cursor is not None:
         query = query.where(number < cursor)
     fetched = session.scalars(query.order_by(number.desc()).limit(limit + 1)).all()

@@ -79,12 +79,13 @@ class Refusal(HTTPException):
 
 
 def problem_responses(*statuses: int) -> dict[int | str, dict[str, Any]]:
-    """These errors, for the OpenAPI document."""
+    """Return the descriptions of these error statuses, for a route's `responses` in the OpenAPI document."""
     content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
     return {status: {"description": _MEANINGS[status], "content": content} for status in statuses}
 
 
 def answer_errors_with_problems(app: FastAPI) -> None:
+    """Make the application answer every error with a problem document, and describe that in OpenAPI."""
     known = (HTTPException, RequestValidationError, SpecError, DataError, MissingArtifactError, LedgerError)
     of_the_store = (
         InUseError,
@@ -110,6 +111,7 @@ def answer_errors_with_problems(app: FastAPI) -> None:
 
 
 async def answer_with_problem(request: Request, error: Exception) -> Response:
+    """Return the problem document for any error."""
     refusal = _as_refusal(request, error)
     problem = Problem(
         title=HTTPStatus(refusal.status_code).phrase,
@@ -132,6 +134,7 @@ async def _answer_a_full_disk(request: Request, error: Exception) -> Response:
 
 
 def _as_refusal(request: Request, error: Exception) -> Refusal:
+    """Return the status, the code and the message that an error is answered with."""
     match error:
         case Refusal():
             return error
@@ -177,7 +180,7 @@ def _as_refusal(request: Request, error: Exception) -> Refusal:
 
 
 def _invalid_request(request: Request, failure: RequestValidationError) -> Refusal:
-    """Only `loc` and `msg` are passed on: the input may be NaN or a lone surrogate, which JSON cannot carry."""
+    """Return a 422 with each fault's `loc` and `msg`, but not its input, which may be NaN or a lone surrogate."""
     errors = [
         FieldError(tuple(error["loc"][1:] if error["loc"][0] == "body" else error["loc"]), error["msg"])
         for error in failure.errors()

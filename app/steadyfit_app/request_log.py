@@ -15,16 +15,22 @@ log = logging.getLogger(__name__)
 
 _EXPERIMENT = re.compile(r"/v1/experiments/(?P<experiment_id>[0-9a-f-]{36})(?:/|\Z)")
 _LABELS = ("method", "route", "status")
-_SECONDS = (0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30)
+_BUCKET_SECONDS = (0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30)
 _LONGEST_PATH = 500
 
 
 class RequestLog:
+    """Middleware that logs each request, and adds it to the counter and the histogram in `registry`."""
+
     def __init__(self, app: ASGIApp, registry: CollectorRegistry) -> None:
         self._app = app
         self._count = Counter("steadyfit_http_requests", "Requests answered.", _LABELS, registry=registry)
         self._seconds = Histogram(
-            "steadyfit_http_request_seconds", "Time to the last byte.", _LABELS, buckets=_SECONDS, registry=registry
+            "steadyfit_http_request_seconds",
+            "Time to the last byte.",
+            _LABELS,
+            buckets=_BUCKET_SECONDS,
+            registry=registry,
         )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -60,11 +66,12 @@ class RequestLog:
             log.log(logging.ERROR if failure else logging.INFO, "%s %s %d", method, path, status, exc_info=failure)
 
 
-def is_not_logged_here(record: logging.LogRecord) -> bool:
-    """A filter for uvicorn, which would repeat a failed request's traceback without saying which request it was."""
+def is_not_a_duplicate(record: logging.LogRecord) -> bool:
+    """Filter out uvicorn's repetition of a failed request's traceback, which does not say which request it was."""
     return not record.getMessage().startswith("Exception in ASGI application")
 
 
 def _experiment_in(path: str) -> dict[str, str]:
+    """Return the log field for the experiment that a path names, if it names one."""
     found = _EXPERIMENT.match(path)
     return found.groupdict() if found else {}

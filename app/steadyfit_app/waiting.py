@@ -12,7 +12,7 @@ _DEVICES = {"cuda": "a GPU", "cpu": "no GPU in use"}
 
 
 def waiting_for(jobs: Sequence[JobRow], session: Session | None = None) -> str | None:
-    """Of one resource's jobs. None unless some are queued and none runs."""
+    """Return what one resource's jobs wait for, or None unless some are queued and none is running."""
     queued = [job for job in jobs if job.status == "queued"]
     if not queued or any(job.status == "running" for job in jobs):
         return None
@@ -31,7 +31,7 @@ def waiting_for(jobs: Sequence[JobRow], session: Session | None = None) -> str |
 
 
 def _workers(session: Session | None) -> Sequence[WorkerRow]:
-    """Read once for a whole page."""
+    """Return the live workers, which are read once for a session, and so once for a whole page."""
     assert session is not None
     if "workers" not in session.info:
         session.info["workers"] = live_workers(session)

@@ -19,6 +19,7 @@ Id = Annotated[str, Path(description="The `id` that the resource was given when 
 
 
 def could_be_id(text: str) -> bool:
+    """Return whether the text has only the characters of an id, and so is safe to look up."""
     return _ID_CHARACTERS.issuperset(text)
 
 
@@ -49,7 +50,7 @@ class Work(FrozenModel):
 
 
 def standing(jobs: Sequence[JobRow], session: Session | None = None) -> dict[str, Any]:
-    """The fields of `Work` that follow from a resource's jobs. Give `session` if the jobs belong to none."""
+    """Return the fields of `Work` that follow from a resource's jobs. Give `session` if the jobs belong to none."""
     status = overall_status(jobs)
     cause = next((job for job in jobs if job.status == status and job.error_code), None)
     ends = [job.finished_at for job in jobs if job.finished_at]
@@ -63,7 +64,7 @@ def standing(jobs: Sequence[JobRow], session: Session | None = None) -> dict[str
 
 
 def until_done(result: type[FrozenModel]) -> type[FrozenModel]:
-    """A base for a resource that has the fields of `result`, each null until its job succeeds."""
+    """Return a base for a resource that has the fields of `result`, each null until its job succeeds."""
     fields: dict[str, Any] = {
         name: (Union[field.annotation, None], Field(default=None, description=field.description))  # noqa: UP007
         for name, field in result.model_fields.items()

@@ -1,4 +1,4 @@
-"""/v1/workers, and the query parameter that asks for some of them."""
+"""The route that lists the workers, and the query parameter that chooses among them."""
 
 from datetime import datetime
 from typing import Annotated

@@ -19,8 +19,8 @@ app.add_typer(tokens.app, name="token")
 add_commands(app)
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
+def _print_version(is_given: bool) -> None:
+    if is_given:
         print(steadyfit.__version__)
         raise typer.Exit
 

@@ -17,7 +17,7 @@ from steadyfit.base.errors import SteadyfitError
 from steadyfit_app.access import is_loopback
 from steadyfit_app.context import Service
 from steadyfit_app.main import create_app
-from steadyfit_app.request_log import is_not_logged_here
+from steadyfit_app.request_log import is_not_a_duplicate
 from steadyfit_cli.errors import quoted
 from steadyfit_store.logs import configure_logs
 from steadyfit_store.schema import migrate, rebuild_stale_copies, require_current
@@ -34,10 +34,12 @@ class StartError(SteadyfitError):
 
 
 class _Server(uvicorn.Server):
+    """uvicorn's server, which also tells the event streams when it is shutting down."""
+
     def __init__(self, service: Service) -> None:
         config = uvicorn.Config(create_app(service), timeout_graceful_shutdown=5, log_config=None, access_log=False)
         super().__init__(config)
-        logging.getLogger("uvicorn.error").addFilter(is_not_logged_here)
+        logging.getLogger("uvicorn.error").addFilter(is_not_a_duplicate)
         self._service = service
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
@@ -50,6 +52,7 @@ class _Server(uvicorn.Server):
 
 
 def serve(host: str, port: int) -> None:
+    """Serve the API until a signal comes. Without a broker, also migrate the database and run a worker."""
     with ExitStack() as stack:
         settings, is_local = _settings(), is_loopback(host)
         if not (is_local or settings.broker_url):  # a lab's API may start first, and then refuses all until it has one
@@ -76,6 +79,7 @@ def serve(host: str, port: int) -> None:
 
 
 def work() -> None:
+    """Run a worker of the lab deployment until a signal comes."""
     from steadyfit_worker.broker import Broker
     from steadyfit_worker.lab import run_lab_worker
 
@@ -91,13 +95,14 @@ def work() -> None:
 
 
 def upgrade() -> None:
+    """Bring the database up to this version."""
     with _reaching_the_database():
         migrate(_settings().database())
 
 
 @contextmanager
 def transaction() -> Iterator[Session]:
-    """For a command that changes the database. An embedded one is created or upgraded first, as `serve` would."""
+    """Open a transaction for a command. An embedded database is created or upgraded first, as `serve` would."""
     settings = _settings()
     if not settings.broker_url:
         upgrade()
@@ -136,6 +141,7 @@ def _open_store(settings: Settings, *, is_worker: bool = False) -> Store:
 
 @contextmanager
 def _reaching_the_database() -> Iterator[None]:
+    """Turn a database error within the block into a `StartError` that names the setting to check."""
     try:
         yield
     except DBAPIError as error:

@@ -1,4 +1,4 @@
-"""Files too large for the database. A key is written once, and published by the row that names it."""
+"""Artifacts: files too large for the database. A key is written once, and published by the row that names it."""
 
 import errno
 import logging
@@ -38,49 +38,55 @@ class StorageRefusedError(SteadyfitError, OSError):
 
 
 def is_disk_full(error: BaseException | None) -> bool:
+    """Return whether the error says that a disk or a quota has no room."""
     return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
 class Artifacts(ABC):
-    """Under the path `base` of an fsspec file system. `place` is what messages call that."""
+    """A store of files by key, under the path `base` of an fsspec file system. Messages call it `place`."""
 
     def __init__(self, files: AbstractFileSystem, base: str, place: str) -> None:
         self._files, self._base, self.place = files, base.rstrip("/"), place
 
     @abstractmethod
     def put(self, key: str, content: bytes) -> None:
-        """No reader ever finds a part of it. Raises an `OSError` with ENOSPC or EDQUOT if there is no room."""
+        """Write a file, so that no reader ever finds only a part of it.
+
+        Raises an `OSError` with ENOSPC or EDQUOT if there is no room.
+        """
 
     @abstractmethod
     def local(self, key: str) -> AbstractContextManager[Path]:
-        """The content as a file on this machine, for as long as the block lasts."""
+        """Provide the content as a file on this machine, for as long as the block lasts."""
 
     @abstractmethod
     def discard(self, key: str) -> None:
         """Remove a file that no row names, or a folder of such. One that is not there is no error."""
 
     def read(self, key: str) -> bytes:
-        with self._finding(key):
+        """Return a file's content. Raises `MissingArtifactError`."""
+        with self._reading(key):
             content: bytes = self._files.cat_file(self._path(key))
         return content
 
     def size(self, key: str) -> int:
-        with self._finding(key):
-            facts = self._files.info(self._path(key))
-            if facts["type"] != "file":
+        """Return a file's size in bytes. Raises `MissingArtifactError`."""
+        with self._reading(key):
+            info = self._files.info(self._path(key))
+            if info["type"] != "file":
                 raise FileNotFoundError
-        return int(facts["size"])
+        return int(info["size"])
 
     def chunks(self, key: str, span: range) -> Iterator[bytes]:
-        """These bytes of the file. Nothing is open between chunks, so a reader may be slow, or go away."""
+        """Yield the bytes in `span`. Nothing is open between chunks, so a reader may be slow, or go away."""
         for start in span[::_CHUNK_BYTES]:
-            with self._finding(key):
+            with self._reading(key):
                 chunk = self._files.cat_file(self._path(key), start=start, end=min(start + _CHUNK_BYTES, span.stop))
             yield chunk
 
     def keys(self, folder: str) -> list[str]:
-        """Of all files under `folder`, at any depth."""
-        with self._explaining():
+        """Return the keys of all files under `folder`, at any depth."""
+        with self._translating_errors():
             paths: list[str] = self._files.find(self._path(folder))
         return [path.removeprefix(self._path("")) for path in paths if path != self._path(folder)]
 
@@ -96,7 +102,10 @@ class Artifacts(ABC):
             self.discard(key)
 
     def require_access(self) -> None:
-        """For a service that starts. An outage passes, and it takes the service to make room, so neither stops it."""
+        """Probe the storage for a service that is starting, and raise if it is set up wrongly.
+
+        An outage and a full disk are only logged: the first passes, and deleting things takes a running service.
+        """
         try:
             self.probe()
         except (StorageUnavailableError, OSError) as error:
@@ -105,13 +114,13 @@ class Artifacts(ABC):
             log.warning("%s", error)
 
     @abstractmethod
-    def _explaining(self) -> AbstractContextManager[None]:
+    def _translating_errors(self) -> AbstractContextManager[None]:
         """Turn the file system's errors into this module's, but for `FileNotFoundError`."""
 
     @contextmanager
-    def _finding(self, key: str) -> Iterator[None]:
+    def _reading(self, key: str) -> Iterator[None]:
         try:
-            with self._explaining():
+            with self._translating_errors():
                 yield
         except FileNotFoundError:
             raise MissingArtifactError(
@@ -124,12 +133,14 @@ class Artifacts(ABC):
 
 
 class Folder(Artifacts):
+    """Artifacts in a folder of this machine."""
+
     def __init__(self, root: Path) -> None:
         super().__init__(LocalFileSystem(), root.as_posix(), str(root))
         self.root = root
 
     def put(self, key: str, content: bytes) -> None:
-        with self._explaining():
+        with self._translating_errors():
             self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
             write_atomically(self.root / key, content)
 
@@ -139,12 +150,12 @@ class Folder(Artifacts):
         yield self.root / key
 
     def discard(self, key: str) -> None:
-        with self._explaining(), suppress(FileNotFoundError):
+        with self._translating_errors(), suppress(FileNotFoundError):
             remove_partial(self.root / key)
             self._files.rm(self._path(key), recursive=True)
 
     @contextmanager
-    def _explaining(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:

@@ -22,26 +22,26 @@ _CREDENTIALS = "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
 _NO_ANSWER = (boto.ConnectionError, boto.HTTPClientError, boto.IncompleteReadError, aiohttp.ClientError, OSError)
 
 
-class _Files(S3FileSystem):  # type: ignore[misc]
+class _S3Files(S3FileSystem):  # type: ignore[misc]
     retries = 1  # it is for the caller to wait: a job does, and a request does not
 
     @staticmethod
     def close_session(loop: asyncio.AbstractEventLoop, client: Any) -> None:
-        """On its own loop. s3fs takes whichever is running when it is collected, which may be the API's."""
+        """Close the client on its own event loop. s3fs takes whichever is running, which may be the API's."""
         with suppress(TimeoutError):
             asyncio.run_coroutine_threadsafe(client.__aexit__(None, None, None), loop).result(0.1)
 
 
 class Bucket(Artifacts):
-    """At `s3://bucket/prefix`. Its connections do not survive a fork. `local` fetches to the disk of `spool`."""
+    """Artifacts at `s3://bucket/prefix`. Its connections do not survive a fork. `local` downloads into `spool`."""
 
     def __init__(self, url: str, spool: Path) -> None:
-        patience = {"connect_timeout": _CONNECT_SECONDS, "read_timeout": _SILENT_SECONDS}
-        files = _Files(
+        timeouts = {"connect_timeout": _CONNECT_SECONDS, "read_timeout": _SILENT_SECONDS}
+        files = _S3Files(
             skip_instance_cache=True,
             use_listings_cache=False,  # other processes write too
             max_concurrency=4,
-            config_kwargs={**patience, "retries": {"total_max_attempts": 1}},
+            config_kwargs={**timeouts, "retries": {"total_max_attempts": 1}},
         )
         super().__init__(files, url.removeprefix("s3://"), url)
         self._spool = spool
@@ -49,7 +49,7 @@ class Bucket(Artifacts):
     def put(self, key: str, content: bytes) -> None:
         # The read timeout starts only when all is sent, which it never is to a server that has frozen.
         seconds = _SILENT_SECONDS + len(content) / _SLOWEST_BYTES_A_SECOND
-        with self._explaining():
+        with self._translating_errors():
             self._files.pipe_file(self._path(key), content, chunksize=_PART_BYTES, timeout=seconds)
 
     @contextmanager
@@ -62,25 +62,26 @@ class Bucket(Artifacts):
 
     def discard(self, key: str) -> None:
         # One by one, since s3fs does not report the files that a bulk deletion leaves.
-        with self._explaining():
+        with self._translating_errors():
             for path in self._files.find(self._path(key)):
                 self._files.rm_file(path)
 
     @contextmanager
-    def _explaining(self) -> Iterator[None]:
-        """The libraries' own words are left out: they may quote a key, or an address with a password."""
+    def _translating_errors(self) -> Iterator[None]:
+        """Turn the libraries' errors into ours, without their text, which may quote a key or a password."""
         try:
             yield
         except (boto.BotoCoreError, boto.ClientError, aiohttp.ClientError, OSError, ValueError) as error:
-            answer = error if isinstance(error, boto.ClientError) else error.__cause__
-            if isinstance(answer, boto.ClientError):
-                status = answer.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
-                raise self._answered(status, answer.response["Error"].get("Code") or str(status)) from None
+            refusal = error if isinstance(error, boto.ClientError) else error.__cause__
+            if isinstance(refusal, boto.ClientError):
+                status = refusal.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
+                raise self._error_for_response(status, refusal.response["Error"].get("Code") or str(status)) from None
             if isinstance(error, FileNotFoundError):
                 raise
-            raise self._unanswered(error) from None
+            raise self._error_without_response(error) from None
 
-    def _answered(self, status: int, code: str) -> Exception:
+    def _error_for_response(self, status: int, code: str) -> Exception:
+        """Return our error for the HTTP status and the S3 error code that the server answered with."""
         if status == 507 or "Quota" in code or "StorageFull" in code:
             return OSError(errno.ENOSPC, f"No room on the server ({code})", self.place)
         if status >= 500 or status in (408, 429) or code == "RequestTimeout":
@@ -96,7 +97,8 @@ class Bucket(Artifacts):
             return self._refused(f"the server refused the credentials ({code})", remedy)
         return self._refused(f"the server answered {code}", "Check AWS_ENDPOINT_URL and AWS_DEFAULT_REGION")
 
-    def _unanswered(self, error: Exception) -> Exception:
+    def _error_without_response(self, error: Exception) -> Exception:
+        """Return our error for a request that could not be made, or that got no answer."""
         if isinstance(error, boto.NoCredentialsError | boto.PartialCredentialsError):
             return self._refused("there are no credentials", f"Set {_CREDENTIALS}")
         if isinstance(error, boto.SSLError):

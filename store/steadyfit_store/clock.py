@@ -1,4 +1,4 @@
-"""Time in the database."""
+"""Times in the database, which read the same on SQLite and Postgres."""
 
 from datetime import UTC, datetime
 from typing import Any
@@ -9,11 +9,12 @@ from sqlalchemy.sql.functions import FunctionElement
 
 
 def utc_now() -> datetime:
+    """Return this machine's time, in UTC."""
     return datetime.now(UTC)
 
 
 class UtcDateTime(TypeDecorator[datetime]):
-    """Always read back in UTC: SQLite forgets the zone, and Postgres answers in the session's."""
+    """A time column that is always read back in UTC: SQLite forgets the zone, and Postgres uses the session's."""
 
     impl = DateTime(timezone=True)
     cache_ok = True

@@ -13,7 +13,7 @@ from sqlalchemy.orm import Session
 
 # The database cannot be reached or used just now, through no fault of the statement.
 OUTAGE = (OperationalError, InterfaceError)
-_PLANNER = (
+_PLANNER_SETTINGS = (
     "random_page_cost=1.1",  # the default suits spinning disks, and reads all jobs to find a page's
     "jit=off",  # compiling a search takes longer than running it
     "work_mem=64MB",  # a filter's matches are hashed only if they fit into it
@@ -21,20 +21,27 @@ _PLANNER = (
 
 
 def is_database_full(error: BaseException) -> bool:
+    """Return whether the error says that the database's disk has no room."""
     cause = error.orig if isinstance(error, OUTAGE) else None
     return getattr(cause, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL or getattr(cause, "sqlstate", "") == "53100"
 
 
 class Database:
-    """A `patient` one waits for a frozen Postgres to wake. To any other, that is an outage."""
+    """A pool of connections to SQLite or Postgres, which hands out sessions for reading and for writing.
 
-    def __init__(self, url: URL, *, foreign_keys: bool = True, idle_seconds: float = 60, patient: bool = True) -> None:
+    Postgres ends a transaction that has been idle for `idle_seconds`. If the server stops responding, a statement waits
+    for it with `waits_when_frozen`, and otherwise raises an outage (see `liveness.py`).
+    """
+
+    def __init__(
+        self, url: URL, *, foreign_keys: bool = True, idle_seconds: float = 60, waits_when_frozen: bool = True
+    ) -> None:
         if url.get_backend_name() == "sqlite":
             self.engine = _sqlite(url, foreign_keys)
             self._reader = self.engine
         else:
             self.engine = _postgres(url, idle_seconds)
-            if not patient:
+            if not waits_when_frozen:
                 from steadyfit_store.liveness import give_up_when_frozen  # SQLite needs no psycopg
 
                 give_up_when_frozen(self.engine)
@@ -43,17 +50,18 @@ class Database:
 
     @contextmanager
     def reading(self) -> Iterator[Session]:
-        """A session that sees one snapshot throughout."""
+        """Open a session that sees one snapshot of the database throughout."""
         with _full_pool_as_outage(), Session(self._reader) as session:
             yield session
 
     @contextmanager
     def writing(self) -> Iterator[Session]:
-        """A transaction that commits when the block ends without an exception."""
+        """Open a transaction that commits when the block ends without an exception."""
         with _full_pool_as_outage(), Session(self._writer, expire_on_commit=False) as session, session.begin():
             yield session
 
     def close(self) -> None:
+        """Close the pool's connections."""
         self.engine.dispose()
 
 
@@ -67,7 +75,7 @@ def _full_pool_as_outage() -> Iterator[None]:
 
 def _postgres(url: URL, idle_seconds: float) -> Engine:
     options = f"-c idle_in_transaction_session_timeout={min(round(idle_seconds * 1000), 2**31 - 1)}"
-    options += "".join(f" -c {setting}" for setting in _PLANNER)
+    options += "".join(f" -c {setting}" for setting in _PLANNER_SETTINGS)
     # Without these, a network that drops packets would hang a query for hours.
     timeouts = {"connect_timeout": 5, "keepalives_idle": 5, "keepalives_interval": 2, "tcp_user_timeout": 15_000}
     engine = create_engine(url, pool_pre_ping=True, connect_args={"options": options, **timeouts})

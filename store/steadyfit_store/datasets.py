@@ -1,4 +1,4 @@
-"""Data sets by name: the built-in ones and the uploads."""
+"""Find data sets by name, whether built in or uploaded."""
 
 import re
 from functools import partial
@@ -22,32 +22,36 @@ NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
 
 
 class Archives(FrozenModel):
-    """What a job is to decode."""
+    """The uploaded archives that a job is to decode, and the most bytes that they may unpack to."""
 
     parts: tuple[Part, ...]
     most_bytes: int
 
 
 def archives_folder(upload_id: str) -> str:
+    """Return the artifact folder that holds an upload's archives until they are decoded."""
     return f"archives/{upload_id}"
 
 
 def dataset_names(session: Session) -> list[str]:
+    """Return the names of all built-in and uploaded data sets, sorted."""
     return sorted([*BUILTIN, *session.scalars(select(DatasetRow.name))])
 
 
 def find_upload(session: Session, name: str) -> DatasetRow | None:
+    """Return the upload with this name, or None. Any text may be given."""
     return session.get(DatasetRow, name) if NAME.fullmatch(name) else None
 
 
 def why_not_ready(name: str, status: Status) -> str:
+    """Return the message for a data set whose decoding job has `status`, and has not succeeded."""
     if status == "failed":
         return f"The images of {name!r} could not be decoded. GET /v1/datasets/{name} says why; upload them again."
     return f"The images of {name!r} are not decoded yet. Wait until GET /v1/datasets/{name} says `succeeded`."
 
 
 def dataset_info(session: Session, name: str) -> DatasetInfo | None:
-    """None too for images that are not decoded."""
+    """Return a data set's description, or None if there is no such data set or its images are not decoded."""
     if name in BUILTIN:
         return BUILTIN[name]
     row = find_upload(session, name)
@@ -55,7 +59,7 @@ def dataset_info(session: Session, name: str) -> DatasetInfo | None:
 
 
 def look_up(session: Session, name: str) -> DatasetInfo:
-    """The facts about a data set that a spec names. Raises `SpecError` if there is none."""
+    """Return the description of a data set that a spec names. Raises `SpecError` if there is none."""
     info = dataset_info(session, name)
     if info is None:
         if (row := find_upload(session, name)) and row.job:
@@ -65,7 +69,7 @@ def look_up(session: Session, name: str) -> DatasetInfo:
 
 
 def resolve_spec(session: Session, spec: Spec) -> Spec:
-    """The spec as it will be stored. Raises `SpecError`."""
+    """Check a spec against its data sets, and return it as it will be stored. Raises `SpecError`."""
     if spec.data.read:
         reason = "This is for local files. Remove it, and send these fields with the file to POST /v1/datasets."
         raise SpecError([FieldError(("data", "read"), reason)])
@@ -86,6 +90,7 @@ def use_datasets(session: Session, experiment_id: str, spec: Spec) -> None:
 
 
 def load_upload(store: Store, name: str) -> Dataset:
+    """Load an uploaded data set's arrays from the artifacts."""
     with store.database.reading() as session:
         row = session.get_one(DatasetRow, name)
     assert row.artifact is not None

@@ -1,4 +1,7 @@
-"""Delete experiments and data sets. Rows go first, and leave a note of the files, so that a crash strands none."""
+"""Delete experiments and data sets.
+
+The rows go first, in a transaction that marks their files for removal, so that a crash leaves no file behind for good.
+"""
 
 import shutil
 from collections.abc import Sequence
@@ -27,19 +30,24 @@ from steadyfit_store.tables import (
 
 
 class InUseError(SteadyfitError):
+    """A data set cannot be deleted while experiments read it."""
+
     code = "dataset_in_use"
 
 
 def delete_experiments(session: Session, ids: Sequence[str]) -> None:
-    """With all that was asked of them, but for releases, which the ledger needs. A sweep goes with its last one."""
+    """Delete experiments with their jobs, privatizations and evaluations, and a sweep with its last experiment.
+
+    Releases stay, since the ledger needs them.
+    """
     locked = jobs.lock_working_on(session, *ids)
     unfinished = [job for job in locked if job.kind == "release" and job.status != "succeeded"]
     jobs.cancel(unfinished)
     for job in unfinished:  # it may have written a model that it never published
         session.merge(DeletedFilesRow(key=job.owner_id))
     # Locked, or two requests that each delete one of a sweep's last two would both leave it standing.
-    of_theirs = SweepRow.id.in_(select(SweepPointRow.sweep_id).where(SweepPointRow.experiment_id.in_(ids)))
-    sweeps = session.scalars(select(SweepRow.id).where(of_theirs).order_by(SweepRow.id).with_for_update()).all()
+    is_theirs = SweepRow.id.in_(select(SweepPointRow.sweep_id).where(SweepPointRow.experiment_id.in_(ids)))
+    sweeps = session.scalars(select(SweepRow.id).where(is_theirs).order_by(SweepRow.id).with_for_update()).all()
     deleted = session.scalars(delete(ExperimentRow).where(ExperimentRow.id.in_(ids)).returning(ExperimentRow.id))
     session.add_all(DeletedFilesRow(key=experiment_id) for experiment_id in deleted.all())
     session.execute(delete(JobRow).where(JobRow.experiment_id.in_(ids), JobRow.kind != "release"))
@@ -50,7 +58,10 @@ def delete_experiments(session: Session, ids: Sequence[str]) -> None:
 
 
 def delete_dataset(session: Session, name: str, only_of_job: int | None = None) -> None:
-    """This stops its decoding. Raises `InUseError`."""
+    """Delete an upload, and stop its decoding. Raises `InUseError` if an experiment reads it.
+
+    With `only_of_job`, it is deleted only if it is still the upload that this job decodes.
+    """
     job_id = only_of_job or session.scalar(select(DatasetRow.job_id).filter_by(name=name))
     job = session.get(JobRow, job_id, with_for_update=True) if job_id else None  # first, as the job itself locks them
     row = session.get(DatasetRow, name, with_for_update={"of": DatasetRow}, populate_existing=True)
@@ -73,14 +84,14 @@ def delete_dataset(session: Session, name: str, only_of_job: int | None = None) 
 
 
 def note_files_again(session: Session, claim: Claim) -> None:
-    """For a job that has ended: its experiment may have been deleted while it was writing."""
+    """Mark an ended job's files for removal again, if their owner was deleted while the job was still writing."""
     its_own = DeletedFilesRow.key.in_({claim.experiment_id or claim.owner_id, claim.owner_id})
     session.execute(update(DeletedFilesRow).where(its_own).values(is_removed=False))
 
 
 def collect_garbage(store: Store) -> None:
-    """The files of all that was deleted, with this machine's caches of it, and scratch files that are done with."""
-    _note_spent_archives(store)
+    """Remove the files that are marked for it, this machine's caches of deleted data, and unused scratch files."""
+    _mark_decoded_archives(store)
     with store.database.reading() as session:
         is_due = DeletedFilesRow.not_before <= DatabaseSeconds()
         keys = session.scalars(select(DeletedFilesRow.key).filter_by(is_removed=False).where(is_due)).all()
@@ -95,14 +106,14 @@ def collect_garbage(store: Store) -> None:
     sweep_scratch(store)
 
 
-def _note_spent_archives(store: Store) -> None:
-    """However their job has ended. If it failed, so goes whatever it had written."""
+def _mark_decoded_archives(store: Store) -> None:
+    """Mark archives for removal once their job has ended, and whatever the job wrote if it did not succeed."""
     ended = select(JobRow).join(DatasetRow).where(DatasetRow.archives.is_not(None), JobRow.status.not_in(jobs.ACTIVE))
     with store.database.reading() as session:
         found = session.scalars(ended).all()
     for job in found:
-        spent = update(DatasetRow).where(DatasetRow.job_id == job.id, DatasetRow.archives.is_not(None))
+        with_archives = update(DatasetRow).where(DatasetRow.job_id == job.id, DatasetRow.archives.is_not(None))
         with store.database.writing() as session:
-            if session.scalar(spent.values(archives=None).returning(DatasetRow.name)):
+            if session.scalar(with_archives.values(archives=None).returning(DatasetRow.name)):
                 keys = [archives_folder(job.owner_id), *[job.owner_id] * (job.status != "succeeded")]
                 session.add_all(DeletedFilesRow(key=key) for key in keys)

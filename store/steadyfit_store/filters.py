@@ -11,7 +11,7 @@ from steadyfit.base.errors import SteadyfitError
 from steadyfit.base.messages import did_you_mean, printable
 from steadyfit_store.fields import FieldType, SearchField, search_fields
 
-_FORM = re.compile(r"\s*(?P<field>[\w.]+)\s*(?P<operator><=|>=|!=|==?|<|>|~)(?P<value>.*)", re.DOTALL)
+_SYNTAX = re.compile(r"\s*(?P<field>[\w.]+)\s*(?P<operator><=|>=|!=|==?|<|>|~)(?P<value>.*)", re.DOTALL)
 _OPERATORS: dict[FieldType, tuple[str, ...]] = {
     "number": ("=", "!=", "<", "<=", ">", ">="),
     "text": ("=", "!=", "~"),
@@ -27,6 +27,8 @@ _VALUES: dict[FieldType, str] = {
 
 
 class SearchError(SteadyfitError):
+    """A search cannot be understood. `parameter` names the query parameter at fault."""
+
     code = "invalid_request"
 
     def __init__(self, parameter: str, message: str) -> None:
@@ -36,7 +38,7 @@ class SearchError(SteadyfitError):
 
 @dataclass(frozen=True)
 class Filter:
-    """Booleans and times are numbers here. None is `null`."""
+    """One condition on a field. Booleans and times are held as numbers, and `null` as None."""
 
     field: SearchField
     operator: str
@@ -44,17 +46,21 @@ class Filter:
 
 
 def find_field(name: str, parameter: str) -> SearchField:
-    """A spec's fields may be written as an experiment shows them, after `spec.`."""
+    """Return the searchable field of this name, or raise a `SearchError` about the query's `parameter`.
+
+    A spec's fields may also be written as an experiment shows them, after `spec.`.
+    """
     fields, name = search_fields(), name.removeprefix("spec.")
     if name in fields:
         return fields[name]
-    kin = [other for other in fields if other.endswith(f".{name}") or other.startswith(f"{name}.")]
-    hint = f" Did you mean {' or '.join(map(repr, kin[:4]))}?" if kin else did_you_mean(name, fields)
+    related = [other for other in fields if other.endswith(f".{name}") or other.startswith(f"{name}.")]
+    hint = f" Did you mean {' or '.join(map(repr, related[:4]))}?" if related else did_you_mean(name, fields)
     raise SearchError(parameter, f"Experiments have no field {name!r}.{hint} GET /v1/fields lists them.")
 
 
 def parse_filter(text: str) -> Filter:
-    if not (parts := _FORM.fullmatch(text)):
+    """Parse `FIELD OPERATOR VALUE`. Raises a `SearchError` that says what the field allows."""
+    if not (parts := _SYNTAX.fullmatch(text)):
         remedy = "Write a field, one of = != < <= > >= ~, and a value, as in `summary.accuracy>0.8`."
         raise SearchError("filter", f"{text!r} is not a filter. {remedy}")
     field, operator, word = find_field(parts["field"], "filter"), parts["operator"], parts["value"].strip()
@@ -65,7 +71,7 @@ def parse_filter(text: str) -> Filter:
         known = " ".join(_OPERATORS[field.type])
         raise SearchError("filter", f"`{operator}` does not apply to {field.name}, of type {field.type}. Use {known}.")
     try:
-        value = _read(word, field.type)
+        value = _parse_value(word, field.type)
     except (ValueError, KeyError, OverflowError):
         raise SearchError("filter", f"{field.name} takes {_VALUES[field.type]}, and {word!r} is not that.") from None
     if field.choices and operator != "~" and value not in field.choices:
@@ -73,7 +79,8 @@ def parse_filter(text: str) -> Filter:
     return Filter(field, operator, value)
 
 
-def _read(word: str, kind: FieldType) -> str | float:
+def _parse_value(word: str, kind: FieldType) -> str | float:
+    """Parse a value, which may be quoted. Raises `ValueError`, `KeyError` or `OverflowError` for a bad one."""
     if len(word) > 1 and word[0] == word[-1] == '"':
         word = word[1:-1]
         with suppress(ValueError):

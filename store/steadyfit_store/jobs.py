@@ -1,4 +1,7 @@
-"""Every change to a job's state but the claim, which is in `turns`. All work inside the caller's transaction."""
+"""Every change to a job's state, except for claiming it, which is in `scheduling.py`.
+
+All functions work inside the caller's transaction. Those that take a claim raise `ClaimLost` if it no longer holds.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -41,6 +44,7 @@ class Claim:
 
     @property
     def log_fields(self) -> dict[str, object]:
+        """The fields that identify this attempt in the log."""
         return {"experiment_id": self.experiment_id, "job_id": self.job_id, "kind": self.kind, "attempt": self.attempt}
 
 
@@ -53,7 +57,10 @@ class ExperimentGone(Exception):
 
 
 def enqueue(session: Session, kind: JobKind, owner_id: str, needs: Sequence[JobRow] = (), **columns: Any) -> JobRow:
-    """Unless `columns` names a submission, the job's owner is one."""
+    """Queue a job that runs once all of `needs` have succeeded.
+
+    `columns` are further columns of its row. Unless they name a submission, the job's owner counts as one.
+    """
     job = JobRow(kind=kind, owner_id=owner_id, priority=_PRIORITY[kind], **{"submission_id": owner_id, **columns})
     if session.get(SubmissionRow, job.submission_id) is None:
         session.add(SubmissionRow(id=job.submission_id))
@@ -64,29 +71,31 @@ def enqueue(session: Session, kind: JobKind, owner_id: str, needs: Sequence[JobR
 
 
 def enqueue_later(session: Session, kind: JobKind, owner_id: str, experiment_id: str) -> JobRow:
-    """A job on an experiment's stored replicas, pinned as their training was. Raises `ExperimentGone`.
+    """Queue a job on an experiment's stored replicas, pinned as their training was. Raises `ExperimentGone`.
 
     The lock makes a deletion of the experiment either wait for this job, or come before it.
     """
     training = _lock_training(session, experiment_id)
     if training is None:
         raise ExperimentGone
-    return enqueue(session, kind, owner_id, **alike(training))
+    return enqueue(session, kind, owner_id, **inherited_columns(training))
 
 
-def alike(job: JobRow) -> dict[str, Any]:
-    """The columns that give a new job the same experiment, and the same demands on a worker."""
+def inherited_columns(job: JobRow) -> dict[str, Any]:
+    """Return the columns that give a new job the same experiment as `job`, and the same demands on a worker."""
     return {"experiment_id": job.experiment_id, "device": job.device, "threads": job.threads, "memory": job.memory}
 
 
 def count_queued(session: Session) -> int:
+    """Return how many jobs are waiting to run."""
     return session.scalars(select(func.count()).select_from(JobRow).where(JobRow.status == "queued")).one()
 
 
 def hold(session: Session, claim: Claim, **changes: Any) -> JobRow:
-    """The fence. Lock the job for this transaction and apply `changes`, or raise `ClaimLost`.
+    """Lock the claimed job for this transaction and apply `changes`, or raise `ClaimLost`.
 
-    Every write that a job makes comes after this call, in the same transaction.
+    Every write that a job makes comes after this call, in the same transaction. That fences out an attempt that has
+    been cancelled or taken over.
     """
     job: JobRow | None = session.scalar(
         update(JobRow)
@@ -100,53 +109,56 @@ def hold(session: Session, claim: Claim, **changes: Any) -> JobRow:
 
 
 def renew(session: Session, claim: Claim, lease_seconds: float) -> None:
+    """Extend the job's lease to `lease_seconds` from now."""
     hold(session, claim, lease_ends=DatabaseSeconds() + lease_seconds)
 
 
 def succeed(session: Session, claim: Claim) -> None:
-    """A shard's checkpoint is its result. Any other job's is no longer needed."""
+    """End the job as succeeded, and drop its checkpoint, unless it is a shard, whose checkpoint is its result."""
     hold(session, claim, **_ended("succeeded"), **({} if claim.kind == "shard" else {"checkpoint_artifact": None}))
 
 
 def fail(session: Session, claim: Claim, code: str, detail: str) -> None:
+    """End the job as failed, and with it the queued jobs that need it."""
     _fail(session, _hold_to_fail(session, claim), code, detail)
 
 
 def requeue(session: Session, claim: Claim, **changes: Any) -> None:
-    """Hand the job back, as when its worker shuts down. This uses up no attempt."""
+    """Hand the job back to the queue, as when its worker shuts down. This does not count as a crash."""
     hold(session, claim, **_QUEUED_AGAIN, **changes)
 
 
 def crash(session: Session, claim: Claim, cause: str) -> None:
-    """The job's process ended without a word. Queue it again, unless that keeps happening."""
+    """Queue a job again whose process ended without an outcome, or fail it after `MAX_CRASHES` times."""
     _crash(session, _hold_to_fail(session, claim), cause)
 
 
 def database_time(session: Session) -> float:
+    """Return the Unix time by the database's clock."""
     return session.scalars(select(DatabaseSeconds())).one()
 
 
 def expire_leases(session: Session, now: float) -> list[JobRow]:
-    """Treat each job whose lease ended before `now`, a `database_time`, as crashed. Returns them."""
-    silent = select(JobRow).where(JobRow.status == "running", JobRow.lease_ends < now)
-    silent, expired = silent.execution_options(populate_existing=True), []
-    for job in session.scalars(silent.order_by(JobRow.id)).all():
+    """Treat each job whose lease ended before `now`, a `database_time`, as crashed, and return those jobs."""
+    overdue = select(JobRow).where(JobRow.status == "running", JobRow.lease_ends < now)
+    overdue, expired = overdue.execution_options(populate_existing=True), []
+    for job in session.scalars(overdue.order_by(JobRow.id)).all():
         # A frozen worker may hold a lock, so a job that cannot be locked at once is left for the next time.
         if job.kind == "shard" and not _lock_training(session, job.owner_id, skip_locked=True):
             continue
-        if session.scalar(silent.filter_by(id=job.id).with_for_update(skip_locked=True)):
+        if session.scalar(overdue.filter_by(id=job.id).with_for_update(skip_locked=True)):
             _crash(session, job, "its worker stopped answering")
             expired.append(job)
     return expired
 
 
 def lock_owned(session: Session, *owner_ids: str) -> Sequence[JobRow]:
-    """These resources' own jobs."""
+    """Lock and return the jobs that these resources own."""
     return _lock(session, JobRow.owner_id.in_(owner_ids))
 
 
 def lock_working_on(session: Session, *experiment_ids: str) -> Sequence[JobRow]:
-    """These experiments' own jobs, and those of all that was asked of them later."""
+    """Lock and return all jobs on these experiments: their own, and those of later requests such as audits."""
     return _lock(session, JobRow.experiment_id.in_(experiment_ids))
 
 
@@ -154,7 +166,9 @@ def cancel(jobs: Sequence[JobRow]) -> None:
     """End the locked jobs that are active. A running one is stopped when its lease fails to renew."""
     for job in jobs:
         if job.status in ACTIVE:
-            _apply(job, _ended("cancelled", "cancelled", f"Cancelled on request. To run it again, {_again(job)}."))
+            _apply(
+                job, _ended("cancelled", "cancelled", f"Cancelled on request. To run it again, {_how_to_rerun(job)}.")
+            )
 
 
 def retry(jobs: Sequence[JobRow]) -> None:
@@ -167,7 +181,7 @@ def retry(jobs: Sequence[JobRow]) -> None:
 
 
 def overall_status(jobs: Sequence[JobRow]) -> Status:
-    """The status of a resource with these jobs. It is final only when none is left to run."""
+    """Return the status of a resource with these jobs. It is final only when none is left to run."""
     statuses = {job.status for job in jobs}
     if statuses & set(ACTIVE):
         return "queued" if statuses == {"queued"} else "running"
@@ -177,7 +191,7 @@ def overall_status(jobs: Sequence[JobRow]) -> Status:
 
 
 def _lock(session: Session, which: ColumnElement[bool]) -> Sequence[JobRow]:
-    """In order of id, as everywhere, so that no two transactions deadlock."""
+    """Lock and return the matching jobs. It goes by id, as all locking does, so that no two transactions deadlock."""
     query = select(JobRow).where(which).order_by(JobRow.id).with_for_update()
     session.execute(query.with_only_columns(JobRow.id))
     # Again, since a job that it waited for may have added others, which a statement under way does not see.
@@ -190,7 +204,7 @@ def _lock_training(session: Session, experiment_id: str, *, skip_locked: bool = 
 
 
 def _hold_to_fail(session: Session, claim: Claim) -> JobRow:
-    """A shard's failure reaches the job that made it, whose id is lower and so is locked first."""
+    """Do what `hold` does, but first lock a shard's training job, which fails with it and has the lower id."""
     if claim.kind == "shard":
         _lock_training(session, claim.owner_id)
     return hold(session, claim)
@@ -206,7 +220,7 @@ def _ended(status: Status, code: str | None = None, detail: str | None = None) -
     }
 
 
-def _again(job: JobRow) -> str:
+def _how_to_rerun(job: JobRow) -> str:
     return "retry" if job.owner_id == job.experiment_id else "make a new request"
 
 
@@ -220,7 +234,7 @@ def _crash(session: Session, job: JobRow, cause: str) -> None:
     if job.crashes < MAX_CRASHES:
         _apply(job, _QUEUED_AGAIN)
     else:
-        remedy = f"See the worker's log, then {_again(job)}."
+        remedy = f"See the worker's log, then {_how_to_rerun(job)}."
         detail = f"The job was lost {job.crashes} times; the last time, {cause}. {remedy}"
         _fail(session, job, "crashed", detail)
 

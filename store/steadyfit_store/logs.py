@@ -13,10 +13,10 @@ from structlog.typing import EventDict
 log = logging.getLogger(__name__)
 
 # Of all others only warnings are kept: Celery, for one, has two lines for each wake-up.
-_INFORMATIVE = ("steadyfit_app", "steadyfit_cli", "steadyfit_store", "steadyfit_worker", "uvicorn.error")
+_LOGGED_AT_INFO = ("steadyfit_app", "steadyfit_cli", "steadyfit_store", "steadyfit_worker", "uvicorn.error")
 # These bring a handler of their own, which writes plain text.
-_SELF_WRITING = ("huggingface_hub", "torch")
-_FIRST = ("time", "level", "logger", "message")
+_WITH_OWN_HANDLER = ("huggingface_hub", "torch")
+_LEADING_KEYS = ("time", "level", "logger", "message")
 _SECRET = re.compile(
     r"""(?<=://) \S{1,300} (?=@)                                    # a URL's user and password
       | steadyfit_[\w-]{43,}                                        # a token
@@ -26,13 +26,13 @@ _SECRET = re.compile(
 
 
 def configure_logs(**fields: object) -> None:
-    """Call it once in each process. Every line that the process writes, in any thread, gets these fields."""
+    """Set up logging, once in each process. Every line that it writes, in any thread, gets these fields."""
 
     def arrange(_: Any, __: str, entry: EventDict) -> EventDict:
         entry["message"] = entry.pop("event").rstrip()
         if "exception" in entry:
             entry["traceback"] = entry.pop("exception")
-        ordered = {name: entry[name] for name in _FIRST} | fields | dict(entry)
+        ordered = {name: entry[name] for name in _LEADING_KEYS} | fields | dict(entry)
         return {name: _SECRET.sub("***", v) if isinstance(v, str) else v for name, v in ordered.items()}
 
     steps: list[Any] = [
@@ -43,14 +43,14 @@ def configure_logs(**fields: object) -> None:
         processors.format_exc_info,
         stdlib.ProcessorFormatter.remove_processors_meta,
         arrange,
-        _for_people if sys.stderr.isatty() else processors.JSONRenderer(),
+        _format_for_terminal if sys.stderr.isatty() else processors.JSONRenderer(),
     ]
     handler = logging.StreamHandler()
     handler.setFormatter(stdlib.ProcessorFormatter(processors=steps))
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
-    for name in _INFORMATIVE:
+    for name in _LOGGED_AT_INFO:
         logging.getLogger(name).setLevel(logging.INFO)
-    for name in _SELF_WRITING:
+    for name in _WITH_OWN_HANDLER:
         logging.getLogger(name).handlers.clear()
         logging.getLogger(name).propagate = True
     logging.captureWarnings(True)
@@ -59,12 +59,12 @@ def configure_logs(**fields: object) -> None:
 
 
 def about(**fields: object) -> AbstractContextManager[None]:
-    """Lines that this thread or task writes within the block get these fields."""
+    """Add these fields to the lines that this thread or task logs within the block."""
     return contextvars.bound_contextvars(**fields)
 
 
-def _for_people(_: Any, __: str, entry: EventDict) -> str:
-    time, level, logger, message = (entry.pop(name) for name in _FIRST)
+def _format_for_terminal(_: Any, __: str, entry: EventDict) -> str:
+    time, level, logger, message = (entry.pop(name) for name in _LEADING_KEYS)
     traceback = entry.pop("traceback", "")
     fields = "".join(f" {name}={value}" for name, value in entry.items())
     head = _escaped(f"{time[:19]}Z {level:<7} {message} [{logger}]{fields}")
@@ -73,4 +73,5 @@ def _for_people(_: Any, __: str, entry: EventDict) -> str:
 
 
 def _escaped(text: str) -> str:
+    """Return the text with each unprintable character written as an escape sequence."""
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)

@@ -1,6 +1,6 @@
-"""Whose turn it is. The submission that has had the least of the workers' time goes first.
+"""Choose the next job: the submission that has had the least of the workers' time goes first.
 
-Time is counted in coarse levels, so that two long submissions do not keep interrupting each other. Within a level,
+That time is counted in coarse levels, so that two long submissions do not keep interrupting each other. Within a level,
 and so within a sweep, jobs go by priority and then by age.
 """
 
@@ -14,16 +14,21 @@ from steadyfit_store.workers import Worker, suits
 
 LEVEL_SECONDS = (15, 120, 900, 7200, 57_600)
 LEVELS = len(LEVEL_SECONDS) + 1
-# A longer job is paused for those of the levels below this.
+# Jobs at a level below this count as short: a longer job is paused to let them run.
 SHORT_LEVELS = 2
 
 
 def any_ready(session: Session, worker: Worker, below: int = LEVELS) -> bool:
+    """Return whether this worker could claim a job now, of a submission at a level under `below`."""
     return bool(session.scalar(select(_ready(JobRow, worker, below).exists())))
 
 
 def claim_next(session: Session, worker: Worker, lease_seconds: float, below: int = LEVELS) -> Claim | None:
-    """Take the most urgent job that suits this worker. One statement, so two workers never get the same one."""
+    """Claim the most urgent job that suits this worker, at a level under `below`, or return None.
+
+    It is one statement, so two workers never get the same job. An experiment's first claim pins all its jobs to this
+    worker's device and number of threads.
+    """
     job = aliased(JobRow)
     first = _ready(job, worker, below).order_by(_level(), job.priority.desc(), job.id).limit(1)
     pin = {
@@ -54,13 +59,14 @@ def claim_next(session: Session, worker: Worker, lease_seconds: float, below: in
 
 
 def charge(session: Session, claim: Claim, seconds: float) -> bool:
-    """Count time against the job's submission. False if another worker is doing so, which is never waited for."""
+    """Add time to the job's submission. Returns False, without waiting, if another worker is doing so just now."""
     free = select(SubmissionRow.id).filter_by(id=claim.submission_id).with_for_update(skip_locked=True)
     charging = update(SubmissionRow).where(SubmissionRow.id.in_(free)).values(seconds=SubmissionRow.seconds + seconds)
     return session.scalar(charging.returning(SubmissionRow.id)) is not None
 
 
 def level_of(session: Session, claim: Claim) -> int:
+    """Return the level of the job's submission: how many of `LEVEL_SECONDS` it has used up."""
     return session.scalar(select(_level()).where(SubmissionRow.id == claim.submission_id)) or 0
 
 
@@ -70,6 +76,7 @@ def _level() -> ColumnElement[int]:
 
 
 def _ready(job: type[JobRow], worker: Worker, below: int) -> Select[int]:
+    """Return a query for the queued jobs that suit the worker, and whose dependencies have all succeeded."""
     needed = aliased(JobRow)
     unmet = exists().where(
         DependencyRow.job_id == job.id, DependencyRow.needs_id == needed.id, needed.status != "succeeded"

@@ -14,6 +14,7 @@ _KEY = re.compile(rf"{FOLDER}/\.?(?P<experiment>[0-9a-f-]+)\.(?P<job>\d+)\.(?P<a
 
 
 def scratch_key(claim: Claim, name: str) -> str:
+    """Return the key of an attempt's scratch file, which tells the experiment, job and attempt that wrote it."""
     return f"{FOLDER}/{claim.experiment_id}.{claim.job_id}.{claim.attempt}.{name}"
 
 
@@ -28,8 +29,8 @@ def sweep_scratch(store: Store) -> None:
         return
     ids = {match["experiment"] for match in found}
     with store.database.reading() as session:
-        there = select(ExperimentRow.id).where(ExperimentRow.id.in_(ids))
-        known = set(session.scalars(union(there, select(DeletedFilesRow.key).where(DeletedFilesRow.key.in_(ids)))))
+        stored = select(ExperimentRow.id).where(ExperimentRow.id.in_(ids))
+        known = set(session.scalars(union(stored, select(DeletedFilesRow.key).where(DeletedFilesRow.key.in_(ids)))))
         jobs = session.scalars(select(JobRow).where(JobRow.experiment_id.in_(ids))).all()
         named = {job.checkpoint_artifact for job in jobs} | set(session.scalars(select(SnapshotRow.artifact)))
     running = {(str(job.id), str(job.attempt)) for job in jobs if job.status == "running"}

@@ -24,42 +24,47 @@ _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": opera
 _EACH = FieldValueRow.__table__.alias("each").c
 _OTHER = FieldValueRow.__table__.c
 
-_Place = tuple[str | float | None, int]
+# An experiment's place in a sorted list: its value, if it has one, and its number.
+_SortKey = tuple[str | float | None, int]
 
 
 def search(
     session: Session, filters: Sequence[str], sort: str | None, limit: int, cursor: str | None
 ) -> tuple[list[int], str | None]:
-    """The experiments' numbers, and the next page's cursor. Raises `SearchError`."""
+    """Return the numbers of one page's experiments, and the next page's cursor. Raises `SearchError`."""
     passing = select(_EACH.experiment).where(*(_condition(parse_filter(text)) for text in filters))
     if not sort:
-        numbers = _newest(session, passing, limit + 1, None if cursor is None else _read_number(cursor))
+        numbers = _newest(session, passing, limit + 1, None if cursor is None else _decode_number(cursor))
         return numbers[:limit], str(numbers[limit - 1]) if len(numbers) > limit else None
 
     field, is_falling = find_field(sort.removeprefix("-"), "sort"), sort.startswith("-")
-    after = None if cursor is None else _read_place(cursor, sort, field)
-    places: list[_Place]
+    after = None if cursor is None else _decode_cursor(cursor, sort, field)
+    keys: list[_SortKey]
     if after and after[0] is None:  # the page before ended among those without a value
-        places, before = [], after[1]
+        keys, before = [], after[1]
     else:
-        places, before = _in_order(session, passing, limit + 1, field, is_falling, after), None
-    if room := limit + 1 - len(places):  # those without a value come last
+        keys, before = _sorted(session, passing, limit + 1, field, is_falling, after), None
+    if missing := limit + 1 - len(keys):  # those without a value come last
         lacking = passing.where(_condition(Filter(field, "=", None)))
-        places += [(None, number) for number in _newest(session, lacking, room, before)]
-    following = _write_place(sort, places[limit - 1]) if len(places) > limit else None
-    return [number for _, number in places[:limit]], following
+        keys += [(None, number) for number in _newest(session, lacking, missing, before)]
+    next_cursor = _encode_cursor(sort, keys[limit - 1]) if len(keys) > limit else None
+    return [number for _, number in keys[:limit]], next_cursor
 
 
 def _newest(session: Session, passing: Select[int], count: int, before: int | None) -> list[int]:
+    """Return the numbers of up to `count` passing experiments, newest first, from just under `before`."""
     query = passing.where(_EACH.field == "id", *([] if before is None else [_EACH.experiment < before]))
     return list(session.connection().scalars(query.order_by(_EACH.experiment.desc()).limit(count)))
 
 
-def _in_order(
-    session: Session, passing: Select[int], count: int, field: SearchField, is_falling: bool, after: _Place | None
-) -> list[_Place]:
-    """Of those that have a value. A field in a list is sorted by its first member."""
-    name, key = "id", _from_jobs(field.name)
+def _sorted(
+    session: Session, passing: Select[int], count: int, field: SearchField, is_falling: bool, after: _SortKey | None
+) -> list[_SortKey]:
+    """Return the sort keys of up to `count` passing experiments that have a value of `field`, following `after`.
+
+    A field in a list is sorted by its first member.
+    """
+    name, key = "id", _computed_from_jobs(field.name)
     if key is None:
         name, key = field.name, _EACH.start if field.type == "text" else _EACH.number
     query = passing.add_columns(key).where(_EACH.field == name, _EACH.position == 0, key.is_not(None))
@@ -70,50 +75,57 @@ def _in_order(
     return [(value, number) for number, value in session.connection().execute(query)]
 
 
-def _condition(rule: Filter) -> ColumnElement[bool]:
-    """A field in a list matches if any member does. `!=` is the opposite of `=`."""
-    if (computed := _from_jobs(rule.field.name)) is not None:
-        holds = _test_of_computed(rule, computed)
+def _condition(filter: Filter) -> ColumnElement[bool]:
+    """Return a filter as SQL. A field in a list matches if any member does, and `!=` is the opposite of `=`."""
+    if (computed := _computed_from_jobs(filter.field.name)) is not None:
+        holds = _test_of_computed(filter, computed)
     else:
-        holds = _EACH.experiment.in_(_matches(rule))
+        holds = _EACH.experiment.in_(_matches(filter))
     # A bare IN would be planned as a join. Postgres cannot tell how many rows of one field pass, and the join that it
     # picks for too few takes quadratic time. This way it reads each filter's matches once, into a hash table.
-    is_negated = (rule.operator == "!=") != (rule.value is None)
+    is_negated = (filter.operator == "!=") != (filter.value is None)
     return holds.is_not(true()) if is_negated else holds.is_(true())
 
 
-def _matches(rule: Filter) -> SelectBase:
-    own = select(_OTHER.experiment).where(_OTHER.field == rule.field.name)
-    if rule.operator != "~":
-        return own.where(*_tests(rule))
-    part, texts = str(rule.value).casefold(), (_OTHER.start, _OTHER.folded)
+def _matches(filter: Filter) -> SelectBase:
+    """Return a query for the experiments that have a value which matches, taking `!=` as `=`."""
+    own = select(_OTHER.experiment).where(_OTHER.field == filter.field.name)
+    if filter.operator != "~":
+        return own.where(*_tests(filter))
+    part, texts = str(filter.value).casefold(), (_OTHER.start, _OTHER.folded)
     return union_all(*(own.where(text.is_not(None), text.contains(part, autoescape=True)) for text in texts))
 
 
-def _tests(rule: Filter) -> list[ColumnElement[bool]]:
-    match rule.value:
+def _tests(filter: Filter) -> list[ColumnElement[bool]]:
+    """Return the conditions on a row of `field_values` for a comparison. `null` asks only that the row exists."""
+    match filter.value:
         case None:
             return []
         case str():
-            kept = text_columns(rule.value)
+            kept = text_columns(filter.value)
             return [_OTHER.start == kept["start"], _OTHER.text == kept["text"]]
-        case _ if rule.operator in _ORDERINGS:
-            return [_ORDERINGS[rule.operator](_OTHER.number, float(rule.value))]
-        case int() if rule.value >= LARGEST_EXACT:
-            return [_OTHER.number == float(rule.value), or_(_OTHER.text.is_(None), _OTHER.text == str(rule.value))]
+        case _ if filter.operator in _ORDERINGS:
+            return [_ORDERINGS[filter.operator](_OTHER.number, float(filter.value))]
+        case int() if filter.value >= LARGEST_EXACT:
+            return [_OTHER.number == float(filter.value), or_(_OTHER.text.is_(None), _OTHER.text == str(filter.value))]
         case _:
-            return [_OTHER.number == float(rule.value)]
+            return [_OTHER.number == float(filter.value)]
 
 
-def _test_of_computed(rule: Filter, text: ColumnElement[str]) -> ColumnElement[bool]:
-    if rule.value is None:
+def _test_of_computed(filter: Filter, text: ColumnElement[str]) -> ColumnElement[bool]:
+    if filter.value is None:
         return text.is_not(None)
-    return text.contains(str(rule.value).casefold(), autoescape=True) if rule.operator == "~" else text == rule.value
+    if filter.operator == "~":
+        return text.contains(str(filter.value).casefold(), autoescape=True)
+    return text == filter.value
 
 
 @cache
-def _from_jobs(field: str) -> ColumnElement[Any] | None:
-    """These change with every claim, so they are not copied. Each is as the experiment shows it."""
+def _computed_from_jobs(field: str) -> ColumnElement[Any] | None:
+    """Return SQL for `status` or `error.code`, as an experiment shows them, and None for any other field.
+
+    These two change with every claim, so they are not copied to `field_values`.
+    """
     owners = select(ExperimentRow.number).join(JobRow, JobRow.owner_id == ExperimentRow.id)
     own = owners.where(ExperimentRow.number == _EACH.experiment).correlate_except(ExperimentRow, JobRow)
 
@@ -134,27 +146,27 @@ def _from_jobs(field: str) -> ColumnElement[Any] | None:
     return None
 
 
-def _read_number(cursor: str) -> int:
+def _decode_number(cursor: str) -> int:
     if not (cursor.isascii() and cursor.isdecimal() and len(cursor) <= 10 and int(cursor) < 2**31):
-        raise _foreign_cursor()
+        raise _invalid_cursor()
     return int(cursor)
 
 
-def _write_place(sort: str, place: _Place) -> str:
-    return base64.urlsafe_b64encode(json.dumps([sort, *place]).encode()).decode()
+def _encode_cursor(sort: str, key: _SortKey) -> str:
+    return base64.urlsafe_b64encode(json.dumps([sort, *key]).encode()).decode()
 
 
-def _read_place(cursor: str, sort: str, field: SearchField) -> _Place:
+def _decode_cursor(cursor: str, sort: str, field: SearchField) -> _SortKey:
     try:
         its_sort, value, number = json.loads(base64.urlsafe_b64decode(cursor))
     except (ValueError, TypeError, RecursionError):
-        raise _foreign_cursor() from None
+        raise _invalid_cursor() from None
     is_text, is_number = isinstance(value, str) and printable(value) == value, isinstance(value, float)
     fits = value is None or (is_text if field.type == "text" else is_number and math.isfinite(value))
     if its_sort != sort or not fits:
-        raise _foreign_cursor()
-    return value, _read_number(str(number))
+        raise _invalid_cursor()
+    return value, _decode_number(str(number))
 
 
-def _foreign_cursor() -> SearchError:
+def _invalid_cursor() -> SearchError:
     return SearchError("cursor", "This is not the `next` of a page with the same `sort`. Start again without it.")

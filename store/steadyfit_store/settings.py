@@ -14,6 +14,8 @@ from steadyfit.base.folders import Folders
 
 
 class Settings(Folders):
+    """Where the database, the broker and the artifacts are, and what a worker grants a job."""
+
     model_config = SettingsConfigDict(hide_input_in_errors=True)
 
     # No URL is shown in a repr, since it may hold a password.
@@ -40,7 +42,7 @@ class Settings(Folders):
     @field_validator("artifacts_url")
     @classmethod
     def _is_a_bucket_or_a_folder(cls, text: str | None) -> str | None:
-        """A folder comes out as its absolute path."""
+        """Check the artifacts' URL, and turn one that names a folder into its absolute path."""
         if text is None or re.fullmatch(r"s3://[\w.-]+(/[\w.=+-]+)*/?", text):
             return text
         if url := re.fullmatch(r"file://(localhost)?(?P<path>/.*)", text):
@@ -53,12 +55,13 @@ class Settings(Folders):
         return os.path.normpath(Path(text).expanduser().absolute())
 
     def artifacts(self) -> Path | str:
-        """A folder, which may not exist yet, or an s3:// URL."""
+        """Return where the artifacts are: a folder, which may not exist yet, or an s3:// URL."""
         if self.artifacts_url is None:
             return self.home / "artifacts"
         return self.artifacts_url if self.artifacts_url.startswith("s3://") else Path(self.artifacts_url)
 
     def database(self) -> URL:
+        """Return the database's URL. By default it is an SQLite file in the home, which this makes if need be."""
         if self.database_url is None:
             return URL.create("sqlite", database=str(self.under_home("") / "steadyfit.db"))
         return _parse(self.database_url)

@@ -17,7 +17,7 @@ class TokenError(SteadyfitError):
 
 
 def create_token(session: Session, name: str, scope: Scope) -> tuple[TokenRow, str]:
-    """The row, and the secret, which can never be read again."""
+    """Store a new token, and return its row and its secret, which can never be read again."""
     if not name.isprintable() or len(name) > 200:
         raise TokenError("Give a name of up to 200 characters, on one line.")
     secret = f"steadyfit_{secrets.token_urlsafe(32)}"
@@ -28,10 +28,12 @@ def create_token(session: Session, name: str, scope: Scope) -> tuple[TokenRow, s
 
 
 def all_tokens(session: Session) -> Sequence[TokenRow]:
+    """Return every token, revoked ones too, oldest first."""
     return session.scalars(select(TokenRow).order_by(TokenRow.id)).all()
 
 
 def revoke_token(session: Session, token_id: int) -> TokenRow:
+    """Revoke a token, if it is not revoked yet, and return its row. Raises `TokenError` for an unknown id."""
     row = next((row for row in all_tokens(session) if row.id == token_id), None)
     if row is None:
         raise TokenError(f"There is no token {token_id}. `steadyfit token list` gives their ids.")
@@ -40,11 +42,12 @@ def revoke_token(session: Session, token_id: int) -> TokenRow:
 
 
 def any_created(session: Session) -> bool:
-    """Revoked ones count, so that revoking the last token does not open the service to all."""
+    """Return whether a token was ever created. Revoked ones count, so revoking the last does not open the service."""
     return bool(session.scalar(select(exists(TokenRow))))
 
 
 def scope_of(session: Session, secret: str) -> Scope | None:
+    """Return the scope of the token with this secret, or None if it is unknown or revoked."""
     return session.scalar(select(TokenRow.scope).filter_by(sha256=_hash(secret), revoked_at=None))
 
 

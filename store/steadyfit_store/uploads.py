@@ -1,4 +1,4 @@
-"""Store an upload. Its files are noted as rubbish before they are written, so that no crash can strand them."""
+"""Store an upload. Its files are marked for removal until a row names them, so that no crash leaves them behind."""
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -24,6 +24,8 @@ ABANDONED_AFTER_SECONDS = 24 * 3600
 
 
 class NameTakenError(SteadyfitError):
+    """A built-in or uploaded data set has this name already."""
+
     code = "name_taken"
 
     def __init__(self, name: str) -> None:
@@ -31,7 +33,7 @@ class NameTakenError(SteadyfitError):
 
 
 def add_dataset(store: Store, name: str, info: DatasetInfo, arrays: bytes) -> None:
-    """Raises `NameTakenError`."""
+    """Store a data set that has been read, with its arrays as safetensors bytes. Raises `NameTakenError`."""
     key = f"datasets/{new_id()}.safetensors"
 
     def publish(session: Session) -> bool:
@@ -44,7 +46,11 @@ def add_dataset(store: Store, name: str, info: DatasetInfo, arrays: bytes) -> No
 def add_archives(
     store: Store, name: str, files: Files, most_bytes: int, queue: Callable[[Session, Callable[[], None]], object]
 ) -> None:
-    """Store them for a job to decode. `queue` is handed the step that adds it, which it may leave out."""
+    """Store archives of images for a job to decode. Raises `NameTakenError`.
+
+    `queue` is called with the session and a function that adds the data set and its job. It may leave that function
+    uncalled, as for a repeated request, and the files are then removed.
+    """
     upload_id = new_id()
     folder, archives = archives_folder(upload_id), Archives(parts=tuple(files), most_bytes=most_bytes)
 
@@ -64,29 +70,29 @@ def add_archives(
 
 
 def _upload(store: Store, key: str, files: Iterable[tuple[str, bytes]], publish: Callable[[Session], bool]) -> None:
-    """The files are at or under `key`. `publish` tells whether it has added a row that names them."""
-    withdraw_note = delete(DeletedFilesRow).filter_by(key=key)
+    """Write files at or under `key`, then `publish`, which returns whether it has added a row that names them."""
+    unmark = delete(DeletedFilesRow).filter_by(key=key)
     with store.database.writing() as session:
         session.add(DeletedFilesRow(key=key, not_before=jobs.database_time(session) + ABANDONED_AFTER_SECONDS))
-    is_named = False
+    is_published = False
     try:
-        for own_key, content in files:
-            store.artifacts.put(own_key, content)
+        for file_key, content in files:
+            store.artifacts.put(file_key, content)
         with store.database.writing() as session:
             if publish(session):
-                session.execute(withdraw_note)
+                session.execute(unmark)
                 session.flush()
-                is_named = True  # a commit that seems to fail may have gone through, so the note decides
+                is_published = True  # a commit that seems to fail may have gone through, so the mark decides
     finally:
-        if not is_named:
-            with suppress(*OUTAGE, OSError, StorageUnavailableError):  # a worker will do it, by the note
+        if not is_published:
+            with suppress(*OUTAGE, OSError, StorageUnavailableError):  # a worker will do it, since it is marked
                 store.artifacts.discard(key)
                 with store.database.writing() as session:
-                    session.execute(withdraw_note)
+                    session.execute(unmark)
 
 
 def _take_name(session: Session, row: DatasetRow) -> None:
-    """An archive that could not be decoded gives way to the next try."""
+    """Add the row, or raise `NameTakenError`. An upload of that name whose decoding failed is replaced."""
     if row.name in BUILTIN:
         raise NameTakenError(row.name)
     if earlier := session.get(DatasetRow, row.name):

@@ -14,7 +14,7 @@ _FORGOTTEN_AFTER_SECONDS = 3600
 
 @dataclass(frozen=True)
 class Worker:
-    """`memory` is the bytes that one job may use."""
+    """A worker as it describes itself. `memory` is the bytes that one job may use."""
 
     id: str
     name: str
@@ -27,32 +27,35 @@ class Worker:
 
 
 def announce(session: Session, worker: Worker, lease_seconds: float) -> None:
-    """Count it as live for one more lease."""
+    """Register the worker as live for one more lease. Its first heartbeat also deletes long-dead workers' rows."""
     ends = DatabaseSeconds() + lease_seconds
     if not session.scalar(update(WorkerRow).filter_by(id=worker.id).values(lease_ends=ends).returning(WorkerRow.id)):
         session.execute(delete(WorkerRow).where(WorkerRow.lease_ends < DatabaseSeconds() - _FORGOTTEN_AFTER_SECONDS))
         session.add(WorkerRow(**asdict(worker), lease_ends=ends))
 
 
-def withdraw(session: Session, worker: Worker) -> None:
+def deregister(session: Session, worker: Worker) -> None:
+    """Delete the row of a worker that is shutting down."""
     session.execute(delete(WorkerRow).filter_by(id=worker.id))
 
 
 def live_workers(session: Session) -> Sequence[WorkerRow]:
+    """Return the workers whose lease has not run out, oldest first."""
     query = select(WorkerRow).where(WorkerRow.lease_ends >= DatabaseSeconds())
     return session.scalars(query.order_by(WorkerRow.started_at, WorkerRow.id)).all()
 
 
 def matches_pin(worker: WorkerRow, job: JobRow) -> bool:
-    """A worker can hold threads back, but not add any."""
+    """Return whether the worker has the job's device, and at least its threads: it can use fewer, but not more."""
     return job.device in (None, worker.device) and (worker.any_threads or (job.threads or 0) <= worker.threads)
 
 
 def can_take(worker: WorkerRow, job: JobRow) -> bool:
+    """Return whether the worker has the device, the threads and the memory that the job needs."""
     return matches_pin(worker, job) and job.memory <= worker.memory
 
 
 def suits(worker: Worker, job: type[JobRow]) -> ColumnElement[bool]:
-    """`can_take`, in SQL."""
+    """Return the condition of `can_take` as SQL."""
     has_threads = true() if worker.any_threads else or_(job.threads.is_(None), job.threads <= worker.threads)
     return and_(or_(job.device.is_(None), job.device == worker.device), has_threads, job.memory <= worker.memory)

@@ -15,6 +15,8 @@ from steadyfit_worker.attempt import Attempt, retry_during_outage
 
 
 def decode_archives(attempt: Attempt) -> None:
+    """Run a `decode` job: read the stored archives, and publish their images as the data set's arrays."""
+
     def upload(session: Session) -> DatasetRow:
         return session.scalars(select(DatasetRow).filter_by(job_id=attempt.claim.job_id)).one()
 

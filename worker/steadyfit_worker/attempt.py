@@ -1,4 +1,4 @@
-"""A running job's only way to the database and the artifacts: fenced, and patient through an outage."""
+"""A running job's only way to the database and the artifacts. It checks the claim, and retries through an outage."""
 
 import logging
 import threading
@@ -37,7 +37,7 @@ def retry_during_outage(work: Callable[[], T]) -> T:
 
 
 class Attempt:
-    """`memory` is the bytes that it may use."""
+    """One attempt at a job, under its claim. `memory` is the bytes that it may use."""
 
     def __init__(self, store: Store, claim: Claim, memory: int) -> None:
         self.store, self.claim, self.memory = store, claim, memory
@@ -47,7 +47,10 @@ class Attempt:
         self._reported_at = 0.0
 
     def transact(self, work: Callable[[Session], T], progress: Progress | None = None) -> T:
-        """Do `work` while the claim holds, or raise `ClaimLost`. It may be repeated after it has committed."""
+        """Return what `work` does in a transaction that holds the claim and stores `progress`, or raise `ClaimLost`.
+
+        After an outage `work` may be repeated, even though it had committed.
+        """
 
         def fenced(session: Session) -> T:
             jobs.hold(session, self.claim, **(progress.model_dump() if progress else {}))
@@ -56,7 +59,7 @@ class Attempt:
         return self.end(fenced)
 
     def end(self, transition: Callable[[Session], T]) -> T:
-        """For a transition that applies the fence itself."""
+        """Run a transition that checks the claim itself, such as `jobs.fail`, in a transaction."""
 
         def once() -> T:
             with self.in_transaction, self.store.database.writing() as session:
@@ -65,10 +68,11 @@ class Attempt:
         return retry_during_outage(once)
 
     def job(self, session: Session) -> JobRow:
+        """Return this job's row."""
         return session.get_one(JobRow, self.claim.job_id)
 
     def experiment(self, session: Session) -> ExperimentRow:
-        """The experiment that this job works on."""
+        """Return the experiment that this job works on."""
         return session.scalars(select(ExperimentRow).filter_by(id=self.claim.experiment_id)).one()
 
     def finish(self, publish: Callable[[Session], None]) -> None:
@@ -83,6 +87,7 @@ class Attempt:
         self.transact(both)
 
     def fail(self, code: str, detail: str) -> None:
+        """End the job as failed, with an error code and a message for people."""
         self.end(lambda session: jobs.fail(session, self.claim, code, detail))
 
     def report(self, progress: Progress) -> None:
@@ -107,9 +112,11 @@ class Attempt:
         return self._put(scratch_key(self.claim, f"{name}.safetensors"), content)
 
     def read(self, key: str) -> bytes:
+        """Return an artifact's content, retrying through an outage."""
         return retry_during_outage(lambda: self.store.artifacts.read(key))
 
     def discard(self, key: str) -> None:
+        """Remove an artifact, retrying through an outage."""
         retry_during_outage(lambda: self.store.artifacts.discard(key))
 
     def _put(self, key: str, content: bytes) -> str:

@@ -1,4 +1,4 @@
-"""Wake-ups through Celery and Redis. One carries no job: losing or doubling it loses or doubles no work."""
+"""Wake-ups through Celery and Redis. A wake-up names no job, so losing or doubling one loses or doubles no work."""
 
 import logging
 from typing import Any
@@ -15,6 +15,8 @@ _TIMEOUT_SECONDS = 2
 
 
 class Broker:
+    """The Celery application through which the API and the workers send wake-ups."""
+
     def __init__(self, url: str) -> None:
         self.celery = Celery("steadyfit", broker=url, set_as_current=False)
         self.celery.conf.update(
@@ -45,13 +47,13 @@ class Broker:
         try:
             with self.celery.connection_for_write() as connection:
                 connection.ensure_connection(max_retries=0)
-                if not _waiting(connection, queue):
+                if not _queue_length(connection, queue):
                     self.celery.send_task(WAKE_TASK, queue=queue, connection=connection)
         except Exception as error:  # kombu and redis-py each have their own, and all mean the same here
             log.warning("Could not reach the broker; queued jobs start when it is back: %s", error)
 
 
-def _waiting(connection: Connection, queue: str) -> int:
+def _queue_length(connection: Connection, queue: str) -> int:
     channel: Any = connection.default_channel
     try:
         return int(channel.queue_declare(queue, passive=True).message_count)

@@ -21,23 +21,26 @@ _SHARE_OF_TIME = 0.05
 
 
 def read_checkpoint(attempt: Attempt, key: str) -> Checkpoint:
-    """Raises one of `UNREADABLE`."""
+    """Load a stored checkpoint onto this worker's device. Raises one of `UNREADABLE`."""
     return Checkpoint.from_bytes(attempt.read(key), choose_device())
 
 
 class Checkpoints:
+    """Stores an attempt's checkpoints, as often as a small share of its time allows."""
+
     def __init__(self, attempt: Attempt) -> None:
         self._attempt = attempt
         self._due = time.monotonic() + _LEAST_SECONDS_APART
         # The quickest so far, since any one write may have sat through an outage or a pause.
-        self._seconds_a_write = math.inf
+        self._write_seconds = math.inf
 
     @property
     def is_due(self) -> bool:
+        """Whether a checkpoint should be stored now: enough time has passed, or the job has been told to yield."""
         return self._attempt.should_give_way or time.monotonic() >= self._due
 
     def offer(self, checkpoint: Checkpoint) -> None:
-        """Store it if it is due. If the job should give way, also hand it back, and raise `ClaimLost`."""
+        """Store the checkpoint if one is due. If the job must yield, also queue it again, and raise `ClaimLost`."""
         if self.is_due:
             self.store(checkpoint)
             if self._attempt.should_give_way:
@@ -45,6 +48,7 @@ class Checkpoints:
                 raise ClaimLost
 
     def store(self, checkpoint: Checkpoint) -> None:
+        """Store the checkpoint in place of the job's earlier one, and set when the next is due."""
         attempt, started = self._attempt, time.monotonic()
         key = attempt.put_scratch(f"before-epoch-{checkpoint.next_epoch}", checkpoint.to_bytes())
 
@@ -57,6 +61,6 @@ class Checkpoints:
 
         if (earlier := attempt.transact(publish)) and earlier != key:
             attempt.discard(earlier)
-        self._seconds_a_write = min(self._seconds_a_write, time.monotonic() - started)
-        apart = min(self._seconds_a_write / _SHARE_OF_TIME, _MOST_SECONDS_APART)
-        self._due = started + max(apart, _LEAST_SECONDS_APART)
+        self._write_seconds = min(self._write_seconds, time.monotonic() - started)
+        interval = min(self._write_seconds / _SHARE_OF_TIME, _MOST_SECONDS_APART)
+        self._due = started + max(interval, _LEAST_SECONDS_APART)

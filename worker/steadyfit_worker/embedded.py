@@ -8,7 +8,7 @@ from steadyfit_store.settings import Settings
 from steadyfit_store.store import Store
 from steadyfit_worker.loops import start_repeating
 from steadyfit_worker.maintenance import describe_worker, running_maintenance
-from steadyfit_worker.processes import warm_up
+from steadyfit_worker.processes import start_fork_server
 
 _POLL_SECONDS = 0.25
 
@@ -16,7 +16,7 @@ _POLL_SECONDS = 0.25
 @contextmanager
 def embedded_worker(settings: Settings) -> Iterator[None]:
     """Run jobs for as long as the block lasts. A job that is running at its end is queued again."""
-    warm_up()
+    start_fork_server()
     stopping = threading.Event()
 
     def work() -> None:

@@ -17,22 +17,24 @@ from steadyfit_store.logs import configure_logs
 from steadyfit_store.settings import Settings
 from steadyfit_store.store import Store
 from steadyfit_worker.attempt import Attempt
-from steadyfit_worker.memory import EstimateTooLarge, be_killed_first, requeue_for_more_memory
+from steadyfit_worker.memory import EstimateTooLarge, raise_oom_score, requeue_for_more_memory
 
 log = logging.getLogger(__name__)
 
-Order = Literal["run", "pause", "give way"]
+# What the supervisor sends. On "yield", the job stores a checkpoint as soon as it can, and goes back to the queue.
+Command = Literal["run", "pause", "yield"]
 
-# It is never sent: its handler is only a way into the main thread. Windows has no SIGUSR1.
+# This signal is never sent: its handler is only a way into the main thread. Windows has no SIGUSR1.
 _PAUSE = getattr(signal, "SIGUSR1", signal.SIGABRT)
 
 
-def run_job(line: Connection, settings: Settings, claim: Claim, memory: int) -> None:
+def run_job(connection: Connection, settings: Settings, claim: Claim, memory: int) -> None:
+    """Run one attempt as a job process's main function, following the commands that come over `connection`."""
     configure_logs(**claim.log_fields)
-    be_killed_first()
+    raise_oom_score()
     try:
         attempt = Attempt(Store(settings, is_worker=True), claim, memory)
-        _take_orders(line, attempt)
+        _follow_commands(connection, attempt)
         run_attempt(attempt)
     except Exception:  # multiprocessing would print it as plain text
         log.exception("Job %d ended without an outcome", claim.job_id)
@@ -41,7 +43,7 @@ def run_job(line: Connection, settings: Settings, claim: Claim, memory: int) -> 
 
 
 def run_attempt(attempt: Attempt) -> None:
-    """To its outcome, which is stored."""
+    """Run the job's handler, and store a failure if it raises one. A lost claim ends it silently."""
     from steadyfit_worker.handlers import handle  # the supervisor imports this module, and must not load torch
 
     with suppress(ClaimLost):
@@ -54,6 +56,7 @@ def run_attempt(attempt: Attempt) -> None:
 
 
 def _store_failure(attempt: Attempt, error: Exception) -> None:
+    """Fail the job with the error's code, or leave it to a larger worker if it lacked memory."""
     if isinstance(error, EstimateTooLarge):
         attempt.end(lambda session: requeue_for_more_memory(session, attempt.claim, error.needed, str(error)))
     elif _is_out_of_memory(error):
@@ -78,8 +81,11 @@ def _is_out_of_memory(error: BaseException | None) -> bool:
     return on_the_cpu or isinstance(error, MemoryError | torch.OutOfMemoryError) or _is_out_of_memory(error.__cause__)
 
 
-def _take_orders(line: Connection, attempt: Attempt) -> None:
-    """Follow the supervisor's orders, and exit when it is gone. SIGSTOP would pause this thread too."""
+def _follow_commands(connection: Connection, attempt: Attempt) -> None:
+    """Follow the supervisor's commands in a thread, and exit when the supervisor is gone.
+
+    A job is paused by blocking its main thread, since SIGSTOP would stop the listening thread too.
+    """
     may_run = threading.Event()
 
     def pause(*_: object) -> None:
@@ -92,10 +98,10 @@ def _take_orders(line: Connection, attempt: Attempt) -> None:
     def listen() -> None:
         with suppress(EOFError, OSError):
             while True:
-                if line.poll(None if may_run.is_set() else 0.1):
-                    order: Order = line.recv()
-                    attempt.should_give_way = order == "give way"
-                    may_run.clear() if order == "pause" else may_run.set()
+                if connection.poll(None if may_run.is_set() else 0.1):
+                    command: Command = connection.recv()
+                    attempt.should_give_way = command == "yield"
+                    may_run.clear() if command == "pause" else may_run.set()
                 if not may_run.is_set():
                     _thread.interrupt_main(_PAUSE)
         os._exit(1)

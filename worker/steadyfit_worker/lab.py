@@ -12,7 +12,7 @@ from steadyfit_worker.broker import SHARED_QUEUE, WAKE_TASK, Broker
 from steadyfit_worker.loops import start_repeating
 from steadyfit_worker.maintenance import describe_worker, running_maintenance
 
-_SECONDS_BETWEEN_LOOKS = 0.25
+_POLL_SECONDS = 0.25
 # Threads, because the children of Celery's default pool may not have children of their own.
 _OPTIONS = ["--pool=threads", "--concurrency=1", "--without-gossip", "--without-mingle", "--without-heartbeat"]
 
@@ -39,6 +39,6 @@ def run_lab_worker(store: Store, broker: Broker) -> None:
 
         signals.setup_logging.connect(lambda **_: None, weak=False)  # any receiver keeps Celery from setting up its own
         signals.worker_shutting_down.connect(lambda **_: stopping.set(), weak=False)
-        start_repeating(top_up, _SECONDS_BETWEEN_LOOKS, stopping)
+        start_repeating(top_up, _POLL_SECONDS, stopping)
         names = [f"--hostname=steadyfit-{os.getpid()}@{socket.gethostname()}", f"--queues={SHARED_QUEUE},{own_queue}"]
         broker.celery.worker_main(["--quiet", "worker", *names, *_OPTIONS])

@@ -16,12 +16,15 @@ _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.
 
 
 class EstimateTooLarge(Exception):
+    """The job is estimated to need more bytes than this worker grants it."""
+
     def __init__(self, needed: int) -> None:
         super().__init__(f"It would need about {gigabytes(needed)} of memory")
         self.needed = needed
 
 
 def machine_memory() -> int:
+    """Return the bytes of memory that this machine has, or its container's limit if that is lower."""
     limits = [psutil.virtual_memory().total]
     for path in _CONTAINER_LIMITS:
         with suppress(OSError, ValueError):  # no container, or no limit
@@ -29,8 +32,8 @@ def machine_memory() -> int:
     return min(limits)
 
 
-def be_killed_first() -> None:
-    """Should the machine run out all the same, Linux then ends this process and not the API or the database."""
+def raise_oom_score() -> None:
+    """Have Linux kill this process, and not the API or the database, should the machine run out of memory."""
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")
 

@@ -1,4 +1,7 @@
-"""What the fork server does once, by importing this, and each job would otherwise do again. It must compute nothing."""
+"""Work that the fork server does once, by importing this, and that each job would otherwise repeat.
+
+It must run no numerical code, since thread pools and CUDA do not survive a fork.
+"""
 
 import sklearn.datasets  # noqa: F401
 import sqlalchemy.dialects.sqlite  # noqa: F401

@@ -31,8 +31,8 @@ else:
 _LEFT_TO_THE_SUPERVISOR = (signal.SIGINT, signal.SIGTERM)
 
 
-def warm_up() -> None:
-    """Start importing the libraries before a job needs them. Returns at once."""
+def start_fork_server() -> None:
+    """Set the children's environment and, on Linux, start importing the libraries. It returns at once."""
     # Otherwise a `statistics.py` in the working directory would take the library's place in every job.
     os.environ["PYTHONSAFEPATH"] = "1"
     let_idle_threads_sleep()
@@ -46,53 +46,54 @@ def warm_up() -> None:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
-class Child:
-    """Runs `main(line, *arguments)`, where `line` is its end of a pipe to this object's `line`.
+class ChildProcess:
+    """A process that runs `main(connection, *arguments)`, with a pipe to this object's `connection`.
 
-    It starts in the background, since that waits for as long as the libraries are still being imported.
+    It is started in a thread, since starting waits for as long as the libraries are still being imported.
     """
 
     def __init__(self, main: Callable[..., None], *arguments: Any) -> None:
-        self.line, self._far_end = _CONTEXT.Pipe()
-        self._process = _CONTEXT.Process(target=_run_child, args=(main, self._far_end, *arguments))
-        self._ending: str | None = None
+        self.connection, self._child_connection = _CONTEXT.Pipe()
+        self._process = _CONTEXT.Process(target=_run_child, args=(main, self._child_connection, *arguments))
+        self._outcome: str | None = None
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
 
     def wait(self, seconds: float) -> str | None:
-        """How the process ended, in words, or None if it has not."""
+        """Wait up to `seconds`, and return how the process ended, in words, or None if it has not."""
         self._thread.join(seconds)
-        return self._ending
+        return self._outcome
 
     def memory_used(self) -> int:
+        """Return the process's resident memory in bytes; 0 before its start and after its end."""
         with suppress(psutil.Error):
             return psutil.Process(self._process.pid).memory_info().rss if self._process.pid else 0
         return 0
 
     def close(self) -> None:
-        """End the process. One that has yet to start finds its line cut, and ends by itself."""
-        self.line.close()
+        """Kill the process. One that has yet to start finds its pipe closed, and ends by itself."""
+        self.connection.close()
         if self._process.pid is not None:
             self._process.kill()
             self._thread.join()
 
     def _run(self) -> None:
         try:
-            with self._far_end:
-                warm_up()
+            with self._child_connection:
+                start_fork_server()
                 self._process.start()
         except Exception as error:
-            self._ending = f"its process could not start ({error!r})"
+            self._outcome = f"its process could not start ({error!r})"
             return
         self._process.join()
         if self._process.exitcode == -9:
-            self._ending = "its process was killed, most likely for want of memory"
+            self._outcome = "its process was killed, most likely for want of memory"
         else:
-            self._ending = f"its process ended with status {self._process.exitcode}"
+            self._outcome = f"its process ended with status {self._process.exitcode}"
 
 
-def _run_child(main: Callable[..., None], line: Connection, *arguments: Any) -> None:
+def _run_child(main: Callable[..., None], connection: Connection, *arguments: Any) -> None:
     gc.freeze()  # or the first collection would touch, and so copy, every page that the libraries fill
     for number in _LEFT_TO_THE_SUPERVISOR:
         signal.signal(number, signal.SIG_IGN)
-    main(line, *arguments)
+    main(connection, *arguments)

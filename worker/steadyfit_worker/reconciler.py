@@ -11,7 +11,7 @@ log = logging.getLogger(__name__)
 
 
 class Reconciler:
-    """Call `expire_leases` every `interval` seconds."""
+    """Queues jobs again whose leases have run out. Call `expire_leases` every `interval` seconds."""
 
     def __init__(self, database: Database, lease_seconds: float) -> None:
         self._database, self._lease_seconds = database, lease_seconds
@@ -19,10 +19,10 @@ class Reconciler:
         self._watching_since = self._last_seen = -math.inf
 
     def expire_leases(self) -> None:
-        """Expire nothing until the database has been watched without a break for one whole lease.
+        """Expire overdue leases, but only once the database has been watched without a break for one whole lease.
 
-        An outage, or a laptop's sleep, lets every lease run out though the workers are alive. They get the time
-        to renew.
+        An outage, or a laptop's sleep, lets every lease run out though the workers are alive. They get the time to
+        renew.
         """
         try:
             with self._database.writing() as session:

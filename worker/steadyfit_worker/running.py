@@ -15,27 +15,30 @@ from steadyfit_store.jobs import Claim, ClaimLost
 from steadyfit_store.logs import about
 from steadyfit_store.store import Store
 from steadyfit_store.tables import JobRow
-from steadyfit_worker.job_process import Order, run_job
+from steadyfit_worker.job_process import Command, run_job
 from steadyfit_worker.memory import requeue_for_more_memory
-from steadyfit_worker.processes import Child
+from steadyfit_worker.processes import ChildProcess
 
 log = logging.getLogger(__name__)
 
 
 class RunningJob:
-    """`memory` is the bytes that it may use. A job stores its own outcome, which ends the claim."""
+    """A job's process, with the lease that it runs under. `memory` is the bytes that it may use.
+
+    The job stores its own outcome, which ends the claim. This object steps in only if the process cannot.
+    """
 
     def __init__(self, store: Store, claim: Claim, memory: int) -> None:
         self.claim, self.is_over = claim, False
         self._store, self._memory = store, memory
-        self._order: Order = "run"
+        self._command: Command = "run"
         self._charged_until = time.monotonic()
-        self._process = Child(run_job, store.settings, claim, memory)
+        self._process = ChildProcess(run_job, store.settings, claim, memory)
         with about(**claim.log_fields):
             log.info("Job %d started: %s for %s, attempt %d", claim.job_id, claim.kind, claim.owner_id, claim.attempt)
 
     def watch(self, seconds: float) -> bool:
-        """Wait that long, then renew the lease. Whether the job still runs."""
+        """Wait up to `seconds`, check the process and renew the lease. Returns whether the job still runs."""
         if self.is_over:
             return False
         if cause := self._process.wait(seconds):
@@ -47,15 +50,17 @@ class RunningJob:
             self._renew()
         return not self.is_over
 
-    def order(self, order: Order) -> None:
-        if order != self._order and not self.is_over:
-            if self._order == "pause":
+    def send(self, command: Command) -> None:
+        """Send a command to the job, unless it is the one in force already."""
+        if command != self._command and not self.is_over:
+            if self._command == "pause":
                 self._charged_until = time.monotonic()
-            self._order = order
+            self._command = command
             with suppress(OSError):  # it has just ended
-                self._process.line.send(order)
+                self._process.connection.send(command)
 
     def memory_used(self) -> int:
+        """Return the bytes of memory that the job's process holds."""
         return self._process.memory_used()
 
     def close(self) -> None:
@@ -76,12 +81,13 @@ class RunningJob:
                 log.warning("The lease of job %d could not be renewed: %s", self.claim.job_id, error.orig)
 
     def _charge(self, session: Session) -> None:
+        """Add the time since the last charge to the job's submission. Time spent paused does not count."""
         now = time.monotonic()
-        if self._order == "pause" or scheduling.charge(session, self.claim, now - self._charged_until):
+        if self._command == "pause" or scheduling.charge(session, self.claim, now - self._charged_until):
             self._charged_until = now
 
     def _end(self, transition: Callable[[Session], None], outcome: str) -> None:
-        """`transition` applies only if the claim has outlived the process."""
+        """Kill the process and log the outcome. `transition` is applied only if the claim still holds."""
         self.is_over = True
         self._process.close()
         try:
@@ -98,6 +104,7 @@ class RunningJob:
             log.info("Job %d %s", self.claim.job_id, outcome)
 
     def _outcome(self, session: Session) -> str:
+        """Return what became of a job whose claim has ended, in words for the log."""
         job = session.get(JobRow, self.claim.job_id)
         if job is None or job.attempt != self.claim.attempt:
             return "is over here"

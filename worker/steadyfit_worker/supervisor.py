@@ -15,13 +15,13 @@ from steadyfit_worker.running import RunningJob
 log = logging.getLogger(__name__)
 
 # How often the lease is renewed, and so how soon a cancelled job is stopped.
-_BEAT_SECONDS = 0.5
-# For so long, a job that should go first is left to any worker that is idle.
-_PATIENT_BEATS = 4
+_HEARTBEAT_SECONDS = 0.5
+# For so many heartbeats, a job that should go first is left to any worker that is idle.
+_HEARTBEATS_BEFORE_PREEMPTING = 4
 
 
 class Supervisor:
-    """Both deployments use it; they differ only in what calls `drain`."""
+    """Claims jobs and watches their processes. The two deployments differ only in what calls `drain`."""
 
     def __init__(self, store: Store, worker: Worker, stopping: threading.Event) -> None:
         self._store, self._worker, self._stopping = store, worker, stopping
@@ -40,6 +40,7 @@ class Supervisor:
             self.is_idle = True
 
     def _start_next(self, worker: Worker, below: int = scheduling.LEVELS) -> RunningJob | None:
+        """Claim and start the next job at a level under `below`, or return None if there is none."""
         database = self._store.database
         with database.reading() as session:  # an idle poll takes no write lock
             if self._stopping.is_set() or not scheduling.any_ready(session, worker, below):
@@ -49,35 +50,37 @@ class Supervisor:
         return RunningJob(self._store, claim, worker.memory) if claim else None
 
     def _supervise(self, job: RunningJob) -> None:
-        outranked_beats = 0
-        while job.watch(_BEAT_SECONDS) and not self._stopping.is_set():
+        """Watch a job to its end. If others should go first, pause it for short ones, and have it yield to longer."""
+        outranked_for = 0
+        while job.watch(_HEARTBEAT_SECONDS) and not self._stopping.is_set():
             with suppress(*OUTAGE):
                 level = self._level(job)
                 with self._store.database.reading() as session:
                     is_outranked = level and scheduling.any_ready(session, self._worker, level)
-                outranked_beats = outranked_beats + 1 if is_outranked else 0
-                if outranked_beats < _PATIENT_BEATS:
-                    job.order("run")
-                elif self._lend(job, min(level, scheduling.SHORT_LEVELS)):
-                    outranked_beats = 0
+                outranked_for = outranked_for + 1 if is_outranked else 0
+                if outranked_for < _HEARTBEATS_BEFORE_PREEMPTING:
+                    job.send("run")
+                elif self._run_short_jobs(job, min(level, scheduling.SHORT_LEVELS)):
+                    outranked_for = 0
                 else:
-                    job.order("give way")
+                    job.send("yield")
 
-    def _lend(self, host: RunningJob, below: int) -> bool:
-        """Pause the job wherever it is, and run short ones in the memory that it leaves. Whether there were any."""
-        rest, has_lent = dataclasses.replace(self._worker, memory=self._worker.memory - host.memory_used()), False
-        while host.watch(0) and (guest := self._start_next(rest, below)):
-            has_lent = True
-            host.order("pause")
-            with about(**host.claim.log_fields):
-                log.info("Job %d pauses for job %d", host.claim.job_id, guest.claim.job_id)
-            with closing(guest):
-                while guest.watch(_BEAT_SECONDS) and not self._stopping.is_set() and self._is_short(guest):
-                    host.watch(0)
+    def _run_short_jobs(self, long_job: RunningJob, below: int) -> bool:
+        """Pause the job wherever it is, and run short ones in the memory that it leaves. Returns whether any ran."""
+        with_spare_memory = dataclasses.replace(self._worker, memory=self._worker.memory - long_job.memory_used())
+        has_run_any = False
+        while long_job.watch(0) and (short_job := self._start_next(with_spare_memory, below)):
+            has_run_any = True
+            long_job.send("pause")
+            with about(**long_job.claim.log_fields):
+                log.info("Job %d pauses for job %d", long_job.claim.job_id, short_job.claim.job_id)
+            with closing(short_job):
+                while short_job.watch(_HEARTBEAT_SECONDS) and not self._stopping.is_set() and self._is_short(short_job):
+                    long_job.watch(0)
             self.has_ended_a_job.set()
-        if has_lent:
-            host.order("run")
-        return has_lent
+        if has_run_any:
+            long_job.send("run")
+        return has_run_any
 
     def _is_short(self, job: RunningJob) -> bool:
         with suppress(*OUTAGE):

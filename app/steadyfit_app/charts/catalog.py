@@ -22,25 +22,26 @@ HEADINGS: dict[Chart, str] = {
 }
 
 
-def figure(chart: Chart, subject: Selection) -> Figure:
+def figure(chart: Chart, selection: Selection) -> Figure:
+    """Return the named chart of the selected experiments."""
     match chart:
         case "curves":
-            return curves(subject, ["deviation", "percent_deviation", "accuracy"])
+            return curves(selection, ["deviation", "percent_deviation", "accuracy"])
         case "deviation" | "percent_deviation" | "accuracy":
-            return curves(subject, [chart])
+            return curves(selection, [chart])
         case "spectrum":
-            return spectrum(subject)
+            return spectrum(selection)
         case "budget":
-            return budget(subject)
+            return budget(selection)
         case "sweep":
-            return final_measures(subject)
+            return final_measures(selection)
         case _:
             assert_never(chart)
 
 
-def figures_of(subject: Selection) -> dict[Chart, Figure]:
-    """Those that its page and its report show, in order."""
-    of_a_sweep: list[Chart] = ["sweep"] if subject.sweep and telling_columns(subject) else []
-    by_epoch: list[Chart] = ["curves"] if row_column(subject) else ["deviation", "percent_deviation", "accuracy"]
+def figures_of(selection: Selection) -> dict[Chart, Figure]:
+    """Return the charts that the selection's page and report show, in order."""
+    of_a_sweep: list[Chart] = ["sweep"] if selection.sweep and telling_columns(selection) else []
+    by_epoch: list[Chart] = ["curves"] if row_column(selection) else ["deviation", "percent_deviation", "accuracy"]
     charts: list[Chart] = [*of_a_sweep, *by_epoch, "spectrum", "budget"]
-    return {chart: figure(chart, subject) for chart in charts}
+    return {chart: figure(chart, selection) for chart in charts}

@@ -1,4 +1,4 @@
-"""Deviation and accuracy against epoch."""
+"""Charts of deviation and accuracy against epoch."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -34,58 +34,64 @@ _MOST_ROWS = 6
 _DASHED = {"type": "line", "strokeDash": [5, 3], "strokeWidth": 1.5, "clip": True}
 
 
-def curves(subject: Selection, measures: Sequence[Measure]) -> Figure:
-    """A panel for each measure, side by side. A grid has such a row for each value of its first field."""
-    if not any(run.curve for run in subject.runs):
+def curves(selection: Selection, measures: Sequence[Measure]) -> Figure:
+    """Return a panel for each measure, side by side. A grid has such a row for each value of its first field."""
+    if not any(run.curve for run in selection.runs):
         return blank("Nothing has been measured.")
-    is_alone, notes = len(measures) == 1, [*_notes(subject)]
-    if column := None if is_alone else row_column(subject):
-        order = in_order([values[column] for values in subject.values])
-        lines = replace(lines_of(subject, telling_columns(subject)[1:]), panels=len(order))
+    is_alone, notes = len(measures) == 1, [*_notes(selection)]
+    if column := None if is_alone else row_column(selection):
+        order = in_order([values[column] for values in selection.values])
+        lines = replace(lines_of(selection, telling_columns(selection)[1:]), panels=len(order))
     else:
-        lines = lines_of(subject)
-    size, room = (ALONE, None) if is_alone else (IN_A_ROW, IN_A_ROW["width"] * len(measures))
-    panels = [size | _panel(subject, lines, measure, room, notes) for measure in measures]
-    rows = [row | _columns(run) for row, run in zip(lines.rows, subject.runs, strict=True)]
+        lines = lines_of(selection)
+    size, legend_width = (ALONE, None) if is_alone else (IN_A_ROW, IN_A_ROW["width"] * len(measures))
+    panels = [size | _panel(selection, lines, measure, legend_width, notes) for measure in measures]
+    rows = [row | _columns(run) for row, run in zip(lines.rows, selection.runs, strict=True)]
     view: Json = panels[0] if is_alone else {"hconcat": panels}
     if column:
-        rows = [row | {"row": order.index(values[column])} for row, values in zip(rows, subject.values, strict=True)]
-        stack = [view | _only(place, f"{column} = {value_text(value)}") for place, value in enumerate(order)]
+        rows = [row | {"row": order.index(values[column])} for row, values in zip(rows, selection.values, strict=True)]
+        stack = [view | _grid_row(place, f"{column} = {value_text(value)}") for place, value in enumerate(order)]
         view = {"vconcat": stack, "resolve": {"scale": {"color": "independent"}}}
     view = view | {"transform": [{"flatten": [*_FIELDS, *_FRACTIONS]}, *view.get("transform", ())]}
     return Figure({"data": {"values": rows}} | view, [*notes, *lines.notes()], {"legend": lines.legend})
 
 
-def row_column(subject: Selection) -> str | None:
-    """The first of the fields that a sweep varies, if there are others, and its values are few enough for rows."""
-    columns = telling_columns(subject) if subject.sweep else []
-    is_grid = len(columns) > 1 and len(in_order([values[columns[0]] for values in subject.values])) <= _MOST_ROWS
+def row_column(selection: Selection) -> str | None:
+    """Return the field whose values become rows of panels, or None.
+
+    It is the first that a sweep varies, if there are others and it has few enough values.
+    """
+    columns = telling_columns(selection) if selection.sweep else []
+    is_grid = len(columns) > 1 and len(in_order([values[columns[0]] for values in selection.values])) <= _MOST_ROWS
     return columns[0] if is_grid else None
 
 
-def _only(row: int, title: str) -> Json:
+def _grid_row(row: int, title: str) -> Json:
+    """Return the filter and the title of one row of panels."""
     return {"transform": [{"filter": f"datum.row == {row}"}], "title": {"text": shortened(title), "fontSize": 13}}
 
 
 def percent(fraction: float | None) -> float | None:
+    """Return a fraction in percent, and None for None."""
     return None if fraction is None else 100 * fraction
 
 
 def _columns(run: Run) -> Json:
+    """Return a run's curve as one list for each field, with accuracies in percent."""
     plain = {name: [getattr(point, name) for point in run.curve] for name in _FIELDS}
     return plain | {name: [percent(getattr(point, name)) for point in run.curve] for name in _FRACTIONS}
 
 
-def _notes(subject: Selection) -> Iterator[str]:
-    if any(run.is_thinned for run in subject.runs):
+def _notes(selection: Selection) -> Iterator[str]:
+    if any(run.is_thinned for run in selection.runs):
         yield "Only evenly spaced epochs and the latest are drawn; the CSV has all."
-    if unmeasured := sum(not run.curve for run in subject.runs):
-        yield f"Not drawn, with nothing measured: {unmeasured} of the {len(subject.runs)} experiments."
+    if unmeasured := sum(not run.curve for run in selection.runs):
+        yield f"Not drawn, with nothing measured: {unmeasured} of the {len(selection.runs)} experiments."
 
 
-def _panel(subject: Selection, lines: Lines, measure: Measure, room: int | None, notes: list[str]) -> Json:
-    """Adds to `notes` what a reader must know of it."""
-    runs = subject.runs
+def _panel(selection: Selection, lines: Lines, measure: Measure, legend_width: int | None, notes: list[str]) -> Json:
+    """Return one measure's panel, and append to `notes` what a reader must know of it."""
+    runs = selection.runs
     last = max(run.experiment.spec.training.epochs for run in runs if run.curve)
     if all(run.experiment.error for run in runs):  # no more is to come
         last = max(max(run.curve[-1].epoch for run in runs if run.curve), 1)
@@ -102,17 +108,18 @@ def _panel(subject: Selection, lines: Lines, measure: Measure, room: int | None,
             accuracies = [100 * point.accuracy for run in runs for point in run.curve]
             scale |= {"domain": [min(accuracies), max(accuracies)], "nice": True}
         y = number(measure, TITLES[measure], scale=scale)
-        layers = [*_around_accuracy(runs[0], notes), *layers] if subject.is_single else layers
+        layers = [*_accuracy_band(runs[0], notes), *layers] if selection.is_single else layers
     else:
         has_rounds = measure == "deviation" and any(run.curve and run.curve[-1].round for run in runs)
         y, transform = _deviation_axis(runs, measure, "total_deviation" if has_rounds else measure, notes)
         if has_rounds:
             notes.append("Dashed deviation: the total over all rounds so far.")
             layers.insert(0, {"mark": _DASHED, "encoding": {"y": y | {"field": "total_deviation"}}})
-    return {"transform": transform, "encoding": {"x": x, "y": y, **lines.encoding(room)}, "layer": layers}
+    return {"transform": transform, "encoding": {"x": x, "y": y, **lines.encoding(legend_width)}, "layer": layers}
 
 
-def _around_accuracy(run: Run, notes: list[str]) -> Iterator[Json]:
+def _accuracy_band(run: Run, notes: list[str]) -> Iterator[Json]:
+    """Yield the layers beneath a single run's accuracy: its spread, and its validation accuracy if it has one."""
     notes.append("The band is ± one standard deviation across the replicas.")
     low, high = "max(datum.accuracy - datum.accuracy_std, 0)", "min(datum.accuracy + datum.accuracy_std, 100)"
     yield {
@@ -126,7 +133,11 @@ def _around_accuracy(run: Run, notes: list[str]) -> Iterator[Json]:
 
 
 def _deviation_axis(runs: Sequence[Run], measure: Measure, highest: str, notes: list[str]) -> tuple[Json, list[Json]]:
-    """Fitted to the runs that did not diverge, and logarithmic if even those differ by orders of magnitude."""
+    """Return the y axis of a deviation, and the transforms that keep the data drawable on it.
+
+    It fits the field `highest` of the runs that did not diverge, and is logarithmic if even those differ by orders of
+    magnitude.
+    """
 
     def positive(runs: Sequence[Run]) -> list[list[float]]:
         lines = ([getattr(point, name) for point in run.curve for name in {measure, highest}] for run in runs)

@@ -12,42 +12,45 @@ from steadyfit.spec.experiment import Spec
 from steadyfit_app.experiments.views import Experiment
 from steadyfit_app.sweeps.views import SweepSummary
 
-_UNWRITABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff\u202a-\u202e\u2066-\u2069]")
+_UNSAFE_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff\u202a-\u202e\u2066-\u2069]")
 _FIELDS_IN_A_LABEL = 3
 LONGEST_LABEL = 70
 
 
 def name_of(named: Experiment | SweepSummary) -> str:
+    """Return an experiment's or a sweep's name, or the start of its id if it has none."""
     kind = "Experiment" if isinstance(named, Experiment) else "Sweep"
     return one_line(named.name or "") or f"{kind} {named.id[:8]}"
 
 
 def one_line(text: str) -> str:
-    """XML has no way to write a control character or a noncharacter, so an SVG file with one would not open.
+    """Return the text with spaces for the characters that would break a chart.
 
-    An override of the writing direction would turn round the figures that follow a name.
+    XML cannot hold a control character or a noncharacter, so an SVG file with one would not open. An override of the
+    writing direction would reverse the figures that follow a name.
     """
-    return _UNWRITABLE.sub(" ", text).strip()
+    return _UNSAFE_CHARACTERS.sub(" ", text).strip()
 
 
 def shortened(text: str) -> str:
-    """From the middle, since names often differ only at their end."""
+    """Cut a long text to `LONGEST_LABEL` characters in the middle, since names often differ only at their end."""
     half = LONGEST_LABEL // 2
     return text if len(text) <= LONGEST_LABEL else f"{text[: half - 1]}…{text[-half:]}"
 
 
 def is_number(value: object) -> bool:
+    """Return whether the value is a number and not a boolean."""
     return isinstance(value, int | float) and not isinstance(value, bool)
 
 
 def in_order(values: Sequence[Any]) -> list[Any]:
-    """Each value once: the numbers rising, then the rest as they came."""
+    """Return each value once: the numbers rising, then the rest as they came."""
     distinct = {json.dumps(value): value for value in values}.values()
     return [*sorted(set(filter(is_number, distinct))), *(value for value in distinct if not is_number(value))]
 
 
 def value_text(value: object) -> str:
-    """A spec's value, as one would write it in YAML."""
+    """Return a spec's value as one would write it in YAML."""
     match value:
         case str():
             return one_line(value)
@@ -64,12 +67,13 @@ def value_text(value: object) -> str:
 
 
 def budget_text(budget: float) -> str:
+    """Return a budget as text: a fraction such as 1/128 if it is a small power of two."""
     mantissa, exponent = math.frexp(budget)
     return f"1/{2 ** (1 - exponent)}" if mantissa == 0.5 and -16 < exponent < 1 else value_text(budget)
 
 
 def flat_fields(spec: Spec) -> dict[str, Any]:
-    """By dotted path. The name is left out, since it changes no result."""
+    """Return a spec's values by dotted path. The name is left out, since it changes no result."""
     return dict(_leaves(spec.model_dump(mode="json", exclude={"name"}), ()))
 
 
@@ -82,38 +86,38 @@ def _leaves(value: Any, path: tuple[object, ...]) -> Iterator[tuple[str, Any]]:
 
 
 def differing_fields(specs: Sequence[Spec]) -> list[dict[str, Any]]:
-    """For each spec, its value of every field that is not the same in all: None where it lacks the field."""
+    """Return, for each spec, its value of every field that is not the same in all: None where it lacks the field."""
     flat = [flat_fields(spec) for spec in specs]
     paths = dict.fromkeys(path for fields in flat for path in fields)
     # `clipping: null` beside `clipping.kind: batch` is told by the latter, and a data set's hash by its name.
     sections = {path[:end] for path in paths for end, letter in enumerate(path) if letter == "."}
     varied = [p for p in paths if p not in sections and any(fields.get(p) != flat[0].get(p) for fields in flat)]
-    told = [path for path in varied if not (path == "data.sha256" and "data.dataset" in varied)]
-    return [{path: fields.get(path) for path in told} for fields in flat]
+    shown = [path for path in varied if not (path == "data.sha256" and "data.dataset" in varied)]
+    return [{path: fields.get(path) for path in shown} for fields in flat]
 
 
 def values_text(values: dict[str, Any]) -> str:
-    """As `weight_decay = 0.01, count = 8`. A field keeps its whole path only where its last word would not do."""
+    """Return values as in `weight_decay = 0.01, count = 8`, with a whole path only where its last word is unclear."""
     named = zip(field_names([*values]), values.values(), strict=True)
     return ", ".join(f"{name} = {value_text(value)}" for name, value in named)
 
 
 def experiment_labels(experiments: Sequence[Experiment], values: Sequence[dict[str, Any]]) -> list[str]:
-    """Each one's name, unless all have the same, and then what sets it apart."""
-    paths, names = _telling(values), [one_line(experiment.name or "") for experiment in experiments]
+    """Return a unique label for each experiment: its name, unless all have the same, and what sets it apart."""
+    paths, names = _distinguishing_fields(values), [one_line(experiment.name or "") for experiment in experiments]
     more = ", …" if len(paths) < len(values[0]) else ""
     labels = []
     for experiment, name, own in zip(experiments, names, values, strict=True):
-        apart = values_text({path: own[path] for path in paths}) + more
+        difference = values_text({path: own[path] for path in paths}) + more
         if not paths or (name and more and names.count(name) == 1):
             labels.append(name_of(experiment))
         else:
-            labels.append(f"{name}: {apart}" if name and len(set(names)) > 1 else apart)
-    return _distinct(labels, experiments)
+            labels.append(f"{name}: {difference}" if name and len(set(names)) > 1 else difference)
+    return _made_unique(labels, experiments)
 
 
-def _telling(values: Sequence[dict[str, Any]]) -> list[str]:
-    """All the fields if they are few, and otherwise the first that each tell more experiments apart."""
+def _distinguishing_fields(values: Sequence[dict[str, Any]]) -> list[str]:
+    """Return all the fields if they are few, and otherwise the first that each tell more experiments apart."""
     if len(values[0]) <= _FIELDS_IN_A_LABEL:
         return list(values[0])
     paths: list[str] = []
@@ -125,12 +129,13 @@ def _telling(values: Sequence[dict[str, Any]]) -> list[str]:
 
 
 def value_labels(experiments: Sequence[Experiment], values: Sequence[dict[str, Any]]) -> list[str]:
-    """Of a sweep's experiments."""
+    """Return a unique label for each of a sweep's experiments, from its values in the grid."""
     labels = [values_text(own) or name_of(experiment) for experiment, own in zip(experiments, values, strict=True)]
-    return _distinct(labels, experiments)
+    return _made_unique(labels, experiments)
 
 
-def _distinct(labels: Sequence[str], experiments: Sequence[Experiment]) -> list[str]:
+def _made_unique(labels: Sequence[str], experiments: Sequence[Experiment]) -> list[str]:
+    """Add the start of the experiment's id to each label that would look like another."""
     counts = Counter(map(shortened, labels))
     return [
         f"{label} ({experiment.id[:8]})" if counts[shortened(label)] > 1 else label

@@ -1,4 +1,4 @@
-"""One chart, as a picture or as its Vega-Lite spec."""
+"""One chart, as an image or as its Vega-Lite spec."""
 
 import json
 from functools import partial
@@ -39,23 +39,23 @@ async def _chart(chart: Annotated[str, Path(description=_CHART, json_schema_extr
 )
 async def get_chart(
     chart: Annotated[Chart, Depends(_chart)],
-    asked: TheAsked,
+    requested: TheAsked,
     render_pool: TheRenderPool,
     format: Annotated[_Format, Query(description=_FORMAT)] = "svg",
 ) -> Response:
     """A chart of one experiment, of several, or of a sweep. It depends on private data, and carries no noise."""
-    content = await render_pool.render(asked, partial(_file, chart, format), draws_images=format != "json")
-    return Response(content, headers=file_headers(chart, asked, format), media_type=_MEDIA_TYPES[format])
+    content = await render_pool.render(requested, partial(_render_chart, chart, format), draws_images=format != "json")
+    return Response(content, headers=file_headers(chart, requested, format), media_type=_MEDIA_TYPES[format])
 
 
-def _file(chart: Chart, format: _Format, subject: Selection) -> bytes:
-    spec = figure(chart, subject).standalone(subject.title)
+def _render_chart(chart: Chart, format: _Format, selection: Selection) -> bytes:
+    spec = figure(chart, selection).standalone(selection.title)
     return json.dumps(spec).encode() if format == "json" else draw_images([spec], format)[0]
 
 
-def file_headers(stem: str, asked: SelectionRequest, extension: str) -> dict[str, str]:
-    """For what has been found. The file's name holds no user's text, and a browser that opens it runs nothing."""
-    about = "comparison" if len(asked.experiments) > 1 else (asked.sweep or asked.experiments[0])[:8]
+def file_headers(stem: str, requested: SelectionRequest, extension: str) -> dict[str, str]:
+    """Return the headers of an exported file. Its name holds no user's text, and a browser runs nothing in it."""
+    about = "comparison" if len(requested.experiments) > 1 else (requested.sweep or requested.experiments[0])[:8]
     return {
         "Content-Disposition": f'inline; filename="{stem}-{about}.{extension}"',
         "Content-Security-Policy": f"{INERT}; frame-ancestors 'none'",

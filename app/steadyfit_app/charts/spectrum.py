@@ -10,9 +10,10 @@ from steadyfit_app.charts.style import ALONE, Figure, Json, blank, figures, loga
 _RANK, _EIGENVALUE = "Rank of the eigenvalue", "Eigenvalue of the covariance"
 
 
-def spectrum(subject: Selection) -> Figure:
-    lines = lines_of(subject)
-    measured = [(row, run) for row, run in zip(lines.rows, subject.runs, strict=True) if run.eigenvalues]
+def spectrum(selection: Selection) -> Figure:
+    """Return the chart of each run's latest eigenvalues against their rank."""
+    lines = lines_of(selection)
+    measured = [(row, run) for row, run in zip(lines.rows, selection.runs, strict=True) if run.eigenvalues]
     if not measured:
         return blank("Nothing has been measured.")
     drawn = [(row, run) for row, run in measured if not run.has_diverged] or measured
@@ -36,6 +37,7 @@ def spectrum(subject: Selection) -> Figure:
 
 
 def _columns(eigenvalues: Sequence[float], lines: int) -> Json:
+    """Return a run's positive eigenvalues and their ranks, thinned out if the chart has many `lines`."""
     positive = sum(value > 0 for value in eigenvalues)  # they descend
     ranks = sorted({*range(1, positive, stride(positive, lines)), positive} - {0})
     return {"rank": ranks, "eigenvalue": [eigenvalues[rank - 1] for rank in ranks]}

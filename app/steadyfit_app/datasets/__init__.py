@@ -1,1 +1,1 @@
-"""/v1/datasets"""
+"""The routes under /v1/datasets: upload, list and describe data sets."""

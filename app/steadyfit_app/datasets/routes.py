@@ -50,8 +50,8 @@ def upload_dataset(upload: Upload, idempotency: Idempotency, service: TheService
 def list_datasets(service: TheService, limit: Limit = DEFAULT_LIMIT, cursor: NameCursor = None) -> Page[Dataset]:
     """The built-in and uploaded data sets, by name."""
     with service.store.database.reading() as session:
-        names, following = cut_page([name for name in dataset_names(session) if name > (cursor or "")], limit, str)
-        return Page(items=[show_dataset(session, name) for name in names], next=following)
+        names, next_cursor = cut_page([name for name in dataset_names(session) if name > (cursor or "")], limit, str)
+        return Page(items=[show_dataset(session, name) for name in names], next=next_cursor)
 
 
 @router.get("/{name}", responses=problem_responses(404))

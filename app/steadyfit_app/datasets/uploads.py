@@ -41,11 +41,14 @@ class Digest(FrozenModel):
 
 @dataclass(frozen=True)
 class _Upload:
+    """An upload's checked form."""
+
     name: str
     files: Files
     options: TableOptions
 
     def digest(self) -> Digest:
+        """Return the name and each file's hash, by which a repeated request is recognised."""
         hashes = {}
         for part, file in self.files.items():
             file.seek(0)

@@ -60,17 +60,19 @@ class Dataset(FrozenModel):
 
 
 def show_dataset(session: Session, name: str) -> Dataset:
+    """Return the data set of this name as the API shows it, decoded or not, or refuse the request with a 404."""
     if info := dataset_info(session, name):
         kind = "images" if info.pixels else "table" if info.columns else "features"
         return Dataset.model_validate({"name": name, "builtin": name in BUILTIN, "kind": kind, **dict(info)})
     if (row := find_upload(session, name)) is None or (job := row.job) is None:
         raise Refusal(404, "not_found", f"There is no data set {name!r}. GET /v1/datasets lists them.")
     progress = Progress(stage=job.stage, done=job.done, total=job.total) if job.status == "running" else None
-    facts = {"name": name, "builtin": False, "kind": "images", "progress": progress}
-    return Dataset.model_validate(facts | standing([job]))
+    fields = {"name": name, "builtin": False, "kind": "images", "progress": progress}
+    return Dataset.model_validate(fields | standing([job]))
 
 
 def ready_dataset(session: Session, name: str) -> DatasetInfo:
+    """Return a data set's description, or refuse with a 404, or with a 409 if its images are not decoded."""
     if info := dataset_info(session, name):
         return info
     raise Refusal(409, "not_decoded", why_not_ready(name, show_dataset(session, name).status))

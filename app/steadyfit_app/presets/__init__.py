@@ -1,1 +1,1 @@
-"""/v1/presets"""
+"""The routes under /v1/presets: the paper's experiments."""

@@ -56,6 +56,7 @@ class Preset(PresetSummary):
 
 
 def find_preset(name: str) -> preset.Preset:
+    """Return the preset of this name, or refuse the request with a 404."""
     by_name = {each.name: each for each in PRESETS}
     if name not in by_name:
         detail = f"There is no preset {name!r}.{did_you_mean(name, by_name)} GET /v1/presets lists them."
@@ -64,6 +65,7 @@ def find_preset(name: str) -> preset.Preset:
 
 
 def cases_of(session: Session, found: preset.Preset, choices: PresetChoices) -> list[ReadyCase]:
+    """Return a preset's cases with resolved specs. Raises `SpecError` if the chosen data set suits none."""
     try:
         cases = ready_cases(found, choices.scale, choices.dataset, partial(look_up, session))
     except SpecError as refusal:  # the paths are those of specs that the user did not write
@@ -74,4 +76,5 @@ def cases_of(session: Session, found: preset.Preset, choices: PresetChoices) -> 
 
 
 def summary_of(found: preset.Preset) -> PresetSummary:
+    """Return a preset as the list of presets shows it."""
     return PresetSummary(name=found.name, section=found.section, claim=found.claim)

@@ -1,1 +1,1 @@
-"""/v1/sweeps"""
+"""The routes under /v1/sweeps: grids of experiments, and their results."""

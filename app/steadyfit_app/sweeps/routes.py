@@ -57,8 +57,8 @@ def list_sweeps(service: TheService, limit: Limit = DEFAULT_LIMIT, cursor: Numbe
     """All sweeps, newest first, without their lists of experiments."""
     query = select(SweepRow)
     with service.store.database.reading() as session:
-        rows, following = newest_first(session, query, SweepRow.number, limit, cursor)
-        return Page(items=show_summaries(session, rows), next=following)
+        rows, next_cursor = newest_first(session, query, SweepRow.number, limit, cursor)
+        return Page(items=show_summaries(session, rows), next=next_cursor)
 
 
 @router.get("/{id}", responses=problem_responses(404))

@@ -67,6 +67,7 @@ class DryRun(FrozenModel):
 
 
 def find_sweep(session: Session, sweep_id: str) -> SweepRow:
+    """Return the sweep with this id, or refuse the request with a 404."""
     row = get_sweep(session, sweep_id) if could_be_id(sweep_id) else None
     if row is None:
         raise Refusal(404, "not_found", f"There is no sweep {sweep_id!r}. GET /v1/sweeps lists them.")
@@ -74,12 +75,14 @@ def find_sweep(session: Session, sweep_id: str) -> SweepRow:
 
 
 def show_sweep(session: Session, sweep_id: str) -> Sweep:
+    """Return the sweep with its experiments as the API shows it, or refuse the request with a 404."""
     row = find_sweep(session, sweep_id)
     [summary] = show_summaries(session, [row])
     return Sweep(**dict(summary), experiments=show_members(session, row))
 
 
 def show_members(session: Session, sweep: SweepRow) -> list[SweepExperiment]:
+    """Return the sweep's experiments in order, each with its values and its status."""
     members = []
     for point, jobs in points_with_jobs(session, sweep.id).items():
         values, state = dict(zip(sweep.columns, point.values, strict=True)), standing(jobs)
@@ -90,36 +93,38 @@ def show_members(session: Session, sweep: SweepRow) -> list[SweepExperiment]:
 
 
 def show_summaries(session: Session, rows: Sequence[SweepRow]) -> list[SweepSummary]:
+    """Return these sweeps as the API lists them, without their experiments."""
     ids = [row.id for row in rows]
     by_id, leading = statuses_of(session, ids), leading_jobs(session, ids)
     return [_summary(row, by_id[row.id], waiting_for(leading.get(row.id, []))) for row in rows]
 
 
 def show_dry_run(columns: Sequence[str], points: Sequence[Point]) -> DryRun:
+    """Return the experiments that a sweep of these points would queue."""
     planned = [PlannedExperiment(values=dict(zip(columns, values, strict=True)), spec=spec) for values, spec in points]
     return DryRun(count=len(planned), experiments=planned)
 
 
-def _summary(row: SweepRow, tally: SweepStatus, waits_for: str | None) -> SweepSummary:
+def _summary(row: SweepRow, overall: SweepStatus, waits_for: str | None) -> SweepSummary:
     return SweepSummary(
         id=row.id,
         name=row.name,
         columns=row.columns,
-        count=sum(tally.counts.values()),
-        counts=tally.counts,
-        status=tally.status,
-        error=_failure(tally),
+        count=sum(overall.counts.values()),
+        counts=overall.counts,
+        status=overall.status,
+        error=_failure(overall),
         waiting_for=waits_for,
         created_at=row.created_at,
-        started_at=tally.started_at,
-        finished_at=tally.finished_at,
+        started_at=overall.started_at,
+        finished_at=overall.finished_at,
     )
 
 
-def _failure(tally: SweepStatus) -> Failure | None:
-    share = f"{tally.counts[tally.status]} of its {sum(tally.counts.values())} experiments"
-    if tally.status == "failed":
+def _failure(overall: SweepStatus) -> Failure | None:
+    share = f"{overall.counts[overall.status]} of its {sum(overall.counts.values())} experiments"
+    if overall.status == "failed":
         return Failure(code="experiments_failed", detail=f"{share} failed. Each one's `error` gives cause and remedy.")
-    if tally.status == "cancelled":
+    if overall.status == "cancelled":
         return Failure(code="cancelled", detail=f"A request cancelled {share}. Retry to run them again.")
     return None

@@ -31,22 +31,24 @@ _WITHOUT_A_COLUMN = ("tags", "notes", "sweep_id", "input_stability.")
 
 @dataclass(frozen=True)
 class Listing:
+    """The filters and the sort order in the list's address, with what the template derives from them."""
+
     filters: Sequence[str]
     sort: str
 
     @property
     def columns(self) -> dict[str, str]:
-        """Headings by field. A field that is filtered or sorted on gets one too."""
-        asked = []
+        """The columns' headings by field. A field that is filtered or sorted on gets a column too."""
+        searched = []
         with suppress(SearchError):
-            asked += [parse_filter(text).field.name for text in self.filters]
-            asked += [find_field(self.sort.removeprefix("-"), "sort").name] if self.sort else []
-        more = {field: field for field in asked if field not in _COLUMNS and not field.startswith(_WITHOUT_A_COLUMN)}
+            searched += [parse_filter(text).field.name for text in self.filters]
+            searched += [find_field(self.sort.removeprefix("-"), "sort").name] if self.sort else []
+        more = {field: field for field in searched if field not in _COLUMNS and not field.startswith(_WITHOUT_A_COLUMN)}
         usual = [*_COLUMNS.items()]
         return dict([*usual[:4], *more.items(), *usual[4:]])
 
     def link(self, filters: Sequence[str] | None = None, sort: str | None = None, cursor: str | None = None) -> str:
-        """To this list with those changed, from its start unless there is a cursor."""
+        """Return the address of this list with the given parts changed; its first page, unless there is a cursor."""
         pairs = [("filter", text) for text in (self.filters if filters is None else filters)]
         rest = {"sort": self.sort if sort is None else sort, "cursor": cursor}
         query = urlencode(pairs + [(name, value) for name, value in rest.items() if value])
@@ -54,42 +56,50 @@ class Listing:
 
     @property
     def statuses(self) -> list[str]:
+        """The statuses that the list is filtered on."""
         return [text.removeprefix("status=") for text in self.filters if text.startswith("status=")]
 
     def with_status(self, status: str | None) -> str:
+        """Return the address of this list filtered on `status` alone of the statuses, or on none."""
         kept = [text for text in self.filters if not text.startswith("status=")]
         return self.link([*kept, f"status={status}"] if status else kept)
 
     def order(self, field: str) -> str | None:
+        """Return `ascending` or `descending` if the list is sorted on this field, and otherwise None."""
         return {field: "ascending", f"-{field}": "descending"}.get(self.sort.replace("spec.", "") or "-created_at")
 
     def sorted_by(self, field: str) -> str:
-        """The other way if it is sorted on that already, and otherwise with the best accuracy first."""
+        """Return the address that a click on a heading leads to.
+
+        It reverses the order if the list is sorted on that field. Otherwise accuracies and times fall, and the rest
+        rise.
+        """
         order = self.order(field)
         is_falling = order == "ascending" if order else field.endswith(("accuracy", "created_at"))
         return self.link(sort=f"-{field}" if is_falling else field)
 
     @staticmethod
     def cell(experiment: Experiment, field: str) -> str:
+        """Return the text of an experiment's cell in the column of `field`."""
         shown = experiment.model_dump(mode="json")
-        found = _values(shown["spec"] | shown, field.split("."))
+        found = _values_at(shown["spec"] | shown, field.split("."))
         is_measured = field.startswith(("summary.", "privatized."))
         return ", ".join(f"{v:.4g}" if is_measured and isinstance(v, float) else value_text(v) for v in found) or "–"
 
 
 def varied_values(session: Session, experiments: Sequence[Experiment]) -> dict[str, str]:
-    """For those that belong to a sweep, and so often share a name: their place in its grid."""
+    """Return, by id, the grid values of those experiments that belong to a sweep, and so often share a name."""
     query = select(SweepPointRow.experiment_id, SweepRow.columns, SweepPointRow.values).join(SweepRow)
     rows = session.execute(query.where(SweepPointRow.experiment_id.in_([each.id for each in experiments])))
     return {id: values_text(dict(zip(columns, values, strict=True))) for id, columns, values in rows}
 
 
-def _values(value: Any, path: Sequence[str]) -> Iterator[Any]:
-    """A field in a list has one for each member."""
+def _values_at(value: Any, path: Sequence[str]) -> Iterator[Any]:
+    """Yield the values at a path. A field in a list has one for each member."""
     if isinstance(value, list):
         for member in value:
-            yield from _values(member, path)
+            yield from _values_at(member, path)
     elif path and isinstance(value, dict):
-        yield from _values(value.get(path[0]), path[1:])
+        yield from _values_at(value.get(path[0]), path[1:])
     elif not path and value is not None:
         yield value

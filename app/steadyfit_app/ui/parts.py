@@ -1,4 +1,7 @@
-"""What goes into the shell: the page at /ui/PATH shows /ui/parts/PATH. Each reads what the API's routes answer."""
+"""The HTML fragments that fill the pages' shell: the page at /ui/PATH shows /ui/parts/PATH.
+
+Each is rendered from what the API's routes answer.
+"""
 
 from typing import Annotated
 
@@ -35,6 +38,7 @@ def experiments_part(
     sort: Annotated[str, Query(max_length=200)] = "",
     cursor: str | None = None,
 ) -> HTMLResponse:
+    """Render a page of the list of experiments, with its filters."""
     try:
         listed = page_as_json(service.store.database, filter, sort, ROWS, cursor)
         page, mistake = Page[Experiment].model_validate_json(listed), None
@@ -43,42 +47,47 @@ def experiments_part(
     with service.store.database.reading() as session:
         varied = varied_values(session, page.items if page else [])
     found = {"page": page, "mistake": mistake, "varied": varied}
-    return _part("list.html", listing=Listing(filter, sort), cursor=cursor, fields=search_fields(), **found)
+    return _html_response("list.html", listing=Listing(filter, sort), cursor=cursor, fields=search_fields(), **found)
 
 
 @router.get("/experiments/{id}")
 async def experiment_part(id: str, render_pool: TheRenderPool) -> HTMLResponse:
-    return await _about(SelectionRequest((id,)), render_pool)
+    """Render one experiment."""
+    return await _selection_response(SelectionRequest((id,)), render_pool)
 
 
 @router.get("/compare")
-async def comparison_part(asked: TheAsked, render_pool: TheRenderPool) -> HTMLResponse:
-    return await _about(asked, render_pool)
+async def comparison_part(requested: TheAsked, render_pool: TheRenderPool) -> HTMLResponse:
+    """Render several experiments side by side."""
+    return await _selection_response(requested, render_pool)
 
 
 @router.get("/sweeps")
 def sweeps_part(service: TheService, cursor: NumberCursor = None) -> HTMLResponse:
-    return _part("sweeps.html", page=list_sweeps(service, ROWS, cursor), cursor=cursor)
+    """Render a page of the list of sweeps."""
+    return _html_response("sweeps.html", page=list_sweeps(service, ROWS, cursor), cursor=cursor)
 
 
 @router.get("/sweeps/{id}")
 async def sweep_part(id: str, render_pool: TheRenderPool) -> HTMLResponse:
-    return await _about(SelectionRequest(sweep=id), render_pool)
+    """Render one sweep, with its experiments."""
+    return await _selection_response(SelectionRequest(sweep=id), render_pool)
 
 
 @router.get("/releases")
 def releases_part(service: TheService, is_of_the_lab: IsOfTheLab, cursor: NumberCursor = None) -> HTMLResponse:
+    """Render a page of the list of releases, as far as the token may see them."""
     page = list_releases(service, is_of_the_lab, ROWS, cursor)
-    return _part("releases.html", page=page, cursor=cursor, is_of_the_lab=is_of_the_lab)
+    return _html_response("releases.html", page=page, cursor=cursor, is_of_the_lab=is_of_the_lab)
 
 
-async def _about(asked: SelectionRequest, render_pool: RenderPool) -> HTMLResponse:
-    return HTMLResponse(await render_pool.render(asked, _subject_part, draws_images=False), headers=_HEADERS)
+async def _selection_response(requested: SelectionRequest, render_pool: RenderPool) -> HTMLResponse:
+    return HTMLResponse(await render_pool.render(requested, _render_selection, draws_images=False), headers=_HEADERS)
 
 
-def _subject_part(subject: Selection) -> bytes:
+def _render_selection(subject: Selection) -> bytes:
     return render("subject.html", subject=subject, figures=figures_of(subject)).encode()
 
 
-def _part(template: str, **values: object) -> HTMLResponse:
+def _html_response(template: str, **values: object) -> HTMLResponse:
     return HTMLResponse(render(template, **values), headers=_HEADERS)

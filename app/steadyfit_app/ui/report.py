@@ -19,16 +19,17 @@ router = APIRouter(prefix="/v1", tags=["charts"], responses=problem_responses(40
 
 
 @router.get("/report", response_class=Response, responses={200: {"content": {"text/html": {}}}})
-async def get_report(asked: TheAsked, render_pool: TheRenderPool) -> Response:
+async def get_report(requested: TheAsked, render_pool: TheRenderPool) -> Response:
     """Charts, results, guarantees and audits as one HTML file, which runs no script and fetches nothing.
 
     It depends on private data and carries no noise, and says so.
     """
-    page = await render_pool.render(asked, _report, draws_images=True)
-    return HTMLResponse(page, headers=file_headers("report", asked, "html"))
+    page = await render_pool.render(requested, _report, draws_images=True)
+    return HTMLResponse(page, headers=file_headers("report", requested, "html"))
 
 
 def _report(subject: Selection) -> bytes:
+    """Render the report, with its charts and its style sheet inlined."""
     figures = figures_of(subject)
     specs = {chart: figure.spec() for chart, figure in figures.items() if not figure.blank}
     drawn = [base64.b64encode(svg).decode() for svg in draw_images(list(specs.values()), "svg")]
