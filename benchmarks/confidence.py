@@ -8,13 +8,13 @@ import numpy as np
 from steadyfit.base.arrays import Floats
 from steadyfit.base.folders import Folders
 from steadyfit.data.local import LocalDatasets
-from steadyfit.mechanisms.calibration import calibrate
+from steadyfit.experiment.preparation import new_trainer, prepare_data
+from steadyfit.mechanisms.calibration import CalibrationData
+from steadyfit.mechanisms.subset import SubsetMechanism
 from steadyfit.spec.files import parse_spec
 from steadyfit.spec.privacy import Privacy
 from steadyfit.spec.resolve import resolve
 from steadyfit.stability.train import train
-from steadyfit.stability.trainer import Trainer
-from steadyfit.transforms.prepared_data import PreparedData
 
 TRIALS = 300
 CASES = {
@@ -41,15 +41,16 @@ def main() -> None:
             "training": {"measure_every": 50},
         }
         spec = resolve(parse_spec(fields), datasets.info)
-        data = PreparedData(spec.data, seed, datasets.load, Folders(), ignore)
-        return train(Trainer(spec, data), ignore).parameters
+        data = prepare_data(spec.data, seed, datasets.load, Folders(), ignore)
+        return train(new_trainer(spec, data), ignore).replicas.parameters
 
     for name, (pool, sampling) in CASES.items():
         truth = replicas(pool, sampling, 1024, seed=0).var(axis=0, ddof=1, dtype=np.float64)
         trials = [replicas(pool, sampling, 16, seed) for seed in range(1, TRIALS + 1)]
         cells = [name]
         for entry in ENTRIES:
-            leaks = np.array([0.5 * (truth / calibrate(theta, entry, pool).variances).sum() for theta in trials])
+            noises = (SubsetMechanism.noise_for(CalibrationData(theta, pool), entry) for theta in trials)
+            leaks = np.array([0.5 * (truth / noise.variances).sum() for noise in noises])
             cells.append(f"{(leaks <= 1).mean():.0%} ({leaks.max():.2f})")
         print("|", " | ".join(cells), "|", flush=True)
 

@@ -25,13 +25,13 @@ from steadyfit.base.arrays import Floats
 from steadyfit.base.devices import choose_device, device_name
 from steadyfit.base.folders import Folders
 from steadyfit.data.local import LocalDatasets
+from steadyfit.experiment.preparation import new_trainer, prepare_data
 from steadyfit.models.build import first_network
 from steadyfit.spec.experiment import Spec
 from steadyfit.spec.files import parse_spec
 from steadyfit.spec.resolve import resolve
 from steadyfit.stability.sampling import draw_subsets
 from steadyfit.stability.train import train
-from steadyfit.stability.trainer import Trainer
 from steadyfit.training.products import product
 from steadyfit.transforms.prepared_data import PreparedData
 
@@ -92,13 +92,13 @@ CASES = {
 def load(fields: dict[str, Any]) -> tuple[Spec, PreparedData]:
     datasets = LocalDatasets(Folders(), lambda _: None)
     spec = resolve(parse_spec(fields | {"privacy": []}), datasets.info)
-    data = PreparedData(spec.data, spec.seed, datasets.load, Folders(), lambda _: None)
+    data = prepare_data(spec.data, spec.seed, datasets.load, Folders(), lambda _: None)
     _ = data.pool, data.test
     return spec, data
 
 
 def ours(spec: Spec, data: PreparedData) -> Floats:
-    return train(Trainer(spec, data), lambda *_: None).parameters
+    return train(new_trainer(spec, data), lambda *_: None).replicas.parameters
 
 
 def turn(side: Side, fields: dict[str, Any]) -> tuple[float, int, Floats]:

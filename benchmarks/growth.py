@@ -1,5 +1,6 @@
 """How time and memory grow with rows, replicas and epochs, and what measures and noise take for many networks."""
 
+import dataclasses
 import multiprocessing
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -11,17 +12,17 @@ import psutil
 from engines import load
 from processes import peak_memory
 
-from steadyfit.mechanisms.calibration import calibrate
-from steadyfit.mechanisms.privatize import noised_models, privatize
+from steadyfit.experiment.preparation import new_trainer
+from steadyfit.mechanisms.catalog import calibrate
+from steadyfit.mechanisms.privatize import privatize
+from steadyfit.mechanisms.randomness import SeededRandomness
 from steadyfit.spec.privacy import Privacy
 from steadyfit.stability.deviation import measure_stability
 from steadyfit.stability.ensemble import Ensemble
 from steadyfit.stability.train import train
-from steadyfit.stability.trainer import Trainer
 
 # Rows, replicas and epochs.
 BASES = {"linear": (5000, 16, 20), "resnet8": (128, 2, 2)}
-RESNET20_PARAMETERS = 269_722
 NOISES = [
     *(Privacy(protects="record", shape=shape) for shape in ("isotropic", "diagonal")),
     *(Privacy(protects="replica", shape=shape) for shape in ("isotropic", "diagonal", "eigen")),
@@ -40,19 +41,27 @@ def experiment(model: str, rows: int, replicas: int, epochs: int) -> tuple[float
     spec, data = load(fields)
     Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
     start, before = time.perf_counter(), psutil.Process().memory_info().rss
-    trained = Ensemble(spec, data, train(Trainer(spec, data), lambda *_: None))
-    privatize(trained, Privacy(protects="replica", draws=4))
+    ensemble = train(new_trainer(spec, data), lambda *_: None)
+    privatize(ensemble, Privacy(protects="replica", draws=4))
     return time.perf_counter() - start, peak_memory() - before
 
 
 def measures_and_noise() -> tuple[float, int]:
-    """Of every shape. Neither's cost depends on the values, so these are random."""
-    theta = np.random.default_rng(0).standard_normal((128, RESNET20_PARAMETERS), dtype=np.float32)
+    """Seconds and peak bytes to measure 128 ResNet20s, and to sample 32 private models for each shape of noise.
+
+    Neither's cost depends on the values, so the replicas are random numbers.
+    """
+    fields = {"data": {"dataset": "digits"}, "model": {"kind": "resnet20"}, "replicas": {"count": 128}}
+    untrained = new_trainer(*load(fields)).ensemble()
+    theta = np.random.default_rng(0).standard_normal(untrained.replicas.parameters.shape, dtype=np.float32)
+    ensemble = Ensemble(untrained.learner, dataclasses.replace(untrained.replicas, parameters=theta))
     start = time.perf_counter()
     measure_stability(theta)
     for entry in NOISES:
-        for _ in noised_models(theta, calibrate(theta, entry, 50_000), 32, np.random.default_rng(0).standard_normal):
+        mechanism = calibrate(ensemble, entry)
+        for _ in mechanism.sample(mechanism.scoring_rows(32), SeededRandomness(0, "noise")):
             pass
+        del mechanism  # or two would be alive at once, as they are in no job
     return time.perf_counter() - start, peak_memory()
 
 

@@ -30,3 +30,11 @@ for name in PRELOADED:
 print(len(calls))
 """
     assert python(code) == "0"
+
+
+def test_asking_a_guarantee_loads_no_library():
+    code = """
+import sys, steadyfit.guarantees.catalog
+print(sorted({"numpy", "pydantic", "torch"} & sys.modules.keys()))
+"""
+    assert python(code) == "[]"

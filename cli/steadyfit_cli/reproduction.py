@@ -19,6 +19,7 @@ from steadyfit.presets.setting import ScaleName
 from steadyfit.spec.privacy import Protects
 from steadyfit.spec.transforms import Backbone
 from steadyfit_cli.display import new_table, progress_bar
+from steadyfit_cli.views.caveats import caveats_of
 
 # Each measure's heading, the factor that it is shown at, and its format.
 _COLUMNS: dict[Measure, tuple[str, int, str]] = {
@@ -29,10 +30,6 @@ _COLUMNS: dict[Measure, tuple[str, int, str]] = {
     "total_deviation": ("rounds' sum", 1, ".3g"),
     "sqrt_eigenvalue_sum": ("sqrt eig. sum", 1, ".3g"),
     "noise_cost": ("noise cost", 100, ".1f"),
-}
-_CAVEATS: dict[Protects, str] = {
-    "replica": "This noise hides only which replica is released. It does not protect a record.",
-    "record": "This noise protects the average record of a known pool, by an estimate. It is not differential privacy.",
 }
 
 _Outcome = steadyfit.Result | steadyfit.SteadyfitError
@@ -117,7 +114,8 @@ def _print(preset: Preset, scale: ScaleName, finished: Sequence[_Finished]) -> N
         else:
             notes.append(f"{case.label}: FAILED. {outcome}")
     console.print(table)
-    for note in [*notes, *(_CAVEATS[kind] for kind in sorted(protected))]:
+    has_restarts = bool(protected) and any(each.case.spec.training.restarts for each in finished)
+    for note in [*notes, *caveats_of(protected, has_restarts)]:
         console.print(note)
 
 

@@ -1,13 +1,14 @@
 """Audits, DP-SGD baselines and privacy curves: each is one job on a trained experiment, with a request and a result."""
 
 from collections.abc import Sequence
-from operator import itemgetter
 
 from pydantic import BaseModel
 from sqlalchemy import select
 from sqlalchemy.orm import Session, joinedload
 
-from steadyfit.spec.privacy import PrivacyRange
+from steadyfit.guarantees.catalog import guarantee_of
+from steadyfit.spec.experiment import Spec
+from steadyfit.spec.privacy import Privacy, PrivacyRange
 from steadyfit_store import jobs
 from steadyfit_store.experiments import add_privatization
 from steadyfit_store.tables import EvaluationRow, ExperimentRow, JobKind, JobRow, PrivatizationRow, new_id
@@ -20,6 +21,7 @@ def add_evaluation(
     subject: ExperimentRow | PrivatizationRow,
     request: BaseModel,
 ) -> EvaluationRow:
+    """Queue a job of this kind on an experiment or on one of its privatizations, and store its request."""
     experiment = subject.experiment if isinstance(subject, PrivatizationRow) else subject
     row = EvaluationRow(
         id=evaluation_id,
@@ -33,7 +35,7 @@ def add_evaluation(
 
 
 def add_privacy_curve(session: Session, curve_id: str, experiment: ExperimentRow, budgets: PrivacyRange) -> None:
-    """Its points are privatizations like any other, which share its job."""
+    """Queue a privacy curve. Its points are privatizations like any other, which share its job."""
     job = add_evaluation(session, curve_id, "privatize", experiment, budgets).job
     for entry in budgets.entries():
         add_privatization(session, new_id(), experiment, entry, job)
@@ -42,25 +44,25 @@ def add_privacy_curve(session: Session, curve_id: str, experiment: ExperimentRow
 def evaluations(
     session: Session, kind: JobKind, limit: int, after: int | None, **columns: str
 ) -> Sequence[EvaluationRow]:
-    """Those of this kind whose `columns` have these values, oldest first."""
+    """A page of the evaluations of this kind whose `columns` have these values, oldest first."""
     query = select(EvaluationRow).filter_by(**columns).options(joinedload(EvaluationRow.job))
     query = query.where(EvaluationRow.job.has(JobRow.kind == kind), EvaluationRow.number > (after or 0))
     return session.scalars(query.order_by(EvaluationRow.number).limit(limit)).all()
 
 
 def refuting_audit(session: Session, privatization: PrivatizationRow) -> str | None:
-    """The id of an audit that beat the estimated bound of this noise, here or under another privatization's name.
-
-    A `replica` bound is exact, and says nothing of the fresh models that an audit attacks.
-    """
-    noise = itemgetter("protects", "shape", "budget")
+    """The id of an audit that beat the bound of this noise, here or under another privatization's name."""
+    entry, spec = Privacy.model_validate(privatization.entry), Spec.model_validate(privatization.experiment.spec)
+    guarantee = guarantee_of(entry, spec)
+    if not guarantee.protects_records:  # it says nothing of the fresh models that an audit attacks
+        return None
     audits = select(EvaluationRow.id, EvaluationRow.result, PrivatizationRow.entry).join(
         PrivatizationRow, PrivatizationRow.id == EvaluationRow.privatization_id
     )
-    for audit_id, result, entry in session.execute(
+    for audit_id, result, audited in session.execute(
         audits.where(EvaluationRow.experiment_id == privatization.experiment_id)
     ):
-        is_of_this_noise = noise(entry) == noise(privatization.entry) and entry["protects"] != "replica"
-        if is_of_this_noise and result and result["outcome"] == "bound_exceeded":
+        is_exceeded = result and result["outcome"] == "bound_exceeded"
+        if is_exceeded and guarantee.has_the_noise_of(Privacy.model_validate(audited)):
             return audit_id
     return None

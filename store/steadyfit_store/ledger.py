@@ -10,6 +10,8 @@ from sqlalchemy.orm import Session, joinedload
 
 from steadyfit.base.errors import SteadyfitError
 from steadyfit.data.splits import split
+from steadyfit.guarantees.catalog import GUARANTEES, guarantee_of
+from steadyfit.guarantees.guarantee import Guarantee
 from steadyfit.releases.certificate import certify
 from steadyfit.spec.dataset_info import DatasetInfo
 from steadyfit.spec.experiment import Spec
@@ -44,7 +46,10 @@ class OverlapError(LedgerError):
 
 
 def lock_ledger(session: Session, sha256: str) -> LedgerRow:
-    """Whoever changes a ledger holds this until it commits, so racing requests see each other's releases."""
+    """Lock the ledger of this content, which is made if there is none, and return it.
+
+    Whoever changes a ledger holds the lock until it commits, so racing requests see each other's releases.
+    """
     try:
         with session.begin_nested():
             session.add(LedgerRow(sha256=sha256, id=new_id()))
@@ -54,29 +59,31 @@ def lock_ledger(session: Session, sha256: str) -> LedgerRow:
 
 
 def releases_of(session: Session, sha256: str) -> Sequence[ReleaseRow]:
+    """All releases in the ledger of this content, oldest first."""
     query = select(ReleaseRow).filter_by(sha256=sha256).options(joinedload(ReleaseRow.job))
     return session.scalars(query.order_by(ReleaseRow.number)).all()
 
 
 def public_uses_of(session: Session, sha256: str) -> Sequence[PublicUseRow]:
-    """By the releases that count, whichever data set they protect."""
+    """The uses of this content's rows as public ones, by releases that count, whichever data set they protect."""
     query = select(PublicUseRow).filter_by(sha256=sha256).join(ReleaseRow).join(ReleaseRow.job)
     return session.scalars(query.where(_COUNTS, PublicUseRow.rows > 0).order_by(ReleaseRow.number)).all()
 
 
 def counts(release: ReleaseRow) -> bool:
-    """One that is under way holds its budget. One that failed or was cancelled gave nothing out, and never will."""
+    """Whether a release spends its budget. One under way does; one that failed or was cancelled gave nothing out."""
     return release.job.status not in _VOID
 
 
 def spent(releases: Iterable[ReleaseRow]) -> float:
+    """The sum, in nats, of the budgets of those releases that count."""
     return math.fsum(release.budget for release in releases if counts(release))
 
 
 def add_release(session: Session, release_id: str, privatization: PrivatizationRow) -> None:
-    """Queue it, and enter it in the ledger. Raises `LedgerError`."""
+    """Queue a release of this privatization, and enter it in the ledger. Raises `LedgerError`."""
     spec, entry = Spec.model_validate(privatization.experiment.spec), Privacy.model_validate(privatization.entry)
-    dataset = look_up(session, spec.data.dataset)
+    guarantee, dataset = guarantee_of(entry, spec), look_up(session, spec.data.dataset)
     pool, public = split(spec.data, dataset.records, dataset.test_rows).pool, _public_uses(session, spec, dataset)
     ledgers = {sha256: lock_ledger(session, sha256) for sha256 in sorted(public)}
     ledger = ledgers.pop(dataset.origin.content)
@@ -90,7 +97,7 @@ def add_release(session: Session, release_id: str, privatization: PrivatizationR
             "The backbone was trained on a data set that has a cap, and would leave with no noise at all. Run the "
             "spec with another backbone."
         )
-    _check_cap(ledger, entry, spent(releases_of(session, ledger.sha256)))
+    _check_cap(ledger, guarantee, spent(releases_of(session, ledger.sha256)))
     _check_overlap(session, dataset, pool, public)
     release = ReleaseRow(
         id=release_id,
@@ -100,10 +107,10 @@ def add_release(session: Session, release_id: str, privatization: PrivatizationR
         privatization_id=privatization.id,
         job=jobs.enqueue_later(session, "release", release_id, privatization.experiment_id),
         protects=entry.protects,
-        budget=entry.budget,
+        budget=guarantee.budget,
         pool_start=pool.start,
         pool_stop=pool.stop,
-        certificate=certify(release_id, ledger.id, spec, entry, dataset).model_dump(mode="json"),
+        certificate=certify(release_id, ledger.id, guarantee, dataset).model_dump(mode="json"),
     )
     session.add(release)
     session.flush()
@@ -113,7 +120,7 @@ def add_release(session: Session, release_id: str, privatization: PrivatizationR
 
 
 def _public_uses(session: Session, spec: Spec, dataset: DatasetInfo) -> dict[str, _Use]:
-    """By content: what the spec treats as public."""
+    """The rows that the spec treats as public, by the content that they belong to."""
     uses = {dataset.origin.content: _Use(spec.data.public_size, dataset.origin.arrangement)}
     for transform in spec.data.transforms:
         if isinstance(transform, Backbone) and transform.pretrain:
@@ -124,23 +131,28 @@ def _public_uses(session: Session, spec: Spec, dataset: DatasetInfo) -> dict[str
     return uses
 
 
-def _check_cap(ledger: LedgerRow, entry: Privacy, total: float) -> None:
+def _check_cap(ledger: LedgerRow, guarantee: Guarantee, total: float) -> None:
+    """Raise `CapError` unless the ledger, of which `total` nats are spent, has room for this release."""
     if ledger.cap is None:
         return
-    if entry.protects == "replica":
+    if not guarantee.protects_records:
+        allowed = " or ".join(f"`{name}`" for name, kind in GUARANTEES.items() if kind.protects_records)
         raise CapError(
-            "This data set has a cap, and a `replica` release's budget says nothing about its records. Release a "
-            "privatization that protects `record` or `subset`."
+            f"This data set has a cap, and a `{guarantee.entry.protects}` release's budget says nothing about its "
+            f"records. Release a privatization that protects {allowed}."
         )
-    if total + entry.budget > ledger.cap * (1 + 1e-12):  # 0.1 three times is within a cap of 0.3
+    if total + guarantee.budget > ledger.cap * (1 + 1e-12):  # 0.1 three times is within a cap of 0.3
         raise CapError(
-            f"This release's {entry.budget:g} nats would pass the data set's cap of {ledger.cap:g}, of which "
+            f"This release's {guarantee.budget:g} nats would pass the data set's cap of {ledger.cap:g}, of which "
             f"{total:g} are spent. Release at a smaller budget, or raise the cap in the data set's ledger."
         )
 
 
 def _check_overlap(session: Session, dataset: DatasetInfo, pool: range, public: dict[str, _Use]) -> None:
-    """Positions can be compared only within one arrangement. In any other, a public row may lie anywhere."""
+    """Raise `OverlapError` if a row would be public in one release and in the private pool of another.
+
+    Positions can be compared only within one arrangement. In any other, a public row may lie anywhere.
+    """
     own = dataset.origin
 
     def earlier(*conditions: ColumnElement[bool]) -> ReleaseRow | None:

@@ -49,7 +49,7 @@ def test_an_audit_and_a_dp_baseline_run_as_jobs(api, work, privatized):
     work()
 
     run, found = Run(digits()), api.get(queued.headers["location"])
-    expected = audit(run.trained, run.spec.privacy[0], AuditSettings())
+    expected = audit(run.ensemble, run.spec.privacy[0], AuditSettings())
     assert (found["verdict"], found["exposed_rows"]) == (expected.verdict, expected.exposed_rows)
     assert api.get(f"{privatization}/audits")["items"] == [found]
 

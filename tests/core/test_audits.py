@@ -10,11 +10,12 @@ from steadyfit.audits.audit import audit
 from steadyfit.audits.lira import Lira
 from steadyfit.audits.rates import estimate, rate_attack
 from steadyfit.audits.report import AuditSettings
-from steadyfit.guarantees.pac import guess_bound
-from steadyfit.mechanisms.calibration import calibrate
+from steadyfit.guarantees.bounds import guess_bound
+from steadyfit.mechanisms.catalog import MECHANISMS, calibrate
+from steadyfit.mechanisms.randomness import SeededRandomness
 from steadyfit.spec.privacy import Privacy
-from steadyfit.stability.ensemble import Ensemble
 from tests.support.data import blobs, npz
+from tests.support.mechanisms import BareEnsemble
 from tests.support.runs import Run, tiny
 
 SETTINGS = AuditSettings()
@@ -35,7 +36,7 @@ def overfitted(tmp_path_factory):
 
 
 def test_record_noise_keeps_the_attack_under_its_bound_where_a_clean_model_leaks(overfitted):
-    found = audit(overfitted.trained, Privacy(protects="record"), AuditSettings(targets=100))
+    found = audit(overfitted.ensemble, Privacy(protects="record"), AuditSettings(targets=100))
     assert found.without_noise.accuracy.low > 0.75
     assert found.without_noise.tpr_at_1_percent.low > 0.1
     assert 0.5 < found.with_noise.accuracy.value < found.with_noise.accuracy.high < found.membership_bound
@@ -45,7 +46,7 @@ def test_record_noise_keeps_the_attack_under_its_bound_where_a_clean_model_leaks
 
 
 def test_eigen_noise_hides_the_index_but_not_a_fresh_models_records(overfitted):
-    found = audit(overfitted.trained, Privacy(protects="replica"), SETTINGS)
+    found = audit(overfitted.ensemble, Privacy(protects="replica"), SETTINGS)
     assert found.with_noise.accuracy.low > 0.7
     assert found.uncovered_share > 0.8
     assert found.replica_game.success.low < found.replica_game.bound < 0.1
@@ -55,20 +56,20 @@ def test_eigen_noise_hides_the_index_but_not_a_fresh_models_records(overfitted):
 
 def test_noise_too_faint_to_matter_gets_no_credit_and_no_pass():
     run = Run(tiny("linear", {"pool_size": 60}, {"epochs": 50, "learning_rate": 0.1}, replicas={"count": 16}))
-    found = audit(run.trained, Privacy(protects="replica", budget=1e30), SETTINGS)
+    found = audit(run.ensemble, Privacy(protects="replica", budget=1e30), SETTINGS)
     assert found.with_noise.accuracy.value == pytest.approx(found.without_noise.accuracy.value, abs=0.005)
     assert (found.outcome, "membership leaks" in found.verdict) == ("no_bound", True)
 
 
 @pytest.mark.parametrize(("protects", "words"), [("record", "refutes the bound"), ("replica", "which refutes a bound")])
 def test_noise_that_is_too_weak_is_found_out(overfitted, protects, words, monkeypatch):
-    noise = Ensemble.noise
+    sound = MECHANISMS[protects].noise_for
 
-    def weakened(self, entry):
-        return dataclasses.replace(noise(self, entry), variances=noise(self, entry).variances / 100)
+    def weakened(replicas, entry):
+        return dataclasses.replace(sound(replicas, entry), variances=sound(replicas, entry).variances / 100)
 
-    monkeypatch.setattr(Ensemble, "noise", weakened)
-    found = audit(overfitted.trained, Privacy(protects=protects, shape="isotropic"), SETTINGS)
+    monkeypatch.setattr(MECHANISMS[protects], "noise_for", staticmethod(weakened))
+    found = audit(overfitted.ensemble, Privacy(protects=protects, shape="isotropic"), SETTINGS)
     assert found.outcome == "bound_exceeded"
     assert words in found.verdict
 
@@ -80,7 +81,7 @@ def test_a_planted_outlier_is_named_by_its_row_in_the_users_file(tmp_path):
     y[123] = (y[123] + 1) % 3
     run = Run({"data": saved(tmp_path, {"x": x, "y": y}) | {"public_size": 20}, "training": {"weight_decay": 0.01}})
     assert 123 in run.data.dataset.source_rows[run.data.pool_rows]
-    found = audit(run.trained, Privacy(budget=0.05), AuditSettings(targets=64))
+    found = audit(run.ensemble, Privacy(budget=0.05), AuditSettings(targets=64))
     assert (found.exposed_rows[0], len(found.exposed_rows)) == (123, 4)
     assert found.with_noise.exposed_accuracy.low > found.with_noise.accuracy.high
 
@@ -88,7 +89,7 @@ def test_a_planted_outlier_is_named_by_its_row_in_the_users_file(tmp_path):
 def test_under_random_sampling_members_and_others_weigh_the_same_and_there_is_no_bound(overfitted):
     replicas = {"count": 16, "sampling": {"kind": "random", "size": 60}}
     run = Run(overfitted.spec.model_dump() | {"replicas": replicas, "privacy": []})
-    found = audit(run.trained, Privacy(protects="subset"), SETTINGS)
+    found = audit(run.ensemble, Privacy(protects="subset"), SETTINGS)
     assert found.without_noise.accuracy.low > 0.7
     assert found.with_noise.accuracy.low < 0.5 < found.with_noise.accuracy.high
     assert (found.outcome, found.membership_bound) == ("no_bound", None)
@@ -101,7 +102,7 @@ def test_a_network_that_fits_its_rows_is_found_to_leak(model, monkeypatch):
     monkeypatch.setattr(replica_game, "_GAMES", 8)
     training = {"epochs": 3, "batch_size": 6, "learning_rate": 0.01}
     run = Run(tiny(model, {"pool_size": 24, "test_size": 2}, training, replicas={"count": 4}))
-    found = audit(run.trained, Privacy(protects="replica"), AuditSettings(targets=4))
+    found = audit(run.ensemble, Privacy(protects="replica"), AuditSettings(targets=4))
     assert found.without_noise.auc.value > 0.6
 
 
@@ -134,8 +135,8 @@ def test_intervals_cover_the_truth_when_a_targets_guesses_go_together_and_never_
 @pytest.mark.parametrize("shape", ["eigen", "diagonal", "isotropic"])
 def test_between_two_replicas_the_game_is_won_as_often_as_theory_says(shape):
     theta = np.random.default_rng(0).normal(size=(2, 30))
-    noise = calibrate(theta, Privacy(protects="replica", shape=shape, budget=0.2), 1)
-    played = replica_game.play_replica_game(theta, noise, 0.2, np.random.default_rng(1).standard_normal)
+    mechanism = calibrate(BareEnsemble(theta), Privacy(protects="replica", shape=shape, budget=0.2))
+    played = replica_game.play_replica_game(mechanism, 0.2, SeededRandomness(1, "game"))
     assert played.success.low < stats.norm.cdf(math.sqrt(2 * 0.2)) < played.success.high < played.bound
 
 

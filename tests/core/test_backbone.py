@@ -12,16 +12,15 @@ from steadyfit.data.builtin import load_builtin
 from steadyfit.data.catalog import BUILTIN
 from steadyfit.data.dataset import Examples
 from steadyfit.data.splits import fixed_order
+from steadyfit.experiment.preparation import new_trainer, prepare_data
 from steadyfit.models.convnets import build_convnet
 from steadyfit.models.network import seeded
 from steadyfit.spec.data import Data
 from steadyfit.spec.resolve import resolve
 from steadyfit.stability.ensemble import Ensemble
 from steadyfit.stability.train import train
-from steadyfit.stability.trainer import Trainer
 from steadyfit.training.subsets import Subsets
 from steadyfit.transforms.features import FeatureExtractor
-from steadyfit.transforms.prepared_data import PreparedData
 from tests.support.data import digits, npz
 from tests.support.reference import fit, plan
 from tests.support.runs import Run, ignore, prepared, tiny
@@ -63,7 +62,7 @@ def prepare(tmp_path):
     loaded = load_builtin("digits", folders, ignore)
 
     def with_backbone(dataset=loaded, backbone=RESNET, **sizes):
-        return PreparedData(Data(dataset="any", transforms=[backbone], **sizes), 0, lambda _: dataset, folders, ignore)
+        return prepare_data(Data(dataset="any", transforms=[backbone], **sizes), 0, lambda _: dataset, folders, ignore)
 
     return with_backbone
 
@@ -107,10 +106,10 @@ def test_a_damaged_cache_is_computed_again(prepare, computed, tmp_path):
 def test_replicas_are_not_scored_on_another_backbones_features(prepare, computed, monkeypatch):
     data = prepare(pool_size=20, test_size=9)
     spec = resolve(steadyfit.Spec(**digits()), BUILTIN.get)
-    replicas = train(Trainer(spec, data), ignore)
+    replicas = train(new_trainer(spec, data), ignore).replicas
     monkeypatch.setattr(timm, "create_model", untrained(1))
     with pytest.raises(steadyfit.DataError, match="weights here differ"):
-        Ensemble(spec, prepare(pool_size=20, test_size=9), replicas)
+        Ensemble.restore(spec, prepare(pool_size=20, test_size=9), replicas)
 
 
 def test_a_model_of_fixed_size_is_built_for_the_size_asked(prepare, computed):
@@ -215,7 +214,7 @@ def test_a_backbone_is_trained_here_once_on_a_public_data_set(tmp_path, monkeypa
 def test_real_features_match_independently_computed_ones(real_data):
     folders = Folders(data_dir=real_data("cifar-10-batches-py").parent)
     data = Data(dataset="cifar10", test_size=128, transforms=[RESNET | {"image_size": 128}])
-    ours = PreparedData(data, 0, lambda name: load_builtin(name, folders, ignore), folders, ignore).test.x
+    ours = prepare_data(data, 0, lambda name: load_builtin(name, folders, ignore), folders, ignore).test.x
     with np.load(real_data("cifar10-imagenet-features.npz")) as stored:
         theirs = stored["x_test"][fixed_order(10_000)[:128]]
     assert np.linalg.norm(ours - theirs) / np.linalg.norm(theirs) < 0.01  # theirs are rounded to 8 bits

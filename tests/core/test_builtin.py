@@ -16,8 +16,8 @@ from steadyfit import DataError, DownloadError
 from steadyfit.base.folders import Folders
 from steadyfit.data.builtin import load_builtin
 from steadyfit.data.catalog import BUILTIN
+from steadyfit.experiment.preparation import prepare_data
 from steadyfit.spec.data import Data
-from steadyfit.transforms.prepared_data import PreparedData
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (30, 3, 32, 32), dtype=np.uint8)
 
@@ -98,7 +98,7 @@ def test_the_catalog_describes_the_data_and_normalizes_it(name, real_data):
     assert (dataset.train.x.shape, len(dataset.test)) == ((info.train_rows, *info.shape), info.test_rows)
     assert set(dataset.train.y) == set(range(info.classes))
 
-    data = PreparedData(Data(dataset=name), 0, lambda _: dataset, folders, ignore)
+    data = prepare_data(Data(dataset=name), 0, lambda _: dataset, folders, ignore)
     channels = data.flat(data.test).x.reshape(info.test_rows, info.shape[0], -1)
     np.testing.assert_allclose(channels.mean(axis=(0, 2)), 0, atol=0.02)
     np.testing.assert_allclose(channels.std(axis=(0, 2)), 1, atol=0.02)

@@ -8,11 +8,10 @@ from torch import nn
 from torch.nn import functional
 
 import steadyfit
-from steadyfit.releases.certificate import certify
-from steadyfit.releases.release import make_release
 from steadyfit.spec.factories import using_factory
 from tests.core.test_releases import FAINT, accuracy_of
 from tests.support.data import blobs, digits, npz
+from tests.support.mechanisms import release_of
 from tests.support.own_models import Mlp
 from tests.support.runs import Run, tiny
 
@@ -87,9 +86,7 @@ def test_embeddings_and_weight_norm_train_as_in_a_plain_loop_and_can_be_released
     with using_factory(factory):
         ours = Run(tiny(OWN, {"dataset": str(tmp_path / "words.npz")}, {"batch_size": 8, "clipping": clipping}))
         ours.assert_matches(ours.plain_replicas())
-        content, accuracy = make_release(
-            ours.trained, FAINT, certify("release", "data", ours.spec, FAINT, ours.data.dataset.info)
-        )
+        content, accuracy = release_of(ours, FAINT)
     path.write_bytes(content)
     assert accuracy_of(steadyfit.load_release(path, model=factory), ours.data.dataset.test) == accuracy
 
@@ -123,7 +120,7 @@ def test_the_head_is_the_layer_that_runs_last_and_is_stacked_only_if_it_is_plain
     with using_factory(factory):
         ours = Run(tiny(OWN, {"dataset": str(tmp_path / "rows.npz")}, {"trainable": "head"}))
         ours.assert_matches(ours.plain_replicas(layers=["last"]))
-        assert ours.trained.learner.is_stacked == is_stacked
+        assert ours.ensemble.learner.is_stacked == is_stacked
 
 
 def test_run_takes_a_factory_and_leaves_the_module_that_it_hands_out_alone():
@@ -185,9 +182,7 @@ def test_a_release_needs_the_code_that_it_was_trained_in(tmp_path):
     factory, path = then(lambda own, scores: scores + own.seen), tmp_path / "model.safetensors"
     with using_factory(factory):
         ours = Run(tiny(OWN, training={"epochs": 10, "learning_rate": 0.1}, seed=7))
-        content, accuracy = make_release(
-            ours.trained, FAINT, certify("release", "data", ours.spec, FAINT, ours.data.dataset.info)
-        )
+        content, accuracy = release_of(ours, FAINT)
     path.write_bytes(content)
     rows = ours.data.dataset.test.take(ours.data._row_numbers("test"))
     assert accuracy_of(steadyfit.load_release(path, model=factory), rows) == accuracy > 0.25

@@ -11,7 +11,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 from steadyfit.baselines.dp_baseline import dp_baseline, train_dp
 from steadyfit.baselines.report import DpSettings, resolve_dp
-from steadyfit.guarantees.pac import guess_bound
+from steadyfit.guarantees.bounds import guess_bound
 from steadyfit.mechanisms.accounting import Accountant
 from steadyfit.training import row_gradients
 from tests.support.data import digits
@@ -22,7 +22,7 @@ BOTH_WAYS = pytest.mark.parametrize("pruning", [None, {"amount": 0.2}], ids=["gh
 
 def trained_with_dp(run, noise=0, number=0, **settings):
     return (
-        train_dp(run.trained, resolve_dp(DpSettings(**settings), run.spec, len(run.data.pool)), noise, number, ignore)
+        train_dp(run.ensemble, resolve_dp(DpSettings(**settings), run.spec, len(run.data.pool)), noise, number, ignore)
         .cpu()
         .numpy()
     )
@@ -105,7 +105,7 @@ def test_with_sampling_the_tight_match_holds_the_best_attack_to_the_bound():
 
 def test_the_tight_match_has_less_noise_and_keeps_more_accuracy():
     run = Run(digits(data={"dataset": "digits", "validation_size": 100}))
-    generic, tight = dp_baseline(run.trained, resolve_dp(DpSettings(epochs=10, learning_rate=0.3), run.spec, 1338))
+    generic, tight = dp_baseline(run.ensemble, resolve_dp(DpSettings(epochs=10, learning_rate=0.3), run.spec, 1338))
     assert (generic.matched, generic.epsilon) == ("generic", pytest.approx(0.251, abs=0.001))
     assert (tight.matched, tight.epsilon) == ("tight", pytest.approx(1.19, abs=0.02))
     assert tight.accuracy > generic.accuracy + 0.05 > 0.3

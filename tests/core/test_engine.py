@@ -11,9 +11,10 @@ from steadyfit.data.dataset import Examples
 from steadyfit.spec.replicas import Replicas
 from steadyfit.spec.training import Training
 from steadyfit.stability.sampling import draw_subsets
+from steadyfit.tasks.classification import Classification
 from steadyfit.training import linear, products, tiles
 from steadyfit.training.engine import TrainingState
-from steadyfit.training.linear import Scorer
+from steadyfit.training.linear_scoring import LinearScorer
 from steadyfit.training.stacked import StackedEngine
 from tests.support.data import blobs
 from tests.support.reference import plan, predict, train_linear
@@ -43,7 +44,9 @@ class Case:
         self.pool = Examples(arrays["x_train"], arrays["y_train"])
         self.training = Training(**{"epochs": 3, "learning_rate": 0.2, **training})
         self.subsets = draw_subsets(Replicas(count=count, sampling=sampling), rows, SEED)
-        self.engine = StackedEngine(self.pool, CLASSES, self.subsets, self.training, SEED, choose_device())
+        self.engine = StackedEngine(
+            self.pool, Classification(CLASSES), self.subsets, self.training, SEED, choose_device()
+        )
         self.start = TrainingState.shared(0, count, torch.zeros(CLASSES * (features + 1), device=choose_device()), {})
 
     def state(self):
@@ -167,13 +170,19 @@ def test_accuracy_is_the_plain_argmax_at_any_scale(scale, monkeypatch):
     x, y = arrays["x_train"], arrays["y_train"]
     vectors = np.random.default_rng(0).normal(size=(5, 21)) * scale
     expected = [(predict(vector, x, CLASSES).argmax(axis=1) == y).mean() for vector in vectors]
-    assert Scorer(Examples(x, y), CLASSES, choose_device()).accuracies(vectors).tolist() == expected
+    assert (
+        LinearScorer(Examples(x, y), Classification(CLASSES), choose_device()).accuracies(vectors).tolist() == expected
+    )
 
 
 def test_a_tie_goes_to_the_first_class():
     x, y = np.ones((6, 1), np.float32), np.array([0, 1, 1, 2, 2, 2])
     vectors = np.array([[0, 0, 0, 0, 0, 0], [0, 1, 1, 0, 0, 0], [0, 0, 1, 0, 0, 0]], np.float32)
-    assert Scorer(Examples(x, y), CLASSES, choose_device()).accuracies(vectors).tolist() == [1 / 6, 2 / 6, 3 / 6]
+    assert LinearScorer(Examples(x, y), Classification(CLASSES), choose_device()).accuracies(vectors).tolist() == [
+        1 / 6,
+        2 / 6,
+        3 / 6,
+    ]
 
 
 class LargestTensor(TorchDispatchMode):
@@ -199,6 +208,8 @@ def test_many_classes_and_replicas_go_through_a_few_at_a_time():
     rows, device = Examples(np.ones((1024, 2), np.float32), np.arange(1024) % 500), choose_device()
     subsets, start = draw_subsets(Replicas(count=16), 1024, SEED), torch.zeros(1500, device=device)
     with LargestTensor() as largest:
-        engine = StackedEngine(rows, 500, subsets, Training(learning_rate=0.1), SEED, device)
-        Scorer(rows, 500, device).margins(engine.advance(TrainingState.shared(0, 16, start, {}), 1).weights)
+        engine = StackedEngine(rows, Classification(500), subsets, Training(learning_rate=0.1), SEED, device)
+        LinearScorer(rows, Classification(500), device).margins(
+            engine.advance(TrainingState.shared(0, 16, start, {}), 1).weights
+        )
     assert 0 < largest.size <= linear.TILE_LOGITS * linear.tile_rows(device)  # on the CPU, a quarter of all logits

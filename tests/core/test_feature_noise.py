@@ -7,9 +7,10 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import steadyfit
-from steadyfit.mechanisms.calibration import calibrate
+from steadyfit.mechanisms.catalog import calibrate
 from steadyfit.spec.privacy import Privacy
 from tests.core.test_noise import covariance, replicas, seeds
+from tests.support.mechanisms import noise_for
 from tests.support.runs import Run, tiny
 
 CLASSES, FEATURES = 3, 4
@@ -27,7 +28,7 @@ def public_rows(seed, rows=400):
 @given(seeds, st.integers(16, 25))
 def test_its_shape_follows_the_public_rows_and_its_scale_the_held_out_replicas(seed, count):
     theta, public = replicas(seed, count, SIZE), public_rows(seed)
-    noise = calibrate(theta, ENTRY, 500, public=public)
+    noise = noise_for(theta, ENTRY, 500, public=public)
     b = covariance(noise, SIZE)
 
     x = np.c_[public, np.ones(len(public))]
@@ -48,7 +49,7 @@ def test_its_shape_follows_the_public_rows_and_its_scale_the_held_out_replicas(s
 def test_pruned_weights_get_none_of_it_and_the_rest_leak_no_more():
     mask = np.arange(SIZE) % 4 != 1
     theta = replicas(0, 16, SIZE) * mask
-    pruned, whole = (calibrate(theta, ENTRY, 500, given, public_rows(0)) for given in (mask, None))
+    pruned, whole = (noise_for(theta, ENTRY, 500, given, public_rows(0)) for given in (mask, None))
     b, sigma = covariance(pruned, SIZE), np.cov(theta.T)
     np.testing.assert_allclose(b, covariance(whole, SIZE) * mask * mask[:, None], atol=1e-12)
     assert not b[~mask].any()
@@ -60,9 +61,9 @@ def test_every_direction_gets_noise_however_little_the_public_rows_or_the_first_
     theta = replicas(0, 16, SIZE)
     theta[:8] = 1
     for rows in (theta, replicas(0, 16, SIZE)):
-        variances = calibrate(rows, ENTRY, 500, public=public_rows(0, rows=2)).variances
+        variances = noise_for(rows, ENTRY, 500, public=public_rows(0, rows=2)).variances
         assert 0 < variances.min() <= variances.max() < np.inf
-    assert calibrate(np.ones((16, SIZE)), ENTRY, 500, public=public_rows(0)).norm == 0
+    assert noise_for(np.ones((16, SIZE)), ENTRY, 500, public=public_rows(0)).norm == 0
 
 
 def test_it_keeps_more_accuracy_than_isotropic_noise_on_the_digits():
@@ -74,4 +75,4 @@ def test_it_keeps_more_accuracy_than_isotropic_noise_on_the_digits():
 
 def test_a_frozen_networks_head_takes_it_from_its_bodys_features():
     run = Run(tiny("resnet8", training={"trainable": "head"}, replicas={"count": 16}, privacy=[{"shape": "feature"}]))
-    assert run.trained.noise(ENTRY).directions.shape == (65, 65)
+    assert calibrate(run.ensemble, ENTRY).noise.directions.shape == (65, 65)

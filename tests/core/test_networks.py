@@ -9,10 +9,10 @@ import steadyfit
 from steadyfit.data.catalog import BUILTIN
 from steadyfit.models import network as networks
 from steadyfit.models.build import first_network
-from steadyfit.models.vectorized import VectorizedModel
 from steadyfit.spec.files import parse_spec
 from steadyfit.spec.resolve import resolve
 from steadyfit.training import row_gradients
+from steadyfit.training.vectorized import VectorizedModel
 from tests.core.test_engine import LargestTensor
 from tests.support.data import npz
 from tests.support.runs import Plain, Run, tiny
@@ -83,7 +83,7 @@ def test_a_model_that_caches_its_weights_is_scored_by_the_weights_that_it_is_giv
             {"epochs": 1},
         )
     )
-    model, x, y = run.trained.learner.model, torch.rand(1, 1, 8, 8, generator=torch.Generator()), torch.tensor([0])
+    model, x, y = run.ensemble.learner.model, torch.rand(1, 1, 8, 8, generator=torch.Generator()), torch.tensor([0])
     vectors = [model.vector(), model.vector()]
     for name, part in model.named(vectors[1]).items():
         part += torch.linspace(-9, 9, part.shape[-1]).to(part) * name.endswith("attention_biases")

@@ -6,14 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from steadyfit import Spec
-from steadyfit.data.catalog import BUILTIN
-from steadyfit.guarantees.pac import guarantee, membership_bound
-from steadyfit.mechanisms.calibration import calibrate
 from steadyfit.spec.privacy import Privacy
-from steadyfit.spec.replicas import Replicas
 from steadyfit.stability.deviation import measure_stability
-from tests.support.data import digits
+from tests.support.mechanisms import given_normal, noise_for
 
 seeds = st.integers(0, 2**32)
 budgets = st.floats(1e-4, 100)
@@ -32,14 +27,14 @@ def replicas(seed, count, size):
 
 def covariance(noise, size):
     """B, from what the sampler does and not from what it says."""
-    root = noise.draw(size, lambda shape: np.eye(*shape))
+    root = noise.draw(size, given_normal(lambda shape: np.eye(*shape)))
     return root.T @ root
 
 
 @given(seeds, st.integers(2, 20), st.integers(2, 30), budgets, st.sampled_from(["eigen", "diagonal", "isotropic"]))
 def test_replica_noise_leaks_exactly_its_budget(seed, count, size, budget, shape):
     theta = replicas(seed, count, size)
-    noise = calibrate(theta, Privacy(protects="replica", shape=shape, budget=budget), pool_size=999)
+    noise = noise_for(theta, Privacy(protects="replica", shape=shape, budget=budget), pool_size=999)
     sigma, b = np.cov(theta.T, bias=True), covariance(noise, size)
     inverse = np.linalg.pinv(b, rcond=1e-10, hermitian=True)
     np.testing.assert_allclose(b @ inverse @ sigma, sigma, atol=1e-7)  # no direction of Σ goes without noise
@@ -52,7 +47,7 @@ def test_replica_noise_has_the_stated_variances(seed, budget):
     theta = replicas(seed, 6, 15)
     stability, spreads = measure_stability(theta), theta.std(axis=0)
     eigen, diagonal, isotropic = (
-        calibrate(theta, Privacy(protects="replica", shape=shape, budget=budget), 1)
+        noise_for(theta, Privacy(protects="replica", shape=shape, budget=budget), 1)
         for shape in ("eigen", "diagonal", "isotropic")
     )
     root_sum = stability.sqrt_eigenvalue_sum
@@ -67,7 +62,7 @@ def test_replica_noise_has_the_stated_variances(seed, budget):
 def test_estimated_noise_puts_the_leaks_upper_bound_on_its_target(seed, count, budget, protects, diagonal):
     theta = replicas(seed, count, 12)
     entry = Privacy(protects=protects, shape="diagonal" if diagonal else "isotropic", budget=budget)
-    b = covariance(calibrate(theta, entry, pool_size=500), 12)
+    b = covariance(noise_for(theta, entry, pool_size=500), 12)
 
     held_out, shape = theta, np.ones(12)
     if diagonal:
@@ -86,7 +81,7 @@ def test_the_true_leak_of_estimated_noise_is_within_its_target_about_95_times_in
     rng = np.random.default_rng(0)
     spreads = rng.uniform(0.2, 2, 200)
     entry = Privacy(protects="subset", shape=shape, budget=1)
-    noises = [calibrate(rng.normal(size=(32, 200)) * spreads, entry, 1) for _ in range(1000)]
+    noises = [noise_for(rng.normal(size=(32, 200)) * spreads, entry, 1) for _ in range(1000)]
     leaks = np.array([0.5 * (spreads**2 / noise.variances).sum() for noise in noises])
     assert 0.92 < (leaks <= 1).mean() < 0.98
 
@@ -94,57 +89,23 @@ def test_the_true_leak_of_estimated_noise_is_within_its_target_about_95_times_in
 @pytest.mark.parametrize("entry", ENTRIES, ids=lambda entry: f"{entry.protects}-{entry.shape}")
 @pytest.mark.parametrize("value", [0.0, 0.1])
 def test_identical_replicas_get_no_noise_and_no_nan(entry, value):
-    noise = calibrate(np.full((18, 5), value), entry, 100)
+    noise = noise_for(np.full((18, 5), value), entry, 100)
     assert noise.norm == 0
-    assert (noise.draw(2, np.ones) == 0).all()
+    assert (noise.draw(2, given_normal(np.ones)) == 0).all()
 
 
 def test_estimated_noise_covers_a_coordinate_that_never_moved_while_it_was_fitted():
     theta = replicas(0, 16, 5)
     theta[:8, 0] = 1
-    assert calibrate(theta, Privacy(shape="diagonal"), 100).variances.min() > 0
+    assert noise_for(theta, Privacy(shape="diagonal"), 100).variances.min() > 0
     theta[:8] = 1
-    assert calibrate(theta, Privacy(shape="diagonal"), 100).variances.min() > 0
+    assert noise_for(theta, Privacy(shape="diagonal"), 100).variances.min() > 0
 
 
 def test_eigen_draws_do_not_depend_on_the_order_of_the_replicas():
     theta, standard_normal = replicas(0, 6, 10), np.random.default_rng(1).normal(size=(3, 10))
     draws = [
-        calibrate(rows, Privacy(protects="replica"), 1).draw(3, lambda _: standard_normal)
+        noise_for(rows, Privacy(protects="replica"), 1).draw(3, given_normal(lambda _: standard_normal))
         for rows in (theta, theta[::-1])
     ]
     np.testing.assert_allclose(*draws)
-
-
-@pytest.mark.parametrize(
-    ("budget", "bound"), [(1 / 1024, 0.5221), (1 / 128, 0.5624), (1 / 16, 0.6749), (1 / 4, 0.8379), (math.log(2), 1)]
-)
-def test_membership_bounds(budget, bound):
-    assert membership_bound(budget, Replicas()) == pytest.approx(bound, abs=5e-5)
-
-
-@given(st.floats(1e-9, 0.69))
-def test_the_membership_bound_uses_up_the_budget(budget):
-    p = membership_bound(budget, Replicas())
-    assert p * math.log(2 * p) + (1 - p) * math.log(2 * (1 - p)) == pytest.approx(budget, rel=1e-5)
-
-
-def test_only_halves_has_a_membership_bound():
-    random = Replicas(sampling={"kind": "random", "size": 5})
-    assert membership_bound(0.01, random) is None
-    assert "guess" not in guarantee(Privacy(protects="subset"), Spec(**digits(replicas=random)), BUILTIN["digits"], 1.0)
-
-
-@pytest.mark.parametrize(
-    ("protects", "phrases"),
-    [
-        ("record", ["on average", "1438 records", "bounds no single record", "an estimate", "other records"]),
-        ("subset", ["whole subset", "an estimate"]),
-        ("replica", ["these 16 trained replicas", "an index and nothing else"]),
-    ],
-)
-def test_a_guarantee_says_what_it_leaves_out(protects, phrases):
-    text = guarantee(Privacy(protects=protects), Spec(**digits(replicas={})), BUILTIN["digits"], 1.0)
-    assert "no noise" not in text
-    for phrase in [*phrases, "0.0078125 nats", "56.25%", "not differential privacy", "in the pool", "recipe"]:
-        assert phrase in text

@@ -8,10 +8,10 @@ from steadyfit.audits.audit import audit
 from steadyfit.audits.report import AuditSettings
 from steadyfit.base.errors import DataError
 from steadyfit.mechanisms.privatize import privatize
-from steadyfit.releases import release
-from steadyfit.releases.certificate import certify
 from steadyfit.spec.privacy import Privacy
+from steadyfit.stability import training_sets
 from steadyfit.stability.sampling import fresh_subsets
+from tests.support.mechanisms import release_of
 from tests.support.runs import Run, prepared
 from tests.support.tables import as_csv, patients, read
 
@@ -60,8 +60,8 @@ def test_replicas_train_on_whole_persons_as_a_plain_loop_would(tmp_path, samplin
 
 def test_a_release_draws_one_secret_coin_for_each_person(tmp_path, monkeypatch):
     run, entry, drawn = Run({"data": data_of(tmp_path, VISITS), "training": {"epochs": 1}}), Privacy(), []
-    monkeypatch.setattr(release, "fresh_subsets", lambda *given: drawn.append(fresh_subsets(*given)) or drawn[-1])
-    release.make_release(run.trained, entry, certify("release", "data", run.spec, entry, run.data.dataset.info))
+    monkeypatch.setattr(training_sets, "fresh_subsets", lambda *given: drawn.append(fresh_subsets(*given)) or drawn[-1])
+    release_of(run, entry)
     rows = run.data.pool_rows[drawn[0].membership(len(run.data.pool_rows))[0]]
     assert 0 < len(whole_persons(run.replicas.source_rows[rows])) < 40
 
@@ -70,12 +70,12 @@ def test_copies_of_each_row_change_neither_the_noise_nor_the_audit(tmp_path):
     """Five equal rows tell what one does. Counted as five records, they would get far less noise."""
     once = patients(100).assign(patient=np.arange(100))
     specs = [{"data": data_of(tmp_path / name, frame)} for name, frame in _in_folders(tmp_path, once)]
-    runs = [Run(spec | {"training": {"epochs": 10}}).trained for spec in specs]
+    runs = [Run(spec | {"training": {"epochs": 10}}).ensemble for spec in specs]
     single, repeated = (privatize(run, Privacy()) for run in runs)
     assert repeated.noise_norm == pytest.approx(single.noise_norm, rel=1e-4)
     assert "average over the pool's 80 persons" in repeated.guarantee
     del specs[1]["data"]["read"]["person"]
-    by_row = privatize(Run(specs[1] | {"training": {"epochs": 10}}).trained, Privacy())
+    by_row = privatize(Run(specs[1] | {"training": {"epochs": 10}}).ensemble, Privacy())
     assert by_row.noise_norm < repeated.noise_norm / 3
 
     single, repeated = (audit(run, Privacy(), AuditSettings()) for run in runs)
@@ -97,7 +97,7 @@ def test_the_bound_holds_for_persons_whom_a_clean_model_gives_away(tmp_path):
     x = rng.normal(size=(150, 120))[who] + 0.3 * rng.normal(size=(len(who), 120))
     frame = pd.DataFrame(x.round(2)).add_prefix("x").assign(outcome=rng.integers(0, 3, 150)[who], patient=who)
     run = Run({"data": data_of(tmp_path, frame), "training": {"epochs": 30, "learning_rate": 0.02}})
-    found = audit(run.trained, Privacy(), AuditSettings(targets=64))
+    found = audit(run.ensemble, Privacy(), AuditSettings(targets=64))
     assert (found.without_noise.accuracy.low > 0.75, found.outcome) == (True, "within_bound")
     assert found.with_noise.accuracy.high < found.membership_bound
 

@@ -8,16 +8,16 @@ import torch
 from scipy import stats
 
 import steadyfit
-from steadyfit.mechanisms.calibration import calibrate
+from steadyfit.mechanisms.catalog import calibrate
 from steadyfit.mechanisms.privatize import privatize
-from steadyfit.releases import release
-from steadyfit.releases.certificate import certify
-from steadyfit.releases.entropy import secret_normal, secret_uniform
+from steadyfit.mechanisms.randomness import SecretRandomness
 from steadyfit.spec.privacy import Privacy
 from steadyfit.spec.replicas import Replicas
 from steadyfit.stability.sampling import fresh_subsets
+from steadyfit.stability.training_sets import ReplicaSets
 from tests.core.test_backbone import untrained
 from tests.support.data import digits, npz
+from tests.support.mechanisms import BareEnsemble, given_normal, release_of
 from tests.support.runs import Plain, Run, tiny
 
 FAINT = Privacy(protects="replica", shape="isotropic", budget=1e30)
@@ -28,8 +28,7 @@ def released(tmp_path):
     """Gives a release's file and the accuracy that came with it."""
 
     def make(run, entry):
-        certificate = certify("release", "data", run.spec, entry, run.data.dataset.info)
-        content, accuracy = release.make_release(run.trained, entry, certificate)
+        content, accuracy = release_of(run, entry)
         path = tmp_path / f"{len(list(tmp_path.iterdir()))}.safetensors"
         path.write_bytes(content)
         return path, accuracy
@@ -55,7 +54,7 @@ def test_releases_from_one_seed_differ_and_score_about_their_privatized_accuracy
     assert len({vector_of(path, run).tobytes() for path in paths}) == 8
     scored = [accuracy_of(steadyfit.load_release(path), run.data.dataset.test) for path in paths]
     assert scored == pytest.approx(reported, abs=1.01 / 359)
-    assert np.mean(scored) == pytest.approx(privatize(run.trained, entry).accuracy, abs=0.025)
+    assert np.mean(scored) == pytest.approx(privatize(run.ensemble, entry).accuracy, abs=0.025)
 
 
 @pytest.mark.parametrize("sampling", [{"kind": "halves"}, {"kind": "random", "size": 20}], ids=lambda s: s["kind"])
@@ -64,20 +63,23 @@ def test_a_release_is_a_replicas_training_on_a_secret_subset_plus_the_noise(mode
     training = {"batch_size": 8, "pruning": {"amount": 0.3}}
     run = Run(tiny(model, {"augment": ["crop"]}, training, replicas={"count": 8, "sampling": sampling}))
     entry, draws = Privacy(protects="subset", budget=1e4), []
-    monkeypatch.setattr(release, "secret_uniform", lambda *shape: draws.append(secret_uniform(*shape)) or draws[0])
+    uniform = SecretRandomness.uniform
+    monkeypatch.setattr(SecretRandomness, "uniform", lambda *given: draws.append(uniform(*given)) or draws[-1])
     vector, mask = vector_of(released(run, entry)[0], run), run.replicas.mask
     clean = Plain(run).prune(0.3).train(fresh_subsets(run.spec.replicas, draws[0]), 0).vector()
     assert not vector[~mask].any()
-    noise = (vector - clean)[mask] / np.sqrt(run.trained.noise(entry).variances)
+    noise = (vector - clean)[mask] / np.sqrt(calibrate(run.ensemble, entry).noise.variances)
     assert (noise.mean(), noise.std()) == pytest.approx((0, 1), abs=0.3)
 
 
 def test_secret_draws_have_the_right_distributions():
-    assert stats.kstest(secret_normal((1, 50_000))[0], "norm").pvalue > 1e-9
-    halves = fresh_subsets(Replicas(), secret_uniform(2000, 50)).membership(50)
+    assert stats.kstest(SecretRandomness().normal(50_000), "norm").pvalue > 1e-9
+    halves = fresh_subsets(Replicas(), SecretRandomness().uniform(2000, 50)).membership(50)
     assert halves.mean(axis=0) == pytest.approx(np.full(50, 0.5), abs=0.08)
     assert halves.sum(axis=1).var() == pytest.approx(50 / 4, rel=0.25)  # a coin for each record, and no fixed size
-    random = fresh_subsets(Replicas(sampling={"kind": "random", "size": 10}), secret_uniform(2000, 50)).membership(50)
+    random = fresh_subsets(
+        Replicas(sampling={"kind": "random", "size": 10}), SecretRandomness().uniform(2000, 50)
+    ).membership(50)
     assert set(random.sum(axis=1)) == {10}
     assert random.mean(axis=0) == pytest.approx(np.full(50, 0.2), abs=0.07)
 
@@ -88,15 +90,15 @@ def test_a_replica_release_picks_any_replica(released):
     assert picked == {0, 1}
 
 
-def test_nothing_outside_the_noised_directions_depends_on_the_replica(monkeypatch):
+def test_nothing_outside_the_noised_directions_depends_on_the_replica():
     theta = np.random.default_rng(0).normal(size=(4, 50)).astype(np.float32)
-    noise = calibrate(theta, Privacy(protects="replica"), 1)
-    offsets = theta - theta.mean(axis=0, dtype=np.float64)
+    mechanism = calibrate(ensemble := BareEnsemble(theta), Privacy(protects="replica"))
+    noise, offsets = mechanism.noise, theta - theta.mean(axis=0, dtype=np.float64)
     outputs = []
     for index in range(4):  # noise that takes each replica to the same point must give the same bytes
-        wanted = (1 - noise.coordinates(offsets[[index]])) / np.sqrt(noise.variances)
-        monkeypatch.setattr(release, "secret_normal", lambda _, wanted=wanted: wanted)
-        outputs.append(release.noised_replica(theta, index, noise).astype(np.float32))
+        wanted = noise.vectors((1 - noise.coordinates(offsets[[index]])) / np.sqrt(noise.variances))
+        [output] = mechanism.sample(ReplicaSets(ensemble, np.array([index])), given_normal(lambda _, z=wanted: z))
+        outputs.append(output.astype(np.float32))
     assert len({output.tobytes() for output in outputs}) == 1
     np.testing.assert_allclose(noise.uncovered(outputs[0] - theta.mean(axis=0)), 0, atol=1e-6)
 

@@ -15,6 +15,7 @@ from steadyfit.stability.sampling import draw_subsets
 from steadyfit.training import pretraining, stacked
 from steadyfit.training.learner import Learner
 from steadyfit.training.module import ModuleEngine
+from steadyfit.training.scoring import Scorer
 from steadyfit.training.stacked import StackedEngine
 from steadyfit.training.subsets import Subsets
 from steadyfit.transforms.features import FeatureExtractor
@@ -36,9 +37,11 @@ def _empty_cache(tmp_path, monkeypatch):
 @pytest.fixture
 def scored(monkeypatch):
     """Each model that is scored, in order."""
-    vectors, scores = [], Learner.scores
+    vectors, scores = [], Scorer.scores
     monkeypatch.setattr(
-        Learner, "scores", lambda self, v, *rest: vectors.extend(v.cpu().numpy()) or scores(self, v, *rest)
+        Scorer,
+        "scores",
+        lambda self, v, *rest, **more: vectors.extend(v.cpu().numpy()) or scores(self, v, *rest, **more),
     )
     return vectors
 
@@ -130,7 +133,7 @@ def test_a_frozen_body_sees_each_image_once(model, monkeypatch):
     passes, compute = [], FeatureExtractor._compute
     monkeypatch.setattr(FeatureExtractor, "_compute", lambda self, x: passes.append(len(x)) or compute(self, x))
     run = Run(tiny(model, training={"trainable": "head", "epochs": 5}))
-    private = privatize(run.trained, Privacy(**NOISE))
+    private = privatize(run.ensemble, Privacy(**NOISE))
     assert sum(passes) == 2 * 128  # a block of training rows, and one of test rows
     plain = run.plain_replicas(layers=["head"])
     run.assert_matches(plain)
@@ -214,7 +217,7 @@ def test_pruning_after_gives_each_replica_its_own_mask_and_noise_everywhere(mode
     assert run.curve[-1].deviation == pytest.approx(np.linalg.norm(run.theta[0] - run.theta[1]) / 2)
 
     scored.clear()
-    privatize(run.trained, Privacy(**NOISE, draws=1))
+    privatize(run.ensemble, Privacy(**NOISE, draws=1))
     assert scored[0].all()
 
 
@@ -223,7 +226,7 @@ def test_pruning_after_gives_each_replica_its_own_mask_and_noise_everywhere(mode
 def test_pruned_weights_get_no_noise(model, shape, scored):
     run = Run(tiny(model, training={"pruning": {"amount": 0.5}}))
     scored.clear()
-    private = privatize(run.trained, Privacy(protects="replica", shape=shape, budget=1, draws=2))
+    private = privatize(run.ensemble, Privacy(protects="replica", shape=shape, budget=1, draws=2))
     noise, mask = np.stack(scored[:2]) - run.theta, run.replicas.mask
     assert not noise[:, ~mask].any()
     assert (noise[:, mask] != 0).mean() > 0.4
@@ -295,7 +298,7 @@ def test_privatized_accuracy_uses_statistics_of_the_public_rows_alone(scored):
     training = {"epochs": 3, "batch_size": 30, "learning_rate": 0.05}
     run = Run(tiny(BATCH_NORM | {"norm_batch": 30}, {"public_size": 60, "pool_size": 200, "test_size": 200}, training))
     scored.clear()
-    private = privatize(run.trained, Privacy(**NOISE | {"budget": 2000}, draws=2))
+    private = privatize(run.ensemble, Privacy(**NOISE | {"budget": 2000}, draws=2))
     accuracies = []
     for vector in scored:
         plain = Plain(run)

@@ -11,9 +11,8 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import steadyfit
 from steadyfit.base.errors import DataError
-from steadyfit.releases.certificate import certify
-from steadyfit.releases.release import make_release
 from tests.core.test_releases import FAINT
+from tests.support.mechanisms import release_of
 from tests.support.runs import Run
 from tests.support.tables import as_csv, as_xlsx, edited, patients, read
 
@@ -150,7 +149,7 @@ def released(tmp_path_factory):
     (folder / "test.csv").write_bytes(as_csv(OTHERS))
     reading = {"label": "outcome", "test_file": folder / "test.csv"}
     run = Run({"data": {"dataset": folder / "table.csv", "read": reading}, "replicas": {"count": 2}})
-    content, _ = make_release(run.trained, FAINT, certify("release", "data", run.spec, FAINT, run.data.dataset.info))
+    content, _ = release_of(run, FAINT)
     (folder / "model").write_bytes(content)
     weight, bias = (each.detach().numpy() for each in steadyfit.load_release(folder / "model").parameters())
     return folder / "model", by_scikit_learn(TABLE, OTHERS) @ weight.T + bias

@@ -9,15 +9,14 @@ from torch.nn.utils import prune
 
 from steadyfit.base.folders import Folders
 from steadyfit.data.local import LocalDatasets
+from steadyfit.experiment.preparation import new_trainer, prepare_data
 from steadyfit.models.build import first_network
 from steadyfit.spec.files import parse_spec
 from steadyfit.spec.resolve import resolve
 from steadyfit.stability.ensemble import Ensemble
 from steadyfit.stability.sampling import draw_subsets
 from steadyfit.stability.train import train
-from steadyfit.stability.trainer import Trainer
 from steadyfit.transforms.augmentation import augment, augment_draws
-from steadyfit.transforms.prepared_data import PreparedData
 from tests.support.reference import fit, plan
 
 
@@ -42,7 +41,7 @@ def prepared(fields):
     spec = parse_spec(fields)
     datasets = LocalDatasets(Folders(), ignore, spec.data)
     spec = resolve(spec, datasets.info)
-    return spec, PreparedData(spec.data, spec.seed, datasets.load, Folders(), ignore)
+    return spec, prepare_data(spec.data, spec.seed, datasets.load, Folders(), ignore)
 
 
 class Run:
@@ -50,14 +49,16 @@ class Run:
         self.spec, self.data = prepared(fields)
         self.curve, self.checkpoints = [], []
         self.replicas = train(
-            Trainer(self.spec, self.data, resume), lambda point, _: self.curve.append(point), self.checkpoints.append
-        )
+            new_trainer(self.spec, self.data, resume),
+            lambda point, _: self.curve.append(point),
+            self.checkpoints.append,
+        ).replicas
         self.theta = self.replicas.parameters
         self.subsets = draw_subsets(self.spec.replicas, self.data.pool_size, self.spec.seed, 0, self.data.pool_persons)
 
     @cached_property
-    def trained(self):
-        return Ensemble(self.spec, self.data, self.replicas)
+    def ensemble(self):
+        return Ensemble.restore(self.spec, self.data, self.replicas)
 
     def plain_replicas(self, **options):
         return [Plain(self, **options).train(self.subsets, replica) for replica in range(len(self.theta))]

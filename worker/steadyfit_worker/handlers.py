@@ -50,8 +50,8 @@ def _privatize(attempt: Attempt) -> None:
         for row in privatizations(session):
             row.result = results[row.id].model_dump()
 
-    rows, trained = attempt.transact(privatizations), open_ensemble(attempt)
-    results = {row.id: privatize(trained, Privacy.model_validate(row.entry)) for row in rows}
+    rows, ensemble = attempt.transact(privatizations), open_ensemble(attempt)
+    results = {row.id: privatize(ensemble, Privacy.model_validate(row.entry)) for row in rows}
     attempt.finish(publish)
 
 

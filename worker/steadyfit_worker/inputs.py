@@ -3,6 +3,7 @@
 from steadyfit.data.builtin import load_builtin
 from steadyfit.data.catalog import BUILTIN
 from steadyfit.data.dataset import Dataset
+from steadyfit.experiment.preparation import prepare_data
 from steadyfit.spec.experiment import Spec
 from steadyfit.stability.ensemble import Ensemble
 from steadyfit.stability.replicas import TrainedReplicas
@@ -19,7 +20,7 @@ def prepare(attempt: Attempt, spec: Spec) -> PreparedData:
             return load_builtin(name, folders, attempt.report)
         return retry_during_outage(lambda: load_upload(attempt.store, name))
 
-    return PreparedData(spec.data, spec.seed, load, folders, attempt.report)
+    return prepare_data(spec.data, spec.seed, load, folders, attempt.report)
 
 
 def open_ensemble(attempt: Attempt) -> Ensemble:
@@ -31,4 +32,4 @@ def open_ensemble(attempt: Attempt) -> Ensemble:
     experiment = attempt.transact(attempt.experiment)
     replicas = retry_during_outage(load)
     spec = Spec.model_validate(experiment.spec)
-    return Ensemble(spec, prepare(attempt, spec), replicas)
+    return Ensemble.restore(spec, prepare(attempt, spec), replicas)

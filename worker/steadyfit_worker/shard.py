@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from sqlalchemy.orm import Session
 
 from steadyfit.base.progress import Progress
+from steadyfit.experiment.preparation import new_trainer
 from steadyfit.spec.experiment import Spec
 from steadyfit.stability.divergence import ReplicaOverflowError
 from steadyfit.stability.snapshot import Snapshot, measure
@@ -30,7 +31,7 @@ def train_shard(attempt: Attempt) -> None:
             checkpoint = read_checkpoint(attempt, job.checkpoint_artifact)
         if checkpoint.origin != origin_of(spec, data):
             raise _Unusable("It was made with other library versions or another backbone. Make all workers alike.")
-        _train(attempt, Trainer(spec, data, checkpoint), shard.last_epoch)
+        _train(attempt, new_trainer(spec, data, checkpoint), shard.last_epoch)
     except ReplicaOverflowError as error:  # the others go on, since one of them may overflow in an earlier epoch
         shard = shard.model_copy(update={"overflow": (error.epoch, error.replicas)})
     except _Unusable as error:
@@ -44,14 +45,14 @@ def train_shard(attempt: Attempt) -> None:
 
 def _train(attempt: Attempt, trainer: Trainer, last_epoch: int) -> None:
     checkpoints = Checkpoints(attempt)
-    for epoch in range(trainer.at.next_epoch, last_epoch + 1):
+    for epoch in range(trainer.checkpoint.next_epoch, last_epoch + 1):
         attempt.report(Progress(stage="training", done=max(epoch - 1, 0), total=trainer.spec.training.epochs))
         if snapshot := trainer.step():
             _deliver(attempt, epoch, snapshot)
             _reduce(attempt, trainer, epoch)
         if epoch < last_epoch:
-            checkpoints.offer(trainer.at)
-    checkpoints.store(trainer.at)
+            checkpoints.offer(trainer.checkpoint)
+    checkpoints.store(trainer.checkpoint)
 
 
 def _deliver(attempt: Attempt, epoch: int, snapshot: Snapshot) -> None:
@@ -64,7 +65,7 @@ def _reduce(attempt: Attempt, trainer: Trainer, epoch: int) -> None:
     if keys := attempt.transact(lambda session: shards.to_reduce(session, attempt.claim, epoch)):
         with _reading():
             of_all = Snapshot.join([Snapshot.from_bytes(attempt.read(key)) for key in keys])
-        point, eigenvalues = measure(trainer.spec.training, epoch, of_all, trainer.at.earlier_deviation)
+        point, eigenvalues = measure(trainer.spec.training, epoch, of_all, trainer.checkpoint.earlier_deviation)
         attempt.transact(lambda session: shards.reduced(session, attempt.claim, point, eigenvalues))
         for key in keys:
             attempt.discard(key)

@@ -7,6 +7,7 @@ from sqlalchemy.orm import Session
 
 from steadyfit.base.devices import describe_environment
 from steadyfit.experiment.memory import estimate_memory
+from steadyfit.experiment.preparation import new_trainer
 from steadyfit.spec.dataset_info import DatasetInfo
 from steadyfit.spec.experiment import Spec
 from steadyfit.stability.checkpoint import Checkpoint
@@ -43,11 +44,11 @@ def train_experiment(attempt: Attempt) -> None:
         return max(sum(can_take(worker, attempt.job(session)) for worker in live_workers(session)), 1)
 
     def split_if_it_helps() -> None:
-        first, (count, size) = trainer.at.next_epoch, trainer.at.state.weights.shape
+        first, (count, size) = trainer.checkpoint.next_epoch, trainer.checkpoint.state.weights.shape
         if trainer.learner.is_stacked or first > spec.training.epochs:
             return
         if segment := plan_segment(spec.training, first, (count, size), pace(), attempt.transact(count_workers)):
-            _split(attempt, trainer.at, segment)
+            _split(attempt, trainer.checkpoint, segment)
 
     def between_epochs(checkpoint: Checkpoint) -> None:
         writer.flush_if_due()
@@ -58,10 +59,10 @@ def train_experiment(attempt: Attempt) -> None:
 
     split_if_it_helps()
     try:
-        replicas = train(trainer, writer.add, between_epochs)
+        ensemble = train(trainer, writer.add, between_epochs)
     finally:
         writer.flush()
-    _publish(attempt, replicas)
+    _publish(attempt, ensemble.replicas)
 
 
 def _check_memory(attempt: Attempt, spec: Spec) -> None:
@@ -101,8 +102,8 @@ def _take_up(attempt: Attempt, spec: Spec) -> Trainer:
         environment = describe_environment().model_dump()
         input_stability = measure_input_stability(spec, data).model_dump()
         attempt.transact(begin)
-        return Trainer(spec, data)
-    trainer = Trainer(spec, data, resume)
+        return new_trainer(spec, data)
+    trainer = new_trainer(spec, data, resume)
     if is_from_shards:
         # An earlier attempt may have gone on from these shards, and measured later epochs.
         attempt.transact(lambda session: drop_points(session, experiment_id, resume.next_epoch))

@@ -7,8 +7,8 @@ from fastapi import APIRouter, Body, Response
 from sqlalchemy.orm import Session
 
 from steadyfit.baselines.report import STRONGER, DpComparison, DpSettings, resolve_dp
-from steadyfit.guarantees.pac import guess_bound
-from steadyfit.spec.data_checks import pool_size
+from steadyfit.guarantees.bounds import guess_bound
+from steadyfit.guarantees.catalog import GUARANTEES
 from steadyfit.spec.experiment import Spec
 from steadyfit_app.bodies import JsonRoute
 from steadyfit_app.context import TheService
@@ -50,12 +50,13 @@ def _show(session: Session, row: EvaluationRow) -> DpBaseline:
     settings = DpSettings.model_validate(row.request)
     bound = guess_bound(settings.budget, 2)
     privatizations = map(show, privatizations_where(session, experiment_id=row.experiment_id))
+    comparable = (each for each in privatizations if GUARANTEES[each.protects].is_compared_with_dp_sgd)
     return DpBaseline(
         **common_fields(row),
         settings=settings,
         membership_bound=bound,
         comparisons=row.result["comparisons"] if row.result else [],
-        ours=[each for each in privatizations if (each.protects, each.membership_bound) == ("record", bound)],
+        ours=[each for each in comparable if each.membership_bound == bound],
         note=STRONGER,
     )
 
@@ -74,7 +75,7 @@ def submit_dp_baseline(
         experiment = find_experiment(session, id)
         spec = Spec.model_validate(experiment.spec)
         dataset = look_up(session, spec.data.dataset)
-        settings = resolve_dp(settings, spec, dataset.usual_rows(pool_size(spec.data, dataset)))
+        settings = resolve_dp(settings, spec, dataset.usual_rows(dataset.pool_size(spec.data)))
         replicas_key(experiment)
         baseline_id = idempotency.queue_once(
             session, settings, lambda new: add_evaluation(session, new, "dp_baseline", experiment, settings)

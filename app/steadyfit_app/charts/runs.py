@@ -10,6 +10,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session, joinedload
 
 from steadyfit.baselines.report import DpComparison, DpSettings
+from steadyfit.spec.dataset_info import DatasetInfo
 from steadyfit.spec.experiment import reported_privacy
 from steadyfit.stability.results import CurvePoint
 from steadyfit_app.audits.routes import Audit
@@ -17,6 +18,7 @@ from steadyfit_app.evaluations import common_fields
 from steadyfit_app.experiments.views import Experiment
 from steadyfit_app.privatizations.views import Privatization, show
 from steadyfit_app.work import Work
+from steadyfit_store.datasets import look_up
 from steadyfit_store.jobs import ACTIVE
 from steadyfit_store.tables import CurvePointRow, EvaluationRow, PrivatizationRow
 
@@ -38,13 +40,18 @@ class Point(NamedTuple):
 
 
 class Baseline(Work):
+    """What is drawn of a DP-SGD baseline."""
+
     settings: DpSettings
     comparisons: list[DpComparison] = []  # noqa: RUF012
 
 
 @dataclass
 class Run:
+    """An experiment with all that its page and its charts show."""
+
     experiment: Experiment
+    dataset: DatasetInfo
     curve: list[Point] = field(default_factory=list)
     is_thinned: bool = False
     """Whether `curve` leaves out some of the measured epochs. It always has the first and the latest."""
@@ -71,18 +78,20 @@ class Run:
 
     @property
     def privatized(self) -> Privatization | None:
-        """That of the spec's first privacy entry, once it has succeeded."""
+        """The privatization of the spec's first privacy entry, once it has succeeded."""
         first = self.privatizations[0] if reported_privacy(self.experiment.spec) else None
         return first if first and first.status == "succeeded" else None
 
 
 def stride(points: int, lines: int) -> int:
-    """Of a line's points, draw one in this many."""
+    """The step between the points that are drawn, in a chart of so many lines of so many points."""
     return max(math.ceil(points / min(POINTS_IN_A_LINE, POINTS_IN_A_CHART // lines)), 1)
 
 
 def read_runs(session: Session, experiments: Sequence[Experiment]) -> list[Run]:
-    runs = {experiment.id: Run(experiment) for experiment in experiments}
+    """The runs of these experiments, in their order."""
+    datasets = {name: look_up(session, name) for name in {each.spec.data.dataset for each in experiments}}
+    runs = {each.id: Run(each, datasets[each.spec.data.dataset]) for each in experiments}
     _read_curves(session, runs)
     _read_spectra(session, runs)
     _read_privatizations(session, runs)

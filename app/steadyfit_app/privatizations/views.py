@@ -6,7 +6,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session, joinedload
 
 from steadyfit.base.errors import SpecError
-from steadyfit.releases.certificate import measurement_only
+from steadyfit.guarantees.catalog import guarantee_of
 from steadyfit.spec.experiment import Spec
 from steadyfit.spec.privacy import Privacy, Protects, Shape
 from steadyfit.spec.resolve import privacy_errors
@@ -47,6 +47,7 @@ class Privatization(Work):
 
 
 def show(row: PrivatizationRow) -> Privatization:
+    """A stored privatization as the API shows it."""
     return Privatization(
         id=row.id,
         experiment_id=row.experiment_id,
@@ -57,6 +58,7 @@ def show(row: PrivatizationRow) -> Privatization:
 
 
 def find_privatization(session: Session, privatization_id: str) -> PrivatizationRow:
+    """The privatization with this id, or a 404."""
     query = select(PrivatizationRow).filter_by(id=privatization_id)
     row = session.scalar(query) if could_be_id(privatization_id) else None
     if row is None:
@@ -66,6 +68,7 @@ def find_privatization(session: Session, privatization_id: str) -> Privatization
 
 
 def privatizations_where(session: Session, **columns: str | int) -> Sequence[PrivatizationRow]:
+    """The privatizations whose `columns` have these values, oldest first."""
     query = select(PrivatizationRow).filter_by(**columns).options(joinedload(PrivatizationRow.job))
     return session.scalars(query.order_by(PrivatizationRow.number)).all()
 
@@ -83,7 +86,8 @@ def find_privatizable(session: Session, experiment_id: str, entry: Privacy) -> E
 def find_releasable(session: Session, privatization_id: str) -> PrivatizationRow:
     """The privatization, if fresh models can be given its noise."""
     row = find_privatization(session, privatization_id)
-    if reason := measurement_only(Spec.model_validate(row.experiment.spec)):
+    guarantee = guarantee_of(Privacy.model_validate(row.entry), Spec.model_validate(row.experiment.spec))
+    if reason := guarantee.why_measurement_only:
         raise Refusal(409, "measurement_only", reason)
     if row.result is None:
         remedy = "Wait until it has succeeded" if row.job.finished_at is None else "See its `error`"

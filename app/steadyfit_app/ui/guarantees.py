@@ -1,53 +1,53 @@
-"""Guarantees in their stored words, parted into what they promise and what they leave out."""
+"""The guarantees that a page shows, grouped so that what many experiments have in common is said once."""
 
-import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from steadyfit.guarantees.pac import how_sure
-from steadyfit.spec.experiment import Spec
+from steadyfit.guarantees.catalog import guarantee_of
+from steadyfit.guarantees.guarantee import Statement
 from steadyfit.spec.privacy import Privacy, Protects
 from steadyfit_app.charts.labels import values_text
+from steadyfit_app.charts.runs import Run
 from steadyfit_app.charts.selection import Selection
-
-_BETWEEN_SENTENCES = re.compile(r"(?<=\.) (?=[A-Z])")
 
 
 @dataclass(frozen=True)
-class Guarantee:
+class GuaranteeGroup:
+    """Guarantees that protect the same secret and leave out the same things."""
+
     protects: Protects
     left_out: tuple[str, ...]
     promises: dict[str, str]
-    """For each, which experiments make it; empty if all do."""
+    """For each promise, which experiments make it; empty if all do."""
 
 
-def guarantees_of(subject: Selection) -> list[Guarantee]:
-    """Of each experiment's first result for each secret. What many have in common is said once."""
+def guarantee_groups(selection: Selection) -> list[GuaranteeGroup]:
+    """The guarantees of the selected experiments, in order of first appearance."""
     groups: dict[tuple[Protects, tuple[str, ...]], dict[str, list[int]]] = {}
-    for place, run in enumerate(subject.runs):
-        firsts: dict[Protects, str] = {}
-        for each in run.privatizations:
-            if each.guarantee:
-                firsts.setdefault(each.protects, each.guarantee)
-        for protects, text in firsts.items():
-            promise, rest = _parted(text, protects, run.experiment.spec)
-            groups.setdefault((protects, rest), {}).setdefault(promise, []).append(place)
+    for place, run in enumerate(selection.runs):
+        for protects, statement in _statements(run):
+            groups.setdefault((protects, statement.left_out), {}).setdefault(statement.promise, []).append(place)
     return [
-        Guarantee(protects, rest, {promise: _whose(subject, places) for promise, places in promises.items()})
-        for (protects, rest), promises in groups.items()
+        GuaranteeGroup(protects, left_out, {promise: _whose(selection, places) for promise, places in promises.items()})
+        for (protects, left_out), promises in groups.items()
     ]
 
 
-def _whose(subject: Selection, places: list[int]) -> str:
-    """By the value that they alone have, if there is one."""
-    if len(places) == len(subject.runs):
+def _statements(run: Run) -> Iterator[tuple[Protects, Statement]]:
+    """The statement of the experiment's first finished privatization for each secret."""
+    seen = set()
+    for each in run.privatizations:
+        if each.noise_norm is not None and each.protects not in seen:
+            seen.add(each.protects)
+            entry = Privacy.model_validate(each.model_dump(include=set(Privacy.model_fields)))
+            yield each.protects, guarantee_of(entry, run.experiment.spec).statement(run.dataset, each.noise_norm)
+
+
+def _whose(selection: Selection, places: list[int]) -> str:
+    """A name for the experiments at these places: the value that they alone have, or else their labels."""
+    if len(places) == len(selection.runs):
         return ""
-    for column, value in subject.values[places[0]].items() if len(places) > 1 else ():
-        if places == [place for place, values in enumerate(subject.values) if values[column] == value]:
+    for column, value in selection.values[places[0]].items() if len(places) > 1 else ():
+        if places == [place for place, values in enumerate(selection.values) if values[column] == value]:
             return values_text({column: value})
-    return "; ".join(subject.labels[place] for place in places)
-
-
-def _parted(text: str, protects: Protects, spec: Spec) -> tuple[str, tuple[str, ...]]:
-    """A text in another version's words stays whole."""
-    promise, first, rest = text.partition(how_sure(Privacy(protects=protects), spec))
-    return promise.strip(), tuple(_BETWEEN_SENTENCES.split(first + rest)) if first else ()
+    return "; ".join(selection.labels[place] for place in places)

@@ -12,15 +12,17 @@ from markupsafe import Markup, escape
 import steadyfit
 from steadyfit.base.messages import bound_percent
 from steadyfit.baselines.report import STRONGER
+from steadyfit.guarantees.catalog import GUARANTEES
 from steadyfit.spec.experiment import Spec
 from steadyfit_app.charts.catalog import HEADINGS
 from steadyfit_app.charts.labels import budget_text, flat_fields, name_of, value_text
-from steadyfit_app.ui.guarantees import guarantees_of
+from steadyfit_app.ui.guarantees import guarantee_groups
 
 _UNKNOWN = "–"
 
 
 def render(template: str, **values: object) -> str:
+    """The HTML of a template, filled in with these values."""
     return _environment().get_template(template).render(values)
 
 
@@ -30,8 +32,9 @@ def _environment() -> Environment:
     pages = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     pages.filters |= {"percent": _percent, "figure": _figure, "bound": _bound, "utc": _utc, "sections": _sections}
     pages.filters |= {"budget": budget_text, "text": value_text, "name": name_of, "query": urlencode}
-    pages.filters |= {"guarantees": guarantees_of, "tag_filter": _tag_filter, "prose": _prose, "share": _share}
-    pages.globals |= {"HEADINGS": HEADINGS, "STRONGER": STRONGER, "VERSION": steadyfit.__version__}
+    pages.filters |= {"guarantees": guarantee_groups, "tag_filter": _tag_filter, "prose": _prose, "share": _share}
+    pages.globals |= {"GUARANTEES": GUARANTEES, "HEADINGS": HEADINGS, "STRONGER": STRONGER}
+    pages.globals |= {"VERSION": steadyfit.__version__}
     return pages
 
 
@@ -44,12 +47,12 @@ def _figure(value: float | None) -> str:
 
 
 def _share(percentage: float) -> str:
-    """A deviation may be a millionth of a percent."""
+    """A percentage with enough digits for a deviation, which may be a millionth of a percent."""
     return f"{percentage:.2f}%" if 1 <= percentage < 1e4 else f"{percentage:.3g}%"
 
 
 def _prose(text: str) -> Markup:
-    """The service's own sentences, which put the names of settings in backquotes."""
+    """The service's own sentences as HTML, with the names that they put in backquotes set as code."""
     return Markup(re.sub(r"`([\w.]+)`", r"<code>\1</code>", str(escape(text))))
 
 
@@ -66,7 +69,7 @@ def _tag_filter(tag: str) -> str:
 
 
 def _sections(spec: Spec) -> dict[str, dict[str, object]]:
-    """Its fields, under the first word of their paths."""
+    """The spec's fields, under the first word of their paths."""
     sections: dict[str, dict[str, object]] = {}
     for path, value in flat_fields(spec).items():
         section, _, rest = path.partition(".")

@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 import typer
 
 import steadyfit
+from steadyfit.guarantees.catalog import GUARANTEES
 from steadyfit_cli.errors import explained
 
 
@@ -31,7 +32,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON in place of tab
 Wait = Annotated[bool, typer.Option(help="Follow the work and show its results; or print only its id.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the file if it exists.")]
 Budget = Annotated[float | None, typer.Option(parser=number_of_nats, metavar="NATS", help="As in 0.01 or 1/128.")]
-Protects = Annotated[Literal["record", "subset", "replica"] | None, typer.Option(help="What the noise hides.")]
+Protects = Annotated[Literal[*GUARANTEES] | None, typer.Option(help="What the noise hides.")]  # type: ignore[valid-type]
 Shape = Annotated[
     Literal["isotropic", "diagonal", "feature", "eigen"] | None, typer.Option(help="How the noise is spread.")
 ]

@@ -4,12 +4,13 @@ from collections.abc import Iterator
 
 from steadyfit.audits.report import Attack, Estimate, Outcome, ReplicaGame
 from steadyfit.base.messages import bound_percent
-from steadyfit.spec.privacy import Protects
+from steadyfit.guarantees.guarantee import Guarantee
 
 BY_PERSON = "A record here is a person, attacked through all their rows at once. "
 
 
 def judge(noised: Attack, clean: Attack, bound: float | None, game: ReplicaGame | None) -> Outcome:
+    """The outcome of attacks on the `noised` and the `clean` targets. A bound falls only to a whole interval."""
     if (bound is not None and noised.accuracy.low > bound) or (game and game.success.low > game.bound):
         return "bound_exceeded"
     if bound is None or bound == 1:
@@ -17,11 +18,13 @@ def judge(noised: Attack, clean: Attack, bound: float | None, game: ReplicaGame 
     return "within_bound" if clean.accuracy.low > 0.5 else "no_signal"
 
 
-def verdict(protects: Protects, noised: Attack, clean: Attack, bound: float | None, game: ReplicaGame | None) -> str:
-    return " ".join([*_on_average(protects, noised, clean, bound), *_besides(noised, bound, game)])
+def verdict(guarantee: Guarantee, noised: Attack, clean: Attack, game: ReplicaGame | None) -> str:
+    """The findings as a paragraph: the average record first, then the most exposed ones and the replica game."""
+    return " ".join([*_on_average(guarantee, noised, clean), *_besides(noised, guarantee.membership_bound, game)])
 
 
-def _on_average(protects: Protects, noised: Attack, clean: Attack, bound: float | None) -> Iterator[str]:
+def _on_average(guarantee: Guarantee, noised: Attack, clean: Attack) -> Iterator[str]:
+    bound = guarantee.membership_bound
     yield (
         f"On fresh models the attack guesses membership right {_interval(noised.accuracy)} of the time with noise, "
         f"and {_interval(clean.accuracy)} without; chance is 50%."
@@ -30,10 +33,10 @@ def _on_average(protects: Protects, noised: Attack, clean: Attack, bound: float 
         why = "Only `halves` sampling gives a" if bound is None else "A budget this large gives no"
         leak = "it beats chance, so membership leaks" if noised.accuracy.low > 0.5 else "it does not beat chance"
         yield f"{why} bound to hold that against. With noise {leak}."
-    elif noised.accuracy.low > bound and protects == "replica":
+    elif noised.accuracy.low > bound and not guarantee.protects_records:
         yield (
             f"That is above {bound_percent(bound)}: this noise does not protect the records of a fresh model. The "
-            "`replica` guarantee never covered them. To protect records, use `record`."
+            f"`{guarantee.entry.protects}` guarantee never covered them. To protect records, use `record`."
         )
     elif noised.accuracy.low > bound:
         yield f"That refutes the bound of {bound_percent(bound)}. Do not release this model; train more replicas."

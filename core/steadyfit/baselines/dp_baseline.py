@@ -1,6 +1,5 @@
 """Train an experiment's model with Opacus's DP-SGD, at two levels of noise that each match one of our budgets."""
 
-import statistics
 from collections.abc import Callable
 from itertools import count
 from typing import Literal
@@ -14,47 +13,47 @@ from steadyfit.base.messages import bound_percent
 from steadyfit.base.progress import Progress
 from steadyfit.base.random_streams import stream, uniform
 from steadyfit.baselines.report import ROWS_ONLY, DpComparison, DpSettings, steps_an_epoch
-from steadyfit.guarantees.pac import guess_bound
+from steadyfit.guarantees.bounds import guess_bound
 from steadyfit.mechanisms.accounting import Accountant
 from steadyfit.mechanisms.dp_sgd import GhostSteps, RowSteps
 from steadyfit.stability.ensemble import Ensemble
-from steadyfit.training.pruning import prune_each
 
 
-def dp_baseline(trained: Ensemble, settings: DpSettings) -> list[DpComparison]:
-    """`settings` are resolved. The models are scored and thrown away, so their noise follows from the spec's seed."""
+def dp_baseline(ensemble: Ensemble, settings: DpSettings) -> list[DpComparison]:
+    """Train and score DP-SGD at the `generic` and at the `tight` match of the budget in the resolved `settings`.
+
+    The models are scored and thrown away, so their noise follows from the spec's seed.
+    """
     assert settings.epochs is not None
-    steps, bound = steps_an_epoch(settings, len(trained.data.pool_rows)), guess_bound(settings.budget, 2)
-    accounting = Accountant(1 / steps, steps * settings.epochs, bound)
+    steps, bound = steps_an_epoch(settings, len(ensemble.data.pool_rows)), guess_bound(settings.budget, 2)
+    accountant = Accountant(1 / steps, steps * settings.epochs, bound)
     done, total = count(1), 2 * settings.runs * settings.epochs
 
     def on_epoch() -> None:
-        trained.data.on_progress(Progress(stage="training", done=next(done), total=total))
+        ensemble.data.on_progress(Progress(stage="training", done=next(done), total=total))
 
     def compare(matched: Literal["generic", "tight"], noise: float, label: str) -> DpComparison:
-        vectors = torch.stack([train_dp(trained, settings, noise, run, on_epoch) for run in range(settings.runs)])
-        scores = trained.learner.scores(vectors)
+        vectors = torch.stack([train_dp(ensemble, settings, noise, run, on_epoch) for run in range(settings.runs)])
+        scores = ensemble.scorer.scores(vectors)
         return DpComparison(
             matched=matched,
-            label=label.format(bound_percent(bound)) + ROWS_ONLY * (trained.data.pool_persons is not None),
-            epsilon=accounting.epsilon(noise, settings.delta),
+            label=label.format(bound_percent(bound)) + ROWS_ONLY * (ensemble.data.pool_persons is not None),
+            epsilon=accountant.epsilon(noise, settings.delta),
             delta=settings.delta,
             noise_multiplier=noise,
-            accuracy=statistics.fmean(scores.test),
-            accuracy_std=statistics.pstdev(scores.test),
-            validation_accuracy=statistics.fmean(scores.validation) if scores.validation else None,
+            **scores.fields(),
         )
 
-    generic, tight = accounting.generic_noise(settings.delta), accounting.tight_noise()
+    generic, tight = accountant.generic_noise(settings.delta), accountant.tight_noise()
     return [
         compare("generic", generic, "At the epsilon that holds a guess at membership to {} for any mechanism."),
         compare("tight", tight, "At the noise that holds a guess at membership to {} for DP-SGD itself."),
     ]
 
 
-def train_dp(trained: Ensemble, settings: DpSettings, noise: float, run: int, on_epoch: Callable[[], None]) -> Tensor:
-    """[m], from the experiment's start, with batches by Poisson sampling."""
-    spec, learner, pool_size = trained.spec, trained.learner, len(trained.data.pool_rows)
+def train_dp(ensemble: Ensemble, settings: DpSettings, noise: float, run: int, on_epoch: Callable[[], None]) -> Tensor:
+    """One run of DP-SGD from the experiment's start, on Poisson-sampled batches. Returns the parameters [m]."""
+    spec, learner, pool_size = ensemble.spec, ensemble.learner, len(ensemble.data.pool_rows)
     steps, source = steps_an_epoch(settings, pool_size), stream(spec.seed, "dp", run)
     sgd = {
         "lr": settings.learning_rate,
@@ -76,6 +75,4 @@ def train_dp(trained: Ensemble, settings: DpSettings, noise: float, run: int, on
         if not model.vector().isfinite().all():
             raise DivergedError(f"DP-SGD overflowed in epoch {epoch}. Lower learning_rate or max_norm.")
         on_epoch()
-    if (pruning := spec.training.pruning) and pruning.when == "after":
-        return prune_each(model.vector()[None], learner.model.prunable(), pruning.amount)[0]
-    return model.vector()
+    return learner.prune_after_training(model.vector()[None])[0]

@@ -8,10 +8,9 @@ from pydantic import Field
 
 from steadyfit.base.errors import FieldError, SpecError
 from steadyfit.base.frozen import FrozenModel
-from steadyfit.guarantees.pac import guess_bound
+from steadyfit.guarantees.bounds import guess_bound
 from steadyfit.spec.base import WHOLE, Number, Positive, PositiveRowCount, Section
 from steadyfit.spec.experiment import Spec
-from steadyfit.spec.model_checks import has_live_batch_norm
 from steadyfit.spec.models import LeastSquares
 from steadyfit.spec.training import Epochs, SampleClipping
 
@@ -76,7 +75,7 @@ def steps_an_epoch(settings: DpSettings, pool_size: int) -> int:
 
 def resolve_dp(settings: DpSettings, spec: Spec, pool_size: int) -> DpSettings:
     """With every setting filled in. Raises `SpecError` if DP-SGD cannot train this experiment's model."""
-    if has_live_batch_norm(spec):
+    if spec.has_live_batch_norm:
         reason = (
             "DP-SGD clips each row by itself, which BatchNorm prevents. Run the spec with model.norm set to `group`."
         )

@@ -9,7 +9,7 @@ import torch
 
 from steadyfit.models.build import build_network
 from steadyfit.models.layers import trainable_names
-from steadyfit.spec.data_checks import final_row_shape, pool_size
+from steadyfit.spec.data_checks import final_row_shape
 from steadyfit.spec.dataset_info import DatasetInfo
 from steadyfit.spec.experiment import Spec
 from steadyfit.spec.models import LeastSquares, NetworkModel
@@ -25,7 +25,7 @@ def estimate_memory(spec: Spec, dataset: DatasetInfo) -> int:
     data, count, is_network = spec.data, spec.replicas.count, isinstance(spec.model, NetworkModel)
     form = final_row_shape(data, dataset)
     shape = form.shape or _backbone_shape(spec)
-    values, pool = math.prod(shape), dataset.usual_rows(pool_size(data, dataset))
+    values, pool = math.prod(shape), dataset.usual_rows(dataset.pool_size(data))
     network = build_network(spec.model, shape, dataset.pixels, dataset.class_names, fetch=False)
     sizes = {name: parameter.numel() for name, parameter in network.module.named_parameters()}
     trained = sum(sizes[name] for name in trainable_names(network, spec.training.trainable))

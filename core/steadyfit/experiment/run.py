@@ -8,6 +8,7 @@ from steadyfit.base.errors import DivergedError, FieldError, SpecError
 from steadyfit.base.folders import Folders
 from steadyfit.base.progress import OnProgress, Progress
 from steadyfit.data.local import LocalDatasets
+from steadyfit.experiment.preparation import new_trainer, prepare_data
 from steadyfit.experiment.results import Result
 from steadyfit.mechanisms.privatize import privatize
 from steadyfit.spec.experiment import Spec, reported_privacy
@@ -20,7 +21,6 @@ from steadyfit.stability.ensemble import Ensemble
 from steadyfit.stability.input_stability import measure_input_stability
 from steadyfit.stability.results import CurvePoint, round_deviations
 from steadyfit.stability.train import train
-from steadyfit.stability.trainer import Trainer
 from steadyfit.transforms.prepared_data import PreparedData
 
 
@@ -59,24 +59,11 @@ def _run(spec: Spec, report: OnProgress) -> Result:
     folders = Folders()
     datasets = LocalDatasets(folders, report, spec.data)
     spec = resolve(spec, datasets.info)
-    data = PreparedData(spec.data, spec.seed, datasets.load, folders, report)
-
-    curves: list[CurvePoint] = []
-    eigenvalues: list[float] = []
-
-    def keep(point: CurvePoint, spectrum: list[float]) -> None:
-        curves.append(point)
-        eigenvalues[:] = spectrum
-
-    try:
-        replicas = train(Trainer(spec, data), keep)
-    except DivergedError as error:
-        error.curves = curves
-        raise
-
-    privatizations, entries, trained = [], reported_privacy(spec), Ensemble(spec, data, replicas)
+    data = prepare_data(spec.data, spec.seed, datasets.load, folders, report)
+    ensemble, curves, eigenvalues = _train(spec, data)
+    privatizations, entries = [], reported_privacy(spec)
     for done, entry in enumerate(entries, start=1):
-        privatizations.append(privatize(trained, entry))
+        privatizations.append(privatize(ensemble, entry))
         report(Progress(stage="privatizing", done=done, total=len(entries)))
     return Result(
         spec=spec,
@@ -88,3 +75,19 @@ def _run(spec: Spec, report: OnProgress) -> Result:
         input_stability=measure_input_stability(spec, data),
         warnings=warnings_about(curves),
     )
+
+
+def _train(spec: Spec, data: PreparedData) -> tuple[Ensemble, list[CurvePoint], list[float]]:
+    """The trained replicas, their curve, and their eigenvalues at the last epoch."""
+    curves: list[CurvePoint] = []
+    eigenvalues: list[float] = []
+
+    def keep(point: CurvePoint, spectrum: list[float]) -> None:
+        curves.append(point)
+        eigenvalues[:] = spectrum
+
+    try:
+        return train(new_trainer(spec, data), keep), curves, eigenvalues
+    except DivergedError as error:
+        error.curves = curves
+        raise

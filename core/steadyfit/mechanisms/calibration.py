@@ -6,6 +6,7 @@ that produced the output (Xiao and Devadas, "PAC Privacy", 2023). Each function 
 
 import dataclasses
 import math
+from dataclasses import dataclass
 from typing import assert_never
 
 import numpy as np
@@ -14,7 +15,7 @@ from scipy.special import stdtrit
 
 from steadyfit.base.arrays import Floats, Mask
 from steadyfit.mechanisms.noise import FeatureNoise, Noise
-from steadyfit.spec.privacy import MIN_HELD_OUT, Privacy, Shape
+from steadyfit.spec.privacy import MIN_HELD_OUT, Shape
 from steadyfit.stability.deviation import deviations
 
 CONFIDENCE = 0.95
@@ -22,31 +23,32 @@ CONFIDENCE = 0.95
 _LEAST_VARIANCE = 1e-6
 
 
-def calibrate(
-    parameters: Floats, entry: Privacy, pool_size: int, mask: Mask | None = None, public: Floats | None = None
-) -> Noise:
-    """The noise for `entry`, from replicas Θ [R, m] that were trained on a pool of `pool_size` records.
+@dataclass(frozen=True)
+class CalibrationData:
+    """The replicas that noise is calibrated on, and what else its size and shape depend on."""
 
-    A record is what joins a subset as one: a row, or a person with all their rows.
+    parameters: Floats
+    """Θ [R, m]."""
+    pool_size: int
+    """The records in the pool. A record is what joins a subset as one: a row, or a person with all their rows."""
+    mask: Mask | None = None
+    """[m]: False where a weight was pruned before training."""
+    public: Floats | None = None
+    """For the `feature` shape, the public rows [n, features] as the linear layer gets them."""
 
-    `mask` [m] is False where a weight was pruned before training. The `feature` shape takes the `public` rows
-    [n, features], as the linear layer gets them.
+    @property
+    def noised(self) -> Mask:
+        """[m]: which parameters get noise."""
+        return np.ones(self.parameters.shape[1], dtype=bool) if self.mask is None else self.mask
+
+
+def exact_noise(replicas: CalibrationData, shape: Shape, target: float) -> Noise:
+    """The noise that leaks exactly `target` nats about which of the replicas was noised.
+
+    Their covariance Σ = DᵀD/R is known. A direction of variance v_j gets noise of variance
+    √v_j · Σ_k √v_k / (2 target), which is the least in all.
     """
-    mask = np.ones(parameters.shape[1], dtype=bool) if mask is None else mask
-    match entry.protects:
-        case "replica":
-            return _exact(parameters, mask, entry.shape, entry.budget)
-        case "subset":
-            return _estimated(parameters, mask, public, entry.shape, entry.budget)
-        case "record":
-            # Membership bits are independent, so their leaks sum to at most the subset's.
-            return _estimated(parameters, mask, public, entry.shape, pool_size * entry.budget)
-        case _:
-            assert_never(entry.protects)
-
-
-def _exact(parameters: Floats, mask: Mask, shape: Shape, target: float) -> Noise:
-    """Σ = DᵀD/R is known. A direction of variance v_j gets √v_j · Σ_k √v_k / (2 target): the least in all."""
+    parameters, mask = replicas.parameters, replicas.noised
     offsets = deviations(parameters.compress(mask, axis=1))
     count, size = offsets.shape
     directions = None
@@ -65,8 +67,13 @@ def _exact(parameters: Floats, mask: Mask, shape: Shape, target: float) -> Noise
     return Noise(spreads * spreads.sum() / (2 * target), mask, directions)
 
 
-def _estimated(parameters: Floats, mask: Mask, public: Floats | None, shape: Shape, target: float) -> Noise:
-    """B = s·S. The leak at s = 1 is bounded from above on replicas that took no part in fitting S."""
+def estimated_noise(replicas: CalibrationData, shape: Shape, target: float) -> Noise:
+    """The noise that leaks at most `target` nats about a fresh model's subset, at a nominal 95% confidence.
+
+    Its covariance is B = s·S, for a profile S of this shape and a scale s. The leak at s = 1 is bounded from above on
+    replicas that took no part in fitting S.
+    """
+    parameters, mask, public = replicas.parameters, replicas.noised, replicas.public
     fitting, held_out = np.split(parameters, [0 if shape == "isotropic" else len(parameters) // 2])
     match shape:
         case "isotropic":
@@ -90,16 +97,19 @@ def _estimated(parameters: Floats, mask: Mask, public: Floats | None, shape: Sha
 
 
 def _diagonal_profile(parameters: Floats, mask: Mask) -> Noise:
-    """√v_j, with each variance first averaged with the mean of all, so that none is zero."""
+    """Noise of variance √v_j for a parameter of variance v_j, with each v_j
+    first averaged with the mean of all, so that none is zero.
+    """
     variances = np.square(deviations(parameters[:, mask])).mean(axis=0)
     profile: Floats = np.sqrt((variances + variances.mean()) / 2)
     return Noise(profile if profile.all() else np.ones_like(profile), mask)
 
 
 def _feature_profile(parameters: Floats, mask: Mask, public: Floats) -> Noise:
-    """√(v_j / h_j) in the eigenbasis of the public rows' second moment h, with v_j pooled over the classes.
+    """Noise of variance √(v_j / h_j) along the eigenvectors of the public rows' second moment h.
 
-    Of all noise along these axes that leaks the same, it moves the logits least.
+    v_j is the replicas' variance along one, pooled over the classes. Of all noise along these axes that leaks the
+    same, this moves the logits least.
     """
     x = np.pad(public.astype(np.float64), ((0, 0), (0, 1)), constant_values=1)
     moments, axes = np.linalg.eigh(x.T @ x / len(x))

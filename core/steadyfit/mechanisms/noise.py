@@ -1,20 +1,17 @@
 """Gaussian noise, as independent draws along orthonormal axes of the parameters' space."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from steadyfit.base.arrays import Floats, Mask
-
-# Gives standard normal numbers of this shape.
-Normal = Callable[[tuple[int, int]], Floats]
+from steadyfit.mechanisms.randomness import Randomness
 
 
 @dataclass(frozen=True)
 class Noise:
-    """`variances` [k] lie along `directions` [k, m'], or else along the coordinates.
+    """Gaussian noise whose `variances` [k] lie along `directions` [k, m'], or else along the coordinates.
 
     `mask` [m] marks the m' parameters that are noised. The others were pruned, and stay exactly as they are.
     """
@@ -25,28 +22,36 @@ class Noise:
 
     @property
     def norm(self) -> float:
-        """√tr B."""
+        """The root mean square length of a draw: √tr B, for the covariance B."""
         return math.sqrt(self.variances.sum())
 
-    def draw(self, count: int, normal: Normal) -> Floats:
-        """[count, m], as B^½ z. That root makes a draw independent of the signs that a decomposition gave."""
-        standard_normal = self._spread(normal((count, int(self.mask.sum()))))
-        return self.vectors(self.coordinates(standard_normal) * np.sqrt(self.variances))
+    def draw(self, count: int, randomness: Randomness) -> Floats:
+        """Independent noise vectors [count, m]."""
+        return self.vectors(self.draw_coordinates(count, randomness))
+
+    def draw_coordinates(self, count: int, randomness: Randomness) -> Floats:
+        """Independent draws [count, k] along the axes, of B^½ z for a standard normal z.
+
+        That root makes a draw independent of the signs that a decomposition gave the axes.
+        """
+        standard_normal = self._with_pruned(randomness.normal(count, int(self.mask.sum())))
+        return self.coordinates(standard_normal) * np.sqrt(self.variances)
 
     def coordinates(self, vectors: Floats) -> Floats:
-        """[n, m] to [n, k]. What lies outside the axes is lost."""
+        """The coordinates [n, k] of vectors [n, m] along the axes. What lies outside the axes is lost."""
         kept = vectors.compress(self.mask, axis=1)
         return kept if self.directions is None else kept @ self.directions.T
 
     def vectors(self, coordinates: Floats) -> Floats:
-        """[n, k] to [n, m]."""
-        return self._spread(coordinates if self.directions is None else coordinates @ self.directions)
+        """The vectors [n, m] that have these coordinates [n, k]."""
+        return self._with_pruned(coordinates if self.directions is None else coordinates @ self.directions)
 
     def uncovered(self, vectors: Floats) -> Floats:
         """The part of each vector [n, m] that lies where there is no noise."""
         return vectors - self.vectors(self.coordinates(vectors) * (self.variances > 0))
 
-    def _spread(self, kept: Floats) -> Floats:
+    def _with_pruned(self, kept: Floats) -> Floats:
+        """Widen vectors [n, m'] to [n, m], with zeros for the pruned weights."""
         if kept.shape[1] == len(self.mask):
             return kept
         whole = np.zeros((len(kept), len(self.mask)))
@@ -56,7 +61,7 @@ class Noise:
 
 @dataclass(frozen=True)
 class FeatureNoise(Noise):
-    """For a linear model. Each class's weights and bias get the same noise, along `directions` [F + 1, F + 1].
+    """Noise for a linear model of F features, the same for each class, along `directions` [F + 1, F + 1].
 
     Pruned weights are set back to zero afterwards, which can only leak less.
     """
@@ -68,11 +73,11 @@ class FeatureNoise(Noise):
         each_weight = np.square(self.directions).T @ self.variances[: len(self.directions)]
         return math.sqrt((self._by_class(self.mask[None] * 1.0) * each_weight).sum())
 
-    def draw(self, count: int, normal: Normal) -> Floats:
-        return self.vectors(self.coordinates(normal((count, len(self.mask)))) * np.sqrt(self.variances))
+    def draw_coordinates(self, count: int, randomness: Randomness) -> Floats:
+        return self.coordinates(randomness.normal(count, len(self.mask))) * np.sqrt(self.variances)
 
     def coordinates(self, vectors: Floats) -> Floats:
-        """[n, m] to [n, classes × (F + 1)]."""
+        """The coordinates [n, classes × (F + 1)] of vectors [n, m]."""
         return (self._by_class(vectors) @ self.directions.T).reshape(len(vectors), -1)
 
     def vectors(self, coordinates: Floats) -> Floats:
@@ -81,7 +86,7 @@ class FeatureNoise(Noise):
         return np.where(self.mask, whole, 0.0)
 
     def _by_class(self, vectors: Floats) -> Floats:
-        """[n, classes, F + 1], with the bias last."""
+        """The vectors [n, m] as matrices [n, classes, F + 1], with the bias last."""
         classes = len(self.mask) // len(self.directions)
         matrix = vectors[:, :-classes].reshape(len(vectors), classes, -1)
         return np.concatenate([matrix, vectors[:, -classes:, None]], axis=2)

@@ -1,21 +1,11 @@
-"""What a release says about itself, and which experiments can have one. No torch here."""
+"""What a release says about itself. This module loads no torch."""
 
 from typing import Literal
 
 from steadyfit.base.frozen import FrozenModel
-from steadyfit.guarantees.pac import given_away, left_out, membership_bound, promise
-from steadyfit.spec.data_checks import pool_size
+from steadyfit.guarantees.guarantee import Guarantee, Standing
 from steadyfit.spec.dataset_info import DatasetInfo
-from steadyfit.spec.experiment import Spec
-from steadyfit.spec.privacy import Privacy, Protects, Shape
-
-_SECRETS: dict[Protects, str] = {
-    "record": "Whether each {} of the pool was trained on.",
-    "subset": "Which subset of the pool was trained on.",
-    "replica": "Which of the experiment's replicas this is.",
-}
-_AS_THEY_ARE = "The class labels, the shape of a row and the size of the pool are given as they are."
-_ONE_MODEL = "The budget is for this model alone. Each further release tells more about the pool."
+from steadyfit.spec.privacy import Protects, Shape
 
 
 class Certificate(FrozenModel):
@@ -33,7 +23,7 @@ class Certificate(FrozenModel):
     """The most that the model leaks about the secret, in nats; for `record`, on average over the records."""
     membership_bound: float | None
     """The best chance, as a fraction, of guessing a record's membership. Null unless under `halves`."""
-    standing: Literal["exact", "estimated"]
+    standing: Standing
     """Whether the bound is exact, or estimated from the replicas at a nominal 95% confidence."""
     replicas: int
     """How many replicas the noise was calibrated on."""
@@ -49,37 +39,21 @@ class Certificate(FrozenModel):
     """What the promise leaves out."""
 
 
-def certify(release_id: str, data_id: str, spec: Spec, entry: Privacy, dataset: DatasetInfo) -> Certificate:
-    columns = dataset.columns or ()
-    of_a_table = ["So are the names and places of the label and of the columns that the model uses."] * bool(columns)
+def certify(release_id: str, data_id: str, guarantee: Guarantee, dataset: DatasetInfo) -> Certificate:
+    """The certificate of a release that has this guarantee, and is trained on this data set."""
+    entry, spec = guarantee.entry, guarantee.spec
     return Certificate(
         id=release_id,
         data_id=data_id,
         protects=entry.protects,
-        secret=_SECRETS[entry.protects].format("person" if dataset.persons else "record"),
-        budget=entry.budget,
-        membership_bound=membership_bound(entry.budget, spec.replicas),
-        standing="exact" if entry.protects == "replica" else "estimated",
+        secret=guarantee.secret(dataset),
+        budget=guarantee.budget,
+        membership_bound=guarantee.membership_bound,
+        standing=guarantee.standing,
         replicas=spec.replicas.count,
         shape=entry.shape,
-        pool_size=pool_size(spec.data, dataset),
+        pool_size=dataset.pool_size(spec.data),
         unit="person" if dataset.persons else "row",
-        guarantee=promise(entry, spec, dataset),
-        not_protected=[
-            *left_out(entry, spec, dataset),
-            *given_away(dataset, len(columns)),
-            _AS_THEY_ARE,
-            *of_a_table,
-            _ONE_MODEL,
-        ],
+        guarantee=guarantee.promise(dataset),
+        not_protected=[*guarantee.left_out_of_a_release(dataset)],
     )
-
-
-def measurement_only(spec: Spec) -> str | None:
-    """Why no model of this experiment can be released or audited, if that is so."""
-    if spec.training.restarts:
-        return "Restarts are for measurement only. Run the spec without training.restarts."
-    if spec.replicas.sampling.kind not in ("halves", "random"):
-        kind = spec.replicas.sampling.kind
-        return f"`{kind}` sampling is for measurement only. Run the spec with `halves` or `random` sampling."
-    return None

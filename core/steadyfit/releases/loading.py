@@ -96,7 +96,9 @@ class ReleasedModel(nn.Module):
             (math.prod(self._shape),) if not self._max_value or self._shape[0] == 1 else None,
         )
         if self._max_value and x.numel() and 0 < x.max() <= 1 and (x != x.float().round()).any():
-            raise DataError(f"These images seem to go from 0 to 1. Give them from 0 to {self._white}, as they were.")
+            raise DataError(
+                f"These images seem to go from 0 to 1. Give them from 0 to {self._max_value}, as they were."
+            )
         if self._max_value and given != self._shape and given == (*self._shape[1:], self._shape[0]):
             return x.permute(0, 3, 1, 2)
         lone_channel = self._shape[0] == 1 and given == self._shape[1:]

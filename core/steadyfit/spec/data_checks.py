@@ -45,15 +45,6 @@ def public_rows(data: Data, dataset: DatasetInfo) -> int:
     return dataset.public_rows or data.public_size
 
 
-def records_left(data: Data, dataset: DatasetInfo) -> int:
-    return dataset.records - data.public_size - data.validation_size
-
-
-def pool_size(data: Data, dataset: DatasetInfo) -> int:
-    """In records: rows, or with a person column persons."""
-    return data.pool_size or records_left(data, dataset)
-
-
 def data_errors(data: Data, dataset: DatasetInfo, lookup: Lookup) -> Iterator[FieldError]:
     for field, reason in [*_hash_faults(data.sha256, dataset), *_split_faults(data, dataset)]:
         yield FieldError(("data", *field), reason)
@@ -87,7 +78,7 @@ def _hash_faults(sha256: str | None, dataset: DatasetInfo) -> Iterator[_Fault]:
 def _split_faults(data: Data, dataset: DatasetInfo) -> Iterator[_Fault]:
     if data.public_size and dataset.public_rows:
         yield ("public_size",), f"This data set brings its own {dataset.public_rows} public rows. Remove `public_size`."
-    left = records_left(data, dataset)
+    left = dataset.records_left(data)
     if left < 1:
         yield (
             ("public_size" if data.public_size >= data.validation_size else "validation_size",),

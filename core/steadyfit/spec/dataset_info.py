@@ -6,6 +6,7 @@ from pydantic import ConfigDict, Field
 
 from steadyfit.base.frozen import FrozenModel
 from steadyfit.spec.columns import Column
+from steadyfit.spec.data import Data
 
 
 class Pixels(FrozenModel):
@@ -62,6 +63,19 @@ class DatasetInfo(FrozenModel):
     @property
     def units(self) -> str:
         return "persons" if self.persons else "rows"
+
+    @property
+    def record_word(self) -> str:
+        """What a guarantee calls one record."""
+        return "person" if self.persons else "record"
+
+    def records_left(self, data: Data) -> int:
+        """The records that a spec's `data` section leaves once its public and validation ones are set aside."""
+        return self.records - data.public_size - data.validation_size
+
+    def pool_size(self, data: Data) -> int:
+        """The records in the private pool of a spec's `data` section."""
+        return data.pool_size or self.records_left(data)
 
     def usual_rows(self, records: int) -> int:
         """How many rows so many records have, on average."""

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from steadyfit.spec.base import WHOLE, Label, Section
 from steadyfit.spec.data import Data
-from steadyfit.spec.models import Linear, Model
+from steadyfit.spec.models import Linear, Model, NetworkModel
 from steadyfit.spec.privacy import Privacy, default_privacy
 from steadyfit.spec.replicas import Replicas
 from steadyfit.spec.training import Sgd, Training
@@ -36,6 +36,11 @@ class Spec(Section):
     """Each entry gives one privatized accuracy; [] gives none. Left out, it is one entry with a budget of
     1/128: `record` under `halves` with 8 replicas or more, else `replica`; and none under `identical` or with
     restarts."""
+
+    @property
+    def has_live_batch_norm(self) -> bool:
+        """Whether the replicas may gather statistics of private rows."""
+        return isinstance(self.model, NetworkModel) and self.model.norm == "batch" and not self.training.only_the_head
 
 
 def reported_privacy(spec: Spec) -> tuple[Privacy, ...]:

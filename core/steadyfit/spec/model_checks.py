@@ -12,11 +12,6 @@ from steadyfit.spec.models import Custom, LeastSquares, NetworkModel, Tree
 from steadyfit.spec.training import GroupClipping, SampleClipping, Sgd
 
 
-def has_live_batch_norm(spec: Spec) -> bool:
-    """Whether the replicas may gather statistics of private rows."""
-    return isinstance(spec.model, NetworkModel) and spec.model.norm == "batch" and not spec.training.only_the_head
-
-
 def model_errors(spec: Spec, dataset: DatasetInfo) -> Iterator[FieldError]:
     model, training = spec.model, spec.training
     if isinstance(model, LeastSquares):
@@ -64,7 +59,7 @@ def _network_errors(spec: Spec, model: NetworkModel, dataset: DatasetInfo) -> It
     if isinstance(model, Tree) and model.hierarchy:
         for fault in hierarchy_faults(model.hierarchy, dataset.class_names, model.levels):
             yield FieldError(("model", "hierarchy"), fault)
-    if has_live_batch_norm(spec) and _clips_each_row(spec.training):
+    if spec.has_live_batch_norm and _clips_each_row(spec.training):
         yield FieldError(
             ("training", "clipping"),
             "Under BatchNorm each row's gradient depends on the other rows, so it cannot be clipped by itself. Set "

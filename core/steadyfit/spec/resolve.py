@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from steadyfit.base.errors import FieldError, SpecError
-from steadyfit.spec.data_checks import SET_PUBLIC_ROWS, Lookup, data_errors, pool_size, public_rows
+from steadyfit.spec.data_checks import SET_PUBLIC_ROWS, Lookup, data_errors, public_rows
 from steadyfit.spec.dataset_info import DatasetInfo
 from steadyfit.spec.experiment import Spec
 from steadyfit.spec.hierarchy import default_hierarchy
-from steadyfit.spec.model_checks import has_live_batch_norm, model_errors
+from steadyfit.spec.model_checks import model_errors
 from steadyfit.spec.models import LeastSquares, Linear, NetworkModel, Tree
 from steadyfit.spec.privacy import Privacy, obstacles
 from steadyfit.spec.replicas import Halves, Removal, Replicas
@@ -26,7 +26,7 @@ def resolve(spec: Spec, lookup: Lookup) -> Spec:
     """The spec as it is stored and run. Raises `SpecError` with everything that stands in its way."""
     dataset = lookup(spec.data.dataset)
     errors = [*data_errors(spec.data, dataset, lookup), *model_errors(spec, dataset)]
-    pool = pool_size(spec.data, dataset)
+    pool = dataset.pool_size(spec.data)
     if pool > 0:
         errors += _replica_errors(spec.replicas, pool, dataset.units)
     for position, entry in enumerate(spec.privacy):
@@ -60,7 +60,7 @@ def _noise_errors(entry: Privacy, spec: Spec, dataset: DatasetInfo, within: _Pat
             yield FieldError((*within, "shape"), reason)
         elif not public_rows(spec.data, dataset):
             yield FieldError((*within, "shape"), f"`feature` noise is shaped by public rows. {SET_PUBLIC_ROWS}")
-    if has_live_batch_norm(spec) and not public_rows(spec.data, dataset):
+    if spec.has_live_batch_norm and not public_rows(spec.data, dataset):
         yield FieldError(
             within,
             "BatchNorm's statistics of private rows get no noise, so a privatized model needs public rows to "

@@ -11,8 +11,15 @@ from steadyfit.stability.results import Stability
 _ENTRIES_AT_ONCE = 2**22
 
 
+def mean_model(parameters: Floats) -> Floats:
+    """The mean μ [m] of the replicas Θ [R, m]. A parameter that all replicas share keeps its exact value."""
+    first = parameters[0].astype(np.float64)
+    mean: Floats = first + sum(row - first for row in parameters) / len(parameters)
+    return mean
+
+
 def deviations(parameters: Floats) -> Floats:
-    """D = Θ - μ, both [R, m]. Exactly zero when all replicas are the same."""
+    """Each replica's offset from the mean, D = Θ - μ, as [R, m]. It is exactly zero when all replicas are the same."""
     # The mean of equal numbers can round away from them; the mean of their differences cannot.
     offsets = parameters.astype(np.float64)
     offsets -= offsets[0].copy()
@@ -21,13 +28,13 @@ def deviations(parameters: Floats) -> Floats:
 
 
 def measure_stability(parameters: Floats) -> Stability:
-    """For Θ [R, m]: the mean of ‖D_r‖, the mean of ‖Θ_r‖, and the R-1 largest eigenvalues of D Dᵀ / R."""
+    """The stability of replicas Θ [R, m]: the means of ‖D_r‖ and ‖Θ_r‖, and the R-1 top eigenvalues of D Dᵀ / R."""
     width = max(_ENTRIES_AT_ONCE // len(parameters), 1)
     return measure_in_parts(parameters[:, start : start + width] for start in range(0, parameters.shape[1], width))
 
 
 def measure_in_parts(parts: Iterable[Floats]) -> Stability:
-    """The same, for a Θ that is given a few columns at a time."""
+    """The stability of replicas whose Θ is given a few columns at a time."""
     # In torch, because NumPy's own BLAS threads would fight with the engine's between epochs.
     gram = squared_norms = torch.zeros((), dtype=torch.float64)
     for part in parts:

@@ -1,34 +1,43 @@
-"""An experiment whose training is over, opened again on its data."""
+"""The ensemble: a learner together with the replicas that it gave for many subsets."""
 
-import statistics
 from functools import cached_property
+from typing import Self
 
 import torch
 
 from steadyfit.base.errors import DataError
-from steadyfit.mechanisms.noise import Noise
 from steadyfit.spec.experiment import Spec
-from steadyfit.spec.privacy import Privacy
 from steadyfit.stability.replicas import TrainedReplicas
+from steadyfit.tasks.scores import Scores
 from steadyfit.training.learner import Learner
+from steadyfit.training.scoring import Scorer
 from steadyfit.transforms.prepared_data import PreparedData
 
 
 class Ensemble:
-    """Its `learner` is not given `replicas.statistics`, which come from private rows and get no noise."""
+    """An experiment's trained replicas, with what it takes to score them and to train more models like them.
 
-    def __init__(self, spec: Spec, data: PreparedData, replicas: TrainedReplicas) -> None:
+    Its `scorer` is never given `replicas.statistics`, which come from private rows and get no noise.
+    """
+
+    def __init__(self, learner: Learner, replicas: TrainedReplicas) -> None:
+        self.learner, self.replicas = learner, replicas
+        self.spec, self.data, self.scorer = learner.spec, learner.data, Scorer(learner)
+
+    @classmethod
+    def restore(cls, spec: Spec, data: PreparedData, replicas: TrainedReplicas) -> Self:
+        """Open stored replicas again on their data. Raises `DataError` if its features are not what they were."""
         if data.fingerprint != replicas.data_fingerprint:
             raise DataError(
                 "The backbone's weights here differ from those that the replicas were trained with. Submit the "
                 "spec again."
             )
-        self.spec, self.data, self.replicas = spec, data, replicas
-        self.learner = Learner.restore(spec, data, replicas.start, replicas.mask)
+        return cls(Learner.restore(spec, data, replicas.start, replicas.mask), replicas)
 
-    def noise(self, entry: Privacy) -> Noise:
-        return self.learner.noise(self.replicas.parameters, entry)
+    def __len__(self) -> int:
+        return len(self.replicas.parameters)
 
     @cached_property
-    def clean_accuracy(self) -> float:
-        return statistics.fmean(self.learner.scores(torch.from_numpy(self.replicas.parameters)).test)
+    def clean_scores(self) -> Scores:
+        """The replicas' scores without noise."""
+        return self.scorer.scores(torch.from_numpy(self.replicas.parameters))

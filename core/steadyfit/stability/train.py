@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from steadyfit.base.progress import Progress
 from steadyfit.stability.checkpoint import Checkpoint
-from steadyfit.stability.replicas import TrainedReplicas
+from steadyfit.stability.ensemble import Ensemble
 from steadyfit.stability.results import CurvePoint
 from steadyfit.stability.snapshot import measure
 from steadyfit.stability.trainer import Trainer
@@ -15,15 +15,15 @@ OnMeasure = Callable[[CurvePoint, list[float]], None]
 
 def train(
     trainer: Trainer, on_measure: OnMeasure, on_checkpoint: Callable[[Checkpoint], None] = lambda _: None
-) -> TrainedReplicas:
-    """All replicas, to the end. `on_checkpoint` is called between epochs."""
+) -> Ensemble:
+    """Train all replicas to the last epoch, and return them. `on_checkpoint` is called between epochs."""
     training = trainer.spec.training
-    for epoch in range(trainer.at.next_epoch, training.epochs + 1):
+    for epoch in range(trainer.checkpoint.next_epoch, training.epochs + 1):
         if snapshot := trainer.step():
-            point, eigenvalues = measure(training, epoch, snapshot, trainer.at.earlier_deviation)
+            point, eigenvalues = measure(training, epoch, snapshot, trainer.checkpoint.earlier_deviation)
             on_measure(point, eigenvalues)
             trainer.restart_if_due(point)
         if epoch < training.epochs:
-            on_checkpoint(trainer.at)
+            on_checkpoint(trainer.checkpoint)
         trainer.data.on_progress(Progress(stage="training", done=epoch, total=training.epochs))
-    return trainer.trained()
+    return trainer.ensemble()

@@ -1,13 +1,13 @@
-"""The closed-form ridge fit to one-hot labels, as an engine whose one epoch is the solution."""
+"""The closed-form ridge fit to the task's ideal outputs, as an engine whose one epoch is the solution."""
 
 from collections.abc import Iterator
 
 import torch
 from torch import Tensor
-from torch.nn.functional import one_hot
 
 from steadyfit.base.arrays import Floats
 from steadyfit.data.dataset import Examples
+from steadyfit.tasks.task import Task
 from steadyfit.training.engine import TrainingState
 from steadyfit.training.linear import TILE_ROWS, from_vectors, to_vectors, with_bias_feature
 from steadyfit.training.subsets import Subsets
@@ -19,10 +19,10 @@ _NEGLIGIBLE = 1e-12
 class LeastSquaresEngine:
     """Minimizes mean ½‖Wx + b - y‖² + ½ ridge (‖W‖² + ‖b‖²) in float64. Of several minima it takes the shortest."""
 
-    def __init__(self, pool: Examples, classes: int, subsets: Subsets, ridge: float, device: torch.device) -> None:
+    def __init__(self, pool: Examples, task: Task, subsets: Subsets, ridge: float, device: torch.device) -> None:
         self._x, self._y = with_bias_feature(pool.x, device), torch.from_numpy(pool.y).to(device)
         self._members = torch.from_numpy(subsets.membership(len(pool))).to(device)
-        self._classes, self._ridge = classes, ridge
+        self._task, self._ridge = task, ridge
 
     def advance(self, state: TrainingState, epoch: int) -> TrainingState:
         if epoch == state.epoch:
@@ -32,7 +32,7 @@ class LeastSquaresEngine:
 
     def loss_sums(self, state: TrainingState) -> Floats:
         sums = self._x.new_zeros(len(self._members), dtype=torch.float64)
-        for replica, weights in enumerate(from_vectors(state.weights.double(), self._classes)):
+        for replica, weights in enumerate(from_vectors(state.weights.double(), self._task.outputs)):
             for x, targets in self._tiles(self._members[replica]):
                 sums[replica] += (x @ weights.T - targets).square().sum() / 2
         return sums.cpu().numpy()
@@ -40,7 +40,7 @@ class LeastSquaresEngine:
     def _solve(self, members: Tensor) -> Tensor:
         width, rows = self._x.shape[1], max(int(members.sum()), 1)
         moments = self._x.new_zeros(width, width, dtype=torch.float64)
-        products = moments.new_zeros(self._classes, width)
+        products = moments.new_zeros(self._task.outputs, width)
         for x, targets in self._tiles(members):
             moments.addmm_(x.T, x, alpha=1 / rows)
             products.addmm_(targets.T, x, alpha=1 / rows)
@@ -59,4 +59,4 @@ class LeastSquaresEngine:
 
     def _tiles(self, members: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
         for rows in torch.split(torch.nonzero(members)[:, 0], TILE_ROWS):
-            yield self._x[rows].double(), one_hot(self._y[rows], self._classes).double()
+            yield self._x[rows].double(), self._task.ideal_outputs(self._y[rows])

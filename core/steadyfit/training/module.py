@@ -11,7 +11,6 @@ from steadyfit.base.arrays import Floats, Indices
 from steadyfit.base.chunks import chunked
 from steadyfit.base.devices import exact_kernels, keep_freed_memory
 from steadyfit.base.errors import ReplicaError
-from steadyfit.models.vectorized import Statistics, VectorizedModel
 from steadyfit.spec.training import Sgd
 from steadyfit.training.batches import batch_slots, epoch_order, group_slots
 from steadyfit.training.clipping import clip_factors
@@ -19,6 +18,7 @@ from steadyfit.training.engine import TrainingState, sgd_step
 from steadyfit.training.loader import DeviceLoader
 from steadyfit.training.row_gradients import row_gradients, rows_at_once
 from steadyfit.training.subsets import Subsets
+from steadyfit.training.vectorized import Statistics, VectorizedModel
 
 
 class ModuleEngine:

@@ -15,18 +15,20 @@ from steadyfit.base.errors import DivergedError
 from steadyfit.base.hashing import content_hash
 from steadyfit.base.progress import OnProgress, Progress
 from steadyfit.models.network import Network, preprocessing_key
-from steadyfit.models.vectorized import VectorizedModel
 from steadyfit.spec.training import Sgd
+from steadyfit.tasks.task import Task
 from steadyfit.training.engine import TrainingState
 from steadyfit.training.loader import DeviceLoader
 from steadyfit.training.module import ModuleEngine
 from steadyfit.training.subsets import Subsets
+from steadyfit.training.vectorized import VectorizedModel
 
 _SECONDS_BETWEEN_SAVES = 30
 
 
 def pretrain(
     network: Network,
+    task: Task,
     architecture: str,
     loader: DeviceLoader,
     sgd: Sgd,
@@ -38,7 +40,7 @@ def pretrain(
     """Change `network` in place. Every layer trains, and BatchNorm is live. `at` is the path of `sgd` in the spec."""
 
     def compute() -> dict[str, Array]:
-        model = VectorizedModel(network, network.parameter_names, True, loader.device)
+        model = VectorizedModel(network, task, network.parameter_names, True, loader.device)
         everything = Subsets(np.arange(len(loader.rows))[None], np.ones((1, len(loader.rows)), dtype=bool))
         engine = ModuleEngine(model, loader, everything, sgd, norm_batch)
         unfinished = _PretrainingCheckpoint(cache / "pretrained", inputs)

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 
 from steadyfit.base.arrays import Indices
-from steadyfit.models.vectorized import VectorizedModel
 from steadyfit.training.loader import DeviceLoader
+from steadyfit.training.vectorized import VectorizedModel
 
 # The most entries of them that are held at once.
 ENTRIES_AT_ONCE = 2**23

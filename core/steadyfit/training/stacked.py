@@ -1,7 +1,5 @@
 """The stacked engine: all replicas of a linear model in the same matrix products, with no autograd."""
 
-import math
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -11,6 +9,7 @@ from steadyfit.base.chunks import chunked
 from steadyfit.base.devices import send
 from steadyfit.data.dataset import Examples
 from steadyfit.spec.training import Sgd
+from steadyfit.tasks.task import Task
 from steadyfit.training.batches import batch_slots, epoch_order, group_slots
 from steadyfit.training.clipping import clip_errors, group_squares, masked_group_squares, sum_factors
 from steadyfit.training.engine import TrainingState, sgd_step
@@ -21,7 +20,6 @@ from steadyfit.training.tiles import Slots, Tile, Tiles
 
 # Up to this many slots, a group's norm comes cheaper from its rows' dot products than from its gradient.
 SMALL_GROUP = 128
-_LOG2_E = 1 / math.log(2)
 
 
 class StackedEngine:
@@ -33,7 +31,7 @@ class StackedEngine:
     def __init__(
         self,
         pool: Examples,
-        classes: int,
+        task: Task,
         subsets: Subsets,
         training: Sgd,
         seed: int,
@@ -44,11 +42,11 @@ class StackedEngine:
         self._subsets, twin = subsets.distinct()
         self._twin = torch.from_numpy(twin).to(device)
         self._first_twins = torch.from_numpy(np.unique(twin, return_index=True)[1]).to(device)
-        self._mask = None if mask is None else from_vectors(mask[None], classes)[0].float()
-        self._classes, self._training, self._seed = classes, training, seed
+        self._mask = None if mask is None else from_vectors(mask[None], task.outputs)[0].float()
+        self._task, self._training, self._seed = task, training, seed
         self._batch = batch_slots(self._subsets, training.batch_size)
         self._is_full_batch = self._batch == self._subsets.kept.shape[1]
-        self._tiles = Tiles(pool, classes, self._subsets, self._is_full_batch, device)
+        self._tiles = Tiles(pool, task.outputs, self._subsets, self._is_full_batch, device)
         # Weights whose loss has been measured, and the next step's gradient sum, which came from the same pass.
         self._ahead: tuple[Tensor, Tensor] | None = None
 
@@ -70,11 +68,11 @@ class StackedEngine:
             self._ahead = state.weights, self._clipped_sum(weights, slots, losses)
         else:
             for tile in self._tiles.of(slots):
-                _errors(weights, tile, losses)
+                self._errors(weights, tile, losses)
         return losses[self._twin].cpu().numpy()
 
     def _distinct(self, vectors: Tensor) -> Tensor:
-        return from_vectors(vectors[self._first_twins], self._classes)
+        return from_vectors(vectors[self._first_twins], self._task.outputs)
 
     def _step(self, weights: Tensor, velocity: Tensor, total: Tensor, batch: Slots) -> tuple[Tensor, Tensor]:
         """Mean gradient, weight decay, momentum. A replica with no row in the batch sits out."""
@@ -95,7 +93,7 @@ class StackedEngine:
                 total.addcmul_(own, sum_factors(own, self._tiles.rows_in(slots), clipping.max_norm))
             return total
         for tile in self._tiles.of(batch, group):
-            errors = _errors(weights, tile, losses)
+            errors = self._errors(weights, tile, losses)
             if self._mask is None:
                 squares = group_squares(errors, tile.dots())
             else:
@@ -108,23 +106,17 @@ class StackedEngine:
     def _gradient_sum(self, weights: Tensor, slots: Slots, losses: Tensor | None) -> Tensor:
         sums: dict[int, Tensor] = {}
         for tile in self._tiles.of(slots):
-            own, first = _outer_sum(_errors(weights, tile, losses), tile.x), tile.replicas.start
+            own, first = _outer_sum(self._errors(weights, tile, losses), tile.x), tile.replicas.start
             sums[first] = sums[first].add_(own) if first in sums else own
         return self._masked(torch.cat([*sums.values()]) if len(sums) > 1 else sums[0])
 
+    def _errors(self, weights: Tensor, tile: Tile, losses: Tensor | None) -> Tensor:
+        """The loss's gradient in the tile's outputs, as [r, outputs, n]. Adds the rows' losses to `losses` [R]."""
+        outputs, own = logits(weights[tile.replicas], tile.x), None if losses is None else losses[tile.replicas]
+        return self._task.loss_gradients(outputs, tile.y, tile.kept[:, None], own)
+
     def _masked(self, gradient: Tensor) -> Tensor:
         return gradient if self._mask is None else gradient * self._mask
-
-
-def _errors(weights: Tensor, tile: Tile, losses: Tensor | None) -> Tensor:
-    """The loss's gradient in the logits, softmax minus one-hot: [r, classes, n], zero for dropped rows."""
-    scores, kept = logits(weights[tile.replicas], tile.x), tile.kept[:, None]
-    scores -= scores.amax(dim=1, keepdim=True)
-    own = scores.gather(1, tile.y)
-    totals = scores.mul_(_LOG2_E).exp2_().sum(dim=1, keepdim=True)
-    if losses is not None:
-        losses[tile.replicas] += ((totals.log() - own) * kept).sum(dim=(1, 2), dtype=torch.float64)
-    return scores.mul_(kept / totals).scatter_add_(1, tile.y, -kept)
 
 
 def _outer_sum(errors: Tensor, x: Tensor) -> Tensor:

@@ -24,6 +24,9 @@ class Subsets:
     first: int = 0
     """The number of the first replica, if these are a part of an experiment's."""
 
+    def __len__(self) -> int:
+        return len(self.kept)
+
     def membership(self, pool_size: int) -> Mask:
         """[R, pool_size]: whether the replica trains on the pool row."""
         members = np.zeros((len(self.kept), pool_size), dtype=bool)

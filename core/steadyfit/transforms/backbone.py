@@ -1,4 +1,4 @@
-"""The network of a `backbone` transform: from the hub, from the lab's file, or trained here."""
+"""The network of a `backbone` transform: its architecture, and its weights from the hub or from the lab's file."""
 
 import dataclasses
 from collections.abc import Iterable
@@ -11,53 +11,41 @@ from torch import Tensor, nn
 from steadyfit.base.errors import FieldError, SpecError
 from steadyfit.base.folders import Folders
 from steadyfit.base.messages import did_you_mean, printable
-from steadyfit.base.progress import OnProgress
-from steadyfit.data.dataset import Sources
-from steadyfit.data.splits import fixed_order
 from steadyfit.models.convnets import build_convnet
 from steadyfit.models.network import Network, Preprocessing, seeded
 from steadyfit.spec.models import ConvNetKind, Norm
 from steadyfit.spec.transforms import Backbone
-from steadyfit.training.loader import DeviceLoader
-from steadyfit.training.pretraining import pretrain
 
 _Path = tuple[str | int, ...]
 _IMAGENET = Preprocessing((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 # A backbone belongs to its data set, like a hub's, so experiments with different seeds share it.
-_SEED = 0
+BACKBONE_SEED = 0
 
 
-def load_backbone(backbone: Backbone, at: _Path, sources: Sources, folders: Folders, report: OnProgress) -> Network:
-    """Without its head. `at` is the transform's path in the spec."""
-    if training := backbone.pretrain:
-        public = sources(training.dataset)
-        assert public.info.pixels is not None
-        rows = public.train.take(fixed_order(len(public.train))[: training.size])
-        network = _build(backbone, at, classes=public.info.classes)
-        loader = DeviceLoader(rows, public.info.pixels.max_value, training.augment, _SEED)
-        pretrain(
-            network, backbone.model, loader, training, folders.cache_of(public.info.sha256), report, (*at, "pretrain")
-        )
-        tensors = network.tensors()
-        headless = headless_backbone(backbone, at, tensors)
-        headless.load({name: tensors[name] for name in headless.module.state_dict()})
-        return headless
+def load_backbone(backbone: Backbone, at: _Path, folders: Folders) -> Network:
+    """The network, without its head, with the weights of the lab's file or else the hub's.
+
+    `at` is the transform's path in the spec, for errors.
+    """
     if backbone.weights:
         supplied = _read(backbone.weights, folders, at)
         headless = headless_backbone(backbone, at, supplied)
         _load(headless.module, supplied, backbone, at)
         return headless
-    return _build(backbone, at, classes=0, pretrained=True)
+    return build_backbone(backbone, at, classes=0, pretrained=True)
 
 
 def headless_backbone(backbone: Backbone, at: _Path, names: Iterable[str]) -> Network:
     """The architecture for tensors of these names, which are left for the caller to load."""
-    return _build(backbone, at, 0, "batch" if any(name.endswith("running_mean") for name in names) else "group")
+    return build_backbone(backbone, at, 0, "batch" if any(name.endswith("running_mean") for name in names) else "group")
 
 
-def _build(backbone: Backbone, at: _Path, classes: int, norm: Norm = "batch", pretrained: bool = False) -> Network:
+def build_backbone(
+    backbone: Backbone, at: _Path, classes: int, norm: Norm = "batch", pretrained: bool = False
+) -> Network:
+    """The backbone's architecture with a head for so many classes, or with none for 0."""
     size = backbone.image_size
-    with seeded(_SEED):
+    with seeded(BACKBONE_SEED):
         if backbone.model in get_args(ConvNetKind):
             module = build_convnet(cast(ConvNetKind, backbone.model), 3, classes, norm)
             network = Network(module, _IMAGENET, ("head",), 3 * size * size)

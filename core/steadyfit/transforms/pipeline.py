@@ -9,15 +9,11 @@ import numpy as np
 import torch
 
 from steadyfit.base.arrays import Array, Floats
-from steadyfit.base.folders import Folders
-from steadyfit.base.progress import OnProgress
 from steadyfit.base.random_streams import stream
-from steadyfit.data.dataset import Sources
-from steadyfit.models.network import Preprocessing
+from steadyfit.models.network import Network, Preprocessing
 from steadyfit.spec.dataset_info import Pixels
 from steadyfit.spec.transforms import Augmentation, Backbone, GaussianNoise, Transform
 from steadyfit.transforms.augmentation import augment
-from steadyfit.transforms.backbone import load_backbone
 from steadyfit.transforms.features import FeatureExtractor
 from steadyfit.transforms.fitting import fit
 from steadyfit.transforms.modules import pixels_after, row_map
@@ -66,23 +62,19 @@ class Pipeline:
         return x
 
     def add(
-        self,
-        transform: Transform,
-        public: Callable[[], Array],
-        at: tuple[str | int, ...],
-        sources: Sources,
-        folders: Folders,
-        report: OnProgress,
+        self, transform: Transform, public: Callable[[], Array], at: tuple[str | int, ...], backbone: Network | None
     ) -> None:
-        """`public` gives the public rows through the steps so far. `at` is the transform's path in the spec."""
+        """Append a transform, whose path in the spec is `at`.
+
+        `public` gives the public rows through the steps so far. `backbone` is the network of a `backbone` transform.
+        """
         pixels = self.pixels
         if isinstance(transform, Backbone):
             assert pixels is not None
-            network = load_backbone(transform, at, sources, folders, report)
-            self.add_network(
-                FeatureExtractor(network, transform.model.removeprefix("timm/"), pixels.max_value, self._cache)
-            )
-            self.fitted += (FittedTransform(transform, network.tensors, network.preprocessing),)
+            assert backbone is not None
+            name = transform.model.removeprefix("timm/")
+            self.add_network(FeatureExtractor(backbone, name, pixels.max_value, self._cache))
+            self.fitted += (FittedTransform(transform, backbone.tensors, backbone.preprocessing),)
         elif isinstance(transform, GaussianNoise):
             self._add_noise(transform.std * (pixels.max_value if pixels else 1), f"input noise {at[-1]}")
         else:

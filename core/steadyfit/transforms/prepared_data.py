@@ -11,8 +11,9 @@ from steadyfit.base.arrays import Array, Floats, Indices
 from steadyfit.base.errors import DataError
 from steadyfit.base.folders import Folders
 from steadyfit.base.progress import OnProgress, Progress
-from steadyfit.data.dataset import Examples, Sources
+from steadyfit.data.dataset import Dataset, Examples
 from steadyfit.data.splits import fixed_order, order_by_person, split
+from steadyfit.models.network import Network
 from steadyfit.spec.data import Data
 from steadyfit.spec.dataset_info import DatasetInfo
 from steadyfit.transforms.augmentation import augment_draws
@@ -35,8 +36,17 @@ class PreparedData:
     Rows are images, from 0 to `info.pixels.max_value`, or else float32 features.
     """
 
-    def __init__(self, data: Data, seed: int, sources: Sources, folders: Folders, on_progress: OnProgress) -> None:
-        self.dataset = dataset = sources(data.dataset)
+    def __init__(
+        self,
+        dataset: Dataset,
+        data: Data,
+        seed: int,
+        backbone: Network | None,
+        folders: Folders,
+        on_progress: OnProgress,
+    ) -> None:
+        """`backbone` is the finished network of the `backbone` transform, if `data` has one."""
+        self.dataset = dataset
         self.cache, self.on_progress = folders.cache_of(dataset.info.sha256), on_progress
         self._data, self._seed = data, seed
         splits = split(data, dataset.info.records, len(dataset.test))
@@ -67,9 +77,7 @@ class PreparedData:
         self._is_transformed = bool(data.transforms)
         for position, transform in enumerate(data.transforms):
             at = ("data", "transforms", position)
-            self._pipeline.add(
-                transform, lambda: np.concatenate([*self._blocks("public")]), at, sources, folders, on_progress
-            )
+            self._pipeline.add(transform, lambda: np.concatenate([*self._blocks("public")]), at, backbone)
 
     @property
     def fingerprint(self) -> str:

@@ -12,6 +12,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from steadyfit.base.arrays import Array
 from steadyfit.models.network import Network
 from steadyfit.models.tree import TreeNet
+from steadyfit.tasks.task import Task
 
 # The running means and variances of the BatchNorm layers that are live, by name.
 Statistics = dict[str, Tensor]
@@ -24,8 +25,10 @@ class VectorizedModel:
     mode, so frozen ones keep their statistics and dropout is off.
     """
 
-    def __init__(self, network: Network, names: Sequence[str], live_norm: bool, device: torch.device) -> None:
-        self.network, self.device = network, device
+    def __init__(
+        self, network: Network, task: Task, names: Sequence[str], live_norm: bool, device: torch.device
+    ) -> None:
+        self.network, self.task, self.device = network, task, device
         self._module = network.module.to(device).eval().requires_grad_(False)
         parameters = dict(self._module.named_parameters())
         self._parameters = {name: parameters[name] for name in names}
@@ -70,19 +73,20 @@ class VectorizedModel:
         """Each row's loss. In `training`, live layers normalize by these rows and update `statistics` in place."""
         if isinstance(self._module, TreeNet):
             return self._call(vector, statistics, training, x, y)
-        return functional.cross_entropy(self._call(vector, statistics, training, x), y, reduction="none")
+        return self.task.losses(self._call(vector, statistics, training, x), y)
 
     @torch.no_grad()
-    def predictions(self, vector: Tensor, statistics: Statistics, x: Tensor) -> Tensor:
-        return self._call(vector, statistics, False, x).argmax(dim=1)
+    def outputs(self, vector: Tensor, statistics: Statistics, x: Tensor) -> Tensor:
+        """The model's outputs [n, outputs] for the rows `x`."""
+        return self._call(vector, statistics, False, x)
 
     @torch.no_grad()
     def margins(self, vector: Tensor, statistics: Statistics, x: Tensor, y: Tensor) -> Tensor:
-        """The logit of the probability that the model gives each row's class."""
+        """The task's margin [n] of each row. A tree net's comes from the probability of its path to the class."""
         if isinstance(self._module, TreeNet):
             losses = self._call(vector, statistics, False, x, y).double().clamp(min=1e-8)
             return -losses.expm1().log()
-        return margins(self._call(vector, statistics, False, x), y)
+        return self.task.margins(self._call(vector, statistics, False, x), y)
 
     @torch.no_grad()
     def statistics_of(self, vector: Tensor, batches: Iterable[tuple[Tensor, Tensor]]) -> Statistics:
@@ -117,12 +121,6 @@ class VectorizedModel:
                 tensors[f"{name}.num_batches_tracked"] = torch.zeros((), dtype=torch.int64, device=self.device)
             output: Tensor = functional_call(self._module, tensors, (self.network.preprocess(x), *rest))
         return output
-
-
-def margins(logits: Tensor, y: Tensor) -> Tensor:
-    """The true class's logit less the log-sum-exp of the others', with the classes along axis 1 of `logits`."""
-    own = y.unsqueeze(1)
-    return logits.gather(1, own).squeeze(1) - logits.scatter(1, own, -torch.inf).logsumexp(dim=1)
 
 
 def _go_live(layer: _BatchNorm, inputs: tuple[Tensor]) -> Tensor:

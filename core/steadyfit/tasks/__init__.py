@@ -1,0 +1,1 @@
+"""What a model is asked to predict: the loss that trains it, and the metrics that judge it."""

@@ -1,0 +1,10 @@
+"""Which task a data set poses."""
+
+from steadyfit.spec.dataset_info import DatasetInfo
+from steadyfit.tasks.classification import Classification
+from steadyfit.tasks.task import Task
+
+
+def task_of(dataset: DatasetInfo) -> Task:
+    """The task of predicting this data set's label."""
+    return Classification(dataset.classes)
