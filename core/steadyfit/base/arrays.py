@@ -12,5 +12,5 @@ Mask = NDArray[np.bool_]
 
 
 def strip_prefix(prefix: str, arrays: dict[str, Array]) -> dict[str, Array]:
-    """Those whose names start with `prefix`, named without it."""
+    """Return the arrays whose names start with `prefix`, with the prefix removed from their names."""
     return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}

@@ -29,6 +29,6 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 
 def remove_partial(path: Path) -> None:
-    """Remove what a process that was killed has left of writing to `path`."""
+    """Remove the temporary files that a killed process left while it was writing to `path`."""
     for partial in path.parent.glob(f".{glob.escape(path.name)}.*.partial"):
         partial.unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""Results that are dear to compute, kept in files that are named after all that they depend on."""
+"""A disk cache for expensive arrays. Each file is named by the hash of all the inputs that it depends on."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,7 +16,7 @@ Arrays = dict[str, Array]
 
 
 def cached(folder: Path, inputs: Arrays, compute: Callable[[], Arrays]) -> Arrays:
-    """What `compute` gives for these `inputs`. A missing or damaged file is computed again."""
+    """Return the result of `compute`, cached in `folder` by `inputs`. A missing or damaged file is computed again."""
     path = folder / f"{content_hash(inputs)}.safetensors"
     if (found := read_arrays(path)) is not None:
         return found
@@ -29,6 +29,7 @@ def cached(folder: Path, inputs: Arrays, compute: Callable[[], Arrays]) -> Array
 
 
 def read_arrays(path: Path) -> Arrays | None:
+    """Return the arrays of a safetensors file, or None if it is missing or damaged."""
     with suppress(FileNotFoundError, SafetensorError):
         return safetensors.numpy.load(path.read_bytes())
     return None

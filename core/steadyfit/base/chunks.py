@@ -12,6 +12,6 @@ class _Sliceable(Protocol):
 _Sequence = TypeVar("_Sequence", bound=_Sliceable)
 
 
-def chunked(run: _Sequence, size: int) -> Iterator[_Sequence]:
-    """In order, into parts of `size`; the last may be shorter."""
-    return (run[start : start + size] for start in range(0, len(run), size))
+def chunked(sequence: _Sequence, size: int) -> Iterator[_Sequence]:
+    """Yield consecutive slices of `size` items. The last may be shorter."""
+    return (sequence[start : start + size] for start in range(0, len(sequence), size))

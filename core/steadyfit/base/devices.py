@@ -15,20 +15,25 @@ from steadyfit.base.environment import Environment
 
 
 def choose_device() -> torch.device:
+    """Return the GPU if torch sees one, and otherwise the CPU."""
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
 def send(array: Array, device: torch.device) -> torch.Tensor:
-    """To the device, without waiting for the work that is queued there."""
+    """Put an array on the device as a tensor, without waiting for the work that is queued there."""
     return torch.from_numpy(array).to(device, non_blocking=True)
 
 
 def device_name() -> str:
+    """Return the GPU's name, or without a GPU the CPU's architecture."""
     return torch.cuda.get_device_name() if choose_device().type == "cuda" else platform.machine()
 
 
 def use_threads(count: int) -> None:
-    """For the rest of this process. Their number changes how sums are rounded, in NumPy's libraries too."""
+    """Set the number of threads of torch and of NumPy's libraries for the rest of this process.
+
+    The number changes how sums are rounded, and so the last digits of a result.
+    """
     if count != torch.get_num_threads():
         threadpool_limits(count)
         torch.set_num_threads(count)
@@ -36,7 +41,10 @@ def use_threads(count: int) -> None:
 
 @cache
 def keep_freed_memory() -> None:
-    """glibc would hand a step's activations back to the kernel, and fault each page in again for the next step."""
+    """Tell glibc to keep freed memory for reuse.
+
+    It would otherwise hand a step's activations back to the kernel, and fault each page in again for the next step.
+    """
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3
         ctypes.CDLL(None).mallopt(trim_threshold, 384 * 2**20)
@@ -45,7 +53,10 @@ def keep_freed_memory() -> None:
 
 @contextmanager
 def exact_kernels() -> Iterator[None]:
-    """A GPU's faster kernels vary from run to run, which would count as deviation, and TF32 keeps three digits."""
+    """Use only deterministic, full-precision GPU kernels within this block.
+
+    A GPU's faster kernels vary from run to run, which would count as deviation, and TF32 keeps three digits.
+    """
     mode = torch.get_deterministic_debug_mode()
     if choose_device().type == "cuda":  # it warns of an operation that has no such kernel
         torch.set_deterministic_debug_mode(mode or "warn")
@@ -57,6 +68,7 @@ def exact_kernels() -> Iterator[None]:
 
 
 def describe_environment() -> Environment:
+    """Return the device, the number of threads and the library versions of this process."""
     return Environment(
         device=choose_device().type,
         threads=torch.get_num_threads(),
@@ -66,4 +78,5 @@ def describe_environment() -> Environment:
 
 @cache
 def library_versions() -> dict[str, str]:
+    """Return the installed version of each library that results depend on."""
     return {name: version(name) for name in ("steadyfit", "numpy", "torch", "torchvision", "timm")}

@@ -13,7 +13,7 @@ class SteadyfitError(Exception):
 
     @property
     def detail(self) -> str:
-        """The cause and the remedy, for people."""
+        """The message for people, which gives the cause and the remedy."""
         return str(self)
 
 

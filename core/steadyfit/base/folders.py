@@ -7,7 +7,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 
 class Folders(BaseSettings):
-    """Read from STEADYFIT_HOME and STEADYFIT_DATA_DIR."""
+    """The home folder and the data folder, as STEADYFIT_HOME and STEADYFIT_DATA_DIR give them."""
 
     model_config = SettingsConfigDict(env_prefix="STEADYFIT_", env_ignore_empty=True, frozen=True)
 
@@ -20,12 +20,15 @@ class Folders(BaseSettings):
         return path and path.expanduser().absolute()
 
     def under_home(self, name: str) -> Path:
-        """A folder in the home, made on demand. The home holds private data, so it is the owner's alone."""
+        """Return a folder in the home, creating it if needed.
+
+        The home holds private data, so only its owner reads it.
+        """
         self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
         folder = self.home / name
         folder.mkdir(exist_ok=True)
         return folder
 
     def cache_of(self, sha256: str) -> Path:
-        """Where all that is computed from the data set with this content is kept. It may not exist yet."""
+        """Return the cache folder of the data set with this hash. The folder may not exist yet."""
         return self.under_home("cache") / sha256

@@ -9,7 +9,7 @@ from steadyfit.base.arrays import Array
 
 
 def content_hash(arrays: dict[str, Array]) -> str:
-    """SHA-256 of the arrays' names, types, shapes and values, however they were saved."""
+    """Return the SHA-256 of the arrays' names, types, shapes and values, however they were saved."""
     digest = hashlib.sha256()
     for name, array in sorted(arrays.items()):
         digest.update(json.dumps([name, array.dtype.name, array.shape]).encode())

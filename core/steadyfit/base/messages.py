@@ -1,4 +1,4 @@
-"""Users' words inside messages."""
+"""Formatting of names, numbers and users' own text for messages."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -6,7 +6,7 @@ from difflib import get_close_matches
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    """A sentence, with a space before it, that offers the nearest choice. Empty if none is near."""
+    """Return a sentence, with a leading space, that suggests the choice nearest to `word`, or "" if none is near."""
     nearest = get_close_matches(word.lower(), list(choices), n=1)
     return f" Did you mean '{nearest[0]}'?" if nearest else ""
 
@@ -17,21 +17,22 @@ def printable(text: str) -> str:
 
 
 def bound_percent(bound: float) -> str:
-    """Rounded up, since a bound that is rounded down no longer holds."""
+    """Format a bound as a percentage. It is rounded up, since a bound that is rounded down no longer holds."""
     return f"{math.ceil(bound * 10_000) / 100:.2f}%"
 
 
 def gigabytes(count: int) -> str:
+    """Format a number of bytes in GB."""
     return f"{count / 1e9:,.2f} GB"
 
 
 def listed(words: Sequence[str], most: int) -> str:
-    """With commas, and the rest counted."""
+    """Join the first `most` words with commas, and say how many more there are."""
     return ", ".join(words[:most]) + (f" and {len(words) - most:,} more" if len(words) > most else "")
 
 
 def field_names(paths: Sequence[str], taken: Iterable[str] = ()) -> list[str]:
-    """Each spec field's last word, or its whole path where that word would mislead or is `taken`."""
+    """Return a short name for each spec field: its last word, or its whole path if that would mislead or is `taken`."""
     words = [path.rpartition(".")[2] for path in paths]
     vague = {*taken, "kind", "name", *(word for word in words if words.count(word) > 1 or word.isdecimal())}
     namesakes = (".pretrain.", ".restarts.noise.")  # these repeat the fields of `training` and `privacy`

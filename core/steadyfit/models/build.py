@@ -1,4 +1,4 @@
-"""From a spec's `model` to a network with its first weights."""
+"""Build the network that a spec's `model` describes, with its initial weights."""
 
 import dataclasses
 import math
@@ -19,7 +19,10 @@ from steadyfit.spec.models import ConvNet, Custom, LeastSquares, Linear, Model, 
 
 
 def first_network(spec: Spec, inputs: DatasetInfo, *, fetch: bool = True) -> Network:
-    """The spec's model as it is before any training, for rows as `inputs` describes them."""
+    """Return the spec's model as it is before any training, for rows as `inputs` describes them.
+
+    A linear model starts from zero, unless it is to be pruned before any training. `fetch` is as in `build_network`.
+    """
     network = build_network(spec.model, inputs.shape, inputs.pixels, inputs.class_names, spec.seed, fetch=fetch)
     pruning = spec.training.pruning
     if pruning and pruning.when == "before" and not spec.pretrain:
@@ -38,7 +41,10 @@ def first_network(spec: Spec, inputs: DatasetInfo, *, fetch: bool = True) -> Net
 def build_network(
     model: Model, shape: tuple[int, ...], pixels: Pixels | None, labels: Sequence[str], seed: int = 0, *, fetch: bool
 ) -> Network:
-    """Without `fetch`, pretrained weights are left for the caller to load."""
+    """Build `model` for rows of `shape`, with one output for each label and weights drawn from `seed`.
+
+    Without `fetch`, pretrained weights are not downloaded, and are left for the caller to load.
+    """
     preprocessing, values = Preprocessing(pixels.mean, pixels.std) if pixels else None, math.prod(shape)
     with seeded(seed):
         match model:

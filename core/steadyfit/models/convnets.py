@@ -12,7 +12,7 @@ from steadyfit.spec.models import ConvNetKind, Norm
 
 
 def build_convnet(kind: ConvNetKind, channels: int, classes: int, norm: Norm) -> nn.Module:
-    """With 0 classes it has no head, and gives pooled features."""
+    """Build a network for images of so many channels. With 0 classes it has no head, and gives pooled features."""
     match kind:
         case "cnn":
             return _plain([[32], [64], [128]], channels, classes, norm)
@@ -43,31 +43,41 @@ def _norm_groups(channels: int) -> int:
 
 
 def _plain(stages: list[list[int]], channels: int, classes: int, norm: Norm) -> nn.Module:
+    """Build a VGG-style network. Each stage lists the widths of its convolutions, and ends in max pooling."""
     layers: dict[str, nn.Module] = {}
     for number, widths in enumerate(stages, start=1):
-        units = [_unit(before, after, norm) for before, after in zip([channels, *widths], widths, strict=False)]
+        units = [
+            _conv_norm_relu(in_channels, out_channels, norm)
+            for in_channels, out_channels in zip([channels, *widths], widths, strict=False)
+        ]
         layers[f"stage{number}"] = nn.Sequential(*units, nn.MaxPool2d(2, ceil_mode=True))
         channels = widths[-1]
     return _with_head(layers, channels, classes)
 
 
 def _resnet(blocks: int, channels: int, classes: int, norm: Norm) -> nn.Module:
-    """He et al.'s network for CIFAR-10, of 6 × `blocks` + 2 layers."""
-    layers: dict[str, nn.Module] = {"stem": _unit(channels, 16, norm)}
-    for number, (before, after) in enumerate([(16, 16), (16, 32), (32, 64)], start=1):
-        rest = (_Residual(after, after, norm) for _ in range(blocks - 1))
-        layers[f"stage{number}"] = nn.Sequential(_Residual(before, after, norm), *rest)
+    """Build He et al.'s ResNet for CIFAR-10, of 6 × `blocks` + 2 layers."""
+    layers: dict[str, nn.Module] = {"stem": _conv_norm_relu(channels, 16, norm)}
+    for number, (in_channels, out_channels) in enumerate([(16, 16), (16, 32), (32, 64)], start=1):
+        rest = (_Residual(out_channels, out_channels, norm) for _ in range(blocks - 1))
+        layers[f"stage{number}"] = nn.Sequential(_Residual(in_channels, out_channels, norm), *rest)
     return _with_head(layers, 64, classes)
 
 
 class _Residual(nn.Module):
-    """A block that widens also halves the image. Its shortcut has no parameters: it subsamples and pads."""
+    """A residual block of two convolutions.
 
-    def __init__(self, before: int, after: int, norm: Norm) -> None:
+    A block that widens also halves the image. Its shortcut has no parameters: it subsamples and pads.
+    """
+
+    def __init__(self, in_channels: int, out_channels: int, norm: Norm) -> None:
         super().__init__()
-        self._added = after - before
-        self.conv1, self.norm1 = _convolution(before, after, stride=2 if self._added else 1), _norm(after, norm)
-        self.conv2, self.norm2 = _convolution(after, after), _norm(after, norm)
+        self._added = out_channels - in_channels
+        self.conv1, self.norm1 = (
+            _convolution(in_channels, out_channels, stride=2 if self._added else 1),
+            _norm(out_channels, norm),
+        )
+        self.conv2, self.norm2 = _convolution(out_channels, out_channels), _norm(out_channels, norm)
 
     def forward(self, x: Tensor) -> Tensor:
         shortcut = functional.pad(functional.avg_pool2d(x, 1, 2), (0, 0, 0, 0, 0, self._added)) if self._added else x
@@ -87,12 +97,14 @@ def _with_head(layers: dict[str, nn.Module], width: int, classes: int) -> nn.Mod
     )
 
 
-def _unit(before: int, after: int, norm: Norm) -> nn.Module:
-    return nn.Sequential(OrderedDict(conv=_convolution(before, after), norm=_norm(after, norm), relu=nn.ReLU(True)))
+def _conv_norm_relu(in_channels: int, out_channels: int, norm: Norm) -> nn.Module:
+    return nn.Sequential(
+        OrderedDict(conv=_convolution(in_channels, out_channels), norm=_norm(out_channels, norm), relu=nn.ReLU(True))
+    )
 
 
-def _convolution(before: int, after: int, stride: int = 1) -> nn.Module:
-    layer = nn.Conv2d(before, after, 3, stride, padding=1, bias=False)
+def _convolution(in_channels: int, out_channels: int, stride: int = 1) -> nn.Module:
+    layer = nn.Conv2d(in_channels, out_channels, 3, stride, padding=1, bias=False)
     nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
     return layer
 

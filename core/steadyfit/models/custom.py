@@ -1,4 +1,4 @@
-"""A user's own module as a network."""
+"""Build a `custom` model from the user's factory, and wrap it as a `Network`."""
 
 import inspect
 import math
@@ -23,11 +23,15 @@ _SIGNATURE = "steadyfit_signature"
 
 @dataclass(frozen=True, kw_only=True)
 class _CustomNetwork(Network):
-    """Its code lies outside steadyfit and may change, so its tensors include a trace of what the code computes."""
+    """A network whose code lies outside steadyfit, and may change.
+
+    So its tensors include a signature of what the code computes, which `load` checks.
+    """
 
     shape: tuple[int, ...]
 
     def load(self, tensors: dict[str, Array]) -> None:
+        """Load the tensors. Raises `SpecError` if they were trained in other code."""
         changed = "is not the one that these weights were trained in"
         remedy = "Restore the code that it had then, and install the changed code under a new name."
         try:
@@ -39,11 +43,11 @@ class _CustomNetwork(Network):
 
 
 def build_custom(model: Custom, shape: tuple[int, ...], classes: int, preprocessing: Preprocessing | None) -> Network:
-    """Raises `SpecError`."""
+    """Build the user's model for rows of `shape`, and check that it can be trained. Raises `SpecError`."""
     try:
         factory = find_factory(model.name)
-        module, twin = (_build(factory, model, shape, classes) for _ in range(2))
-        check_behaviour(module, twin, shape, classes)
+        module, rebuilt = (_build(factory, model, shape, classes) for _ in range(2))
+        check_behaviour(module, rebuilt, shape, classes)
         module.register_buffer(_SIGNATURE, signature(module, shape))
     except (SpecError, MemoryError):
         raise
@@ -65,11 +69,12 @@ def build_custom(model: Custom, shape: tuple[int, ...], classes: int, preprocess
 
 
 def _build(factory: Factory, model: Custom, shape: tuple[int, ...], classes: int) -> nn.Module:
+    """Call the factory, and return a float32 copy of its module on the CPU, in evaluation mode."""
     if isinstance(factory, nn.Module):
         raise refusal("is a module, and not a function that builds one. Pass its class, or `lambda: module`.")
-    asked = inspect.signature(factory).parameters
+    accepted = inspect.signature(factory).parameters
     built: object = factory(
-        **{name: value for name, value in (("shape", shape), ("classes", classes)) if name in asked}
+        **{name: value for name, value in (("shape", shape), ("classes", classes)) if name in accepted}
     )
     if not isinstance(built, nn.Module):
         raise refusal(f"is a {type(built).__name__}. Make the factory return an `nn.Module`.")
@@ -91,7 +96,7 @@ def _build(factory: Factory, model: Custom, shape: tuple[int, ...], classes: int
 
 @torch.no_grad()
 def _last_layer(module: nn.Module, x: Tensor) -> tuple[str, ...]:
-    """Of those that have parameters of their own, in the order in which they finish."""
+    """Return the name of the layer with parameters of its own that finishes last on `x`, in a tuple of at most one."""
     names = {layer: name for name, layer in module.named_modules() if name and list(layer.parameters(recurse=False))}
     finished: list[str] = []
     with ExitStack() as hooks:

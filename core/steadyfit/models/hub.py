@@ -13,7 +13,9 @@ _Path = tuple[str | int, ...]
 
 
 def build_timm(name: str, pretrained: bool, classes: int, size: tuple[int, ...], field: _Path) -> Network:
-    """For colour images of `size` (height, width). With 0 classes it has no head, and gives pooled features.
+    """Build a timm model for colour images of `size` (height, width).
+
+    With 0 classes it has no head, and gives pooled features.
 
     `field` is where the spec gives the name; its `image_size` lies beside that.
     """
@@ -30,7 +32,7 @@ def build_timm(name: str, pretrained: bool, classes: int, size: tuple[int, ...],
         module = timm.create_model(name, pretrained=pretrained, num_classes=classes, **options).eval()
         for layer in module.modules():
             if hasattr(layer, "attention_bias_cache"):
-                layer.register_forward_pre_hook(_forget_biases)
+                layer.register_forward_pre_hook(_clear_bias_cache)
         with torch.no_grad():
             module(torch.zeros(1, 3, *size))
     except Exception as error:  # the hub's client, its HTTP library and each architecture have their own
@@ -48,8 +50,11 @@ def build_timm(name: str, pretrained: bool, classes: int, size: tuple[int, ...],
     )
 
 
-def _forget_biases(layer: Any, _: object) -> None:
-    """LeViT and its kin keep a copy of some weights while they evaluate, which would outlast a change of weights."""
+def _clear_bias_cache(layer: Any, _: object) -> None:
+    """Clear a layer's cached attention biases before each forward pass.
+
+    LeViT and its kin keep a copy of some weights while they evaluate, which would outlast a change of weights.
+    """
     layer.attention_bias_cache.clear()
 
 

@@ -9,7 +9,7 @@ from steadyfit.models.tree import TreeNet
 
 
 def trainable_names(network: Network, trainable: str | tuple[str, ...]) -> list[str]:
-    """The parameters that `training.trainable` selects, in the module's order. Raises `SpecError`."""
+    """Return the parameters' names that `training.trainable` selects, in the module's order. Raises `SpecError`."""
     names = network.parameter_names
     if trainable == "all":
         return names
@@ -22,7 +22,7 @@ def trainable_names(network: Network, trainable: str | tuple[str, ...]) -> list[
 
 
 def _layers_of(parameter: str, network: Network) -> set[str]:
-    """Every name that selects the parameter. In a tree net, `stage3` is that layer of every node."""
+    """Return every layer name that selects the parameter. In a tree net, `stage3` is that layer of every node."""
     parts = parameter.split(".")
     starts = (0, 1) if isinstance(network.module, TreeNet) else (0,)
     layers = {".".join(parts[start:end]) for start in starts for end in range(start + 1, len(parts) + 1)}

@@ -1,4 +1,4 @@
-"""A module, together with what is done to its input."""
+"""A torch module together with the preprocessing of its input."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,7 +20,7 @@ _MOST_ROWS_A_PASS = 4096
 
 @dataclass(frozen=True)
 class Preprocessing:
-    """Images from 0 to 1 are resized to `size`, if that is given, and normalized for each channel."""
+    """Resizes images with values from 0 to 1 to `size`, if that is given, and normalizes each channel."""
 
     mean: tuple[float, ...] = (0.0,)
     std: tuple[float, ...] = (1.0,)
@@ -35,7 +35,10 @@ class Preprocessing:
 
 
 def preprocessing_key(preprocessing: Preprocessing | None) -> str:
-    """Its text in a fingerprint. Stored replicas are matched to their features by this, so never change it."""
+    """Return the text that stands for a preprocessing in a fingerprint.
+
+    Stored replicas are matched to their features by this text, so never change it.
+    """
     if preprocessing is None:
         return "None"
     return f"Intake(mean={preprocessing.mean!r}, std={preprocessing.std!r}, size={preprocessing.size!r})"
@@ -43,11 +46,13 @@ def preprocessing_key(preprocessing: Preprocessing | None) -> str:
 
 @dataclass(frozen=True)
 class Network:
+    """A module, the preprocessing of its input, and what training needs to know about it."""
+
     module: nn.Module
     preprocessing: Preprocessing | None
-    """None for features, which are used as they are."""
+    """What is done to images. It is None for features, which are used as they are."""
     heads: tuple[str, ...]
-    """The names of its last layers. There is one, but for a tree net and some of timm's models."""
+    """The names of its last layers. Only a tree net and some of timm's models have several."""
     row_values: int
     """The size of one input, as the module gets it."""
     maps_over_rows: bool = True
@@ -59,14 +64,16 @@ class Network:
 
     @property
     def parameter_names(self) -> list[str]:
-        """Of those that may be trained, in the module's order."""
+        """The names of the parameters that may be trained, in the module's order."""
         return [name for name, _ in self.module.named_parameters() if name not in self.frozen]
 
     @property
     def rows_a_pass(self) -> int:
+        """The number of rows in one forward pass: few enough that the activations stay small."""
         return min(max(_VALUES_A_PASS // self.row_values, 8), _MOST_ROWS_A_PASS)
 
     def preprocess(self, x: Tensor) -> Tensor:
+        """Return a batch as the module takes it: resized, normalized and in its preferred memory layout."""
         if self.preprocessing is None:
             return x
         if not self.channels_last:
@@ -75,16 +82,20 @@ class Network:
         return self.preprocessing(x).permute(0, 2, 3, 1).contiguous().permute(0, 3, 1, 2)
 
     def tensors(self) -> dict[str, Array]:
-        """A copy of every parameter and running statistic, by name."""
+        """Return a copy of every parameter and running statistic, by name."""
         return {name: tensor.cpu().numpy().copy() for name, tensor in self.module.state_dict().items()}
 
     def load(self, tensors: dict[str, Array]) -> None:
+        """Set every parameter and running statistic from arrays such as `tensors` returns."""
         self.module.load_state_dict({name: torch.from_numpy(array) for name, array in tensors.items()})
 
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
-    """Layers draw their first weights from torch's global generator, so it is lent and then put back."""
+    """Seed torch's global generator within this block, and restore its state afterwards.
+
+    Layers draw their initial weights from that generator.
+    """
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(int(stream(seed, "start").bit_generator.random_raw()) >> 1)
         yield

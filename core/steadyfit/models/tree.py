@@ -18,7 +18,10 @@ class _Fork:
 
 
 class TreeNet(nn.Module):
-    """Its nodes are `node0` (the root), `node1` and so on, depth first. `hierarchy` holds class numbers."""
+    """A tree of ResNets, in which each node chooses among its branches.
+
+    Its nodes are `node0` (the root), `node1` and so on, depth first. `hierarchy` holds class numbers.
+    """
 
     branch_of: Tensor
 
@@ -39,9 +42,9 @@ class TreeNet(nn.Module):
         self.register_buffer("branch_of", torch.tensor(routes), persistent=False)
 
     def forward(self, x: Tensor, y: Tensor | None = None) -> Tensor:
-        """Without labels, each row's class as a one-hot row, by hard decisions from the root down.
+        """Without labels, return each row's class, one-hot [n, classes], by hard decisions from the root down.
 
-        With labels, each row's loss: the sum of the cross-entropies at the nodes on the way to its class.
+        With labels, return each row's loss [n]: the sum of the cross-entropies at the nodes on the way to its class.
         """
         if y is None:
             return functional.one_hot(self._route(self._root, x), self._classes).to(x.dtype)
@@ -53,6 +56,7 @@ class TreeNet(nn.Module):
         return losses
 
     def _route(self, fork: _Fork | int, x: Tensor) -> Tensor:
+        """Return the class [n] that each row reaches from `fork`, taking the likeliest branch at every node."""
         classes = torch.zeros(len(x), dtype=torch.int64, device=x.device)
         if isinstance(fork, int):
             return classes + fork

@@ -1,4 +1,4 @@
-"""What every section of a spec shares: strict values, and refusals that give the remedy."""
+"""The base class and the value types of all spec sections, and the wording of their validation errors."""
 
 import re
 import unicodedata
@@ -25,6 +25,7 @@ _EXPLAINED = "spec_field"
 
 
 def _whole(value: object) -> object:
+    """Turn a NumPy integer or a float such as 1e4 into an int, and leave any other value as it is."""
     if isinstance(value, np.integer) or (isinstance(value, float) and value.is_integer()):
         return int(value)
     return value
@@ -71,7 +72,7 @@ class Section(BaseModel):
 
 
 def _explain(section: type[Section], error: ErrorDetails) -> InitErrorDetails:
-    """The error under the path that the user wrote, in words that say what to do."""
+    """Rewrite a pydantic error, so that it has the path that the user wrote and says what to do."""
     loc = error["loc"]
     field = section.model_fields.get(str(loc[0])) if loc else None
     if error["type"] in ("union_tag_invalid", "union_tag_not_found"):
@@ -85,11 +86,13 @@ def _explain(section: type[Section], error: ErrorDetails) -> InitErrorDetails:
 
 
 def _lists_variants(field: FieldInfo) -> bool:
+    """Whether the field is a list of tagged unions, as `data.transforms` is."""
     notes = [note for item in get_args(field.annotation) for note in getattr(item, "__metadata__", ())]
     return any(isinstance(note, FieldInfo) and note.discriminator for note in notes)
 
 
 def _reason(section: type[Section], error: ErrorDetails) -> str:
+    """Return the message for a pydantic error, with its remedy."""
     value, context = error["input"], error.get("ctx", {})
     fields = ", ".join(section.model_fields)
     match error["type"]:

@@ -1,4 +1,4 @@
-"""What steadyfit made of a table's columns. No table library here."""
+"""How each column of a table is encoded as features. This module imports no table library."""
 
 from typing import Literal
 
@@ -32,6 +32,7 @@ class Feature(FrozenModel):
 
     @property
     def width(self) -> int:
+        """The number of features that the column becomes. It is 0 for a label, a person or an ignored column."""
         return {"number": 1 + self.flags_missing, "category": len(self.categories or ())}.get(self.kind, 0)
 
 
@@ -59,6 +60,7 @@ class Encoding(FrozenModel):
 
     @classmethod
     def of(cls, columns: tuple[Column, ...], has_header: bool) -> "Encoding":
+        """Build the encoding of a table's columns, leaving out their row counts and notes."""
         plain = [Feature.model_validate(column.model_dump()) for column in columns]
         label = next(feature for feature in plain if feature.kind == "label")
         features = tuple(feature for feature in plain if feature.width)

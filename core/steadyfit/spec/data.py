@@ -1,4 +1,4 @@
-"""The `data` section."""
+"""The spec's `data` section: which rows to use, and how to prepare them."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""Whether a `data` section fits its data set."""
+"""Checks of a spec's `data` section against its data set."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -38,18 +38,21 @@ class RowShape:
 
 
 def final_row_shape(data: Data, dataset: DatasetInfo) -> RowShape:
-    return _forms(data, dataset)[-1]
+    """Return the shape of a row after all transforms, which is what the model receives."""
+    return _row_shapes(data, dataset)[-1]
 
 
 def public_rows(data: Data, dataset: DatasetInfo) -> int:
+    """Return the number of the data set's own public rows, or if it has none the spec's `public_size`."""
     return dataset.public_rows or data.public_size
 
 
 def data_errors(data: Data, dataset: DatasetInfo, lookup: Lookup) -> Iterator[FieldError]:
+    """Yield an error for each field of `data` that does not fit the data set."""
     for field, reason in [*_hash_faults(data.sha256, dataset), *_split_faults(data, dataset)]:
         yield FieldError(("data", *field), reason)
-    for position, (transform, form) in enumerate(zip(data.transforms, _forms(data, dataset), strict=False)):
-        faults = [*_transform_faults(transform, form, public_rows(data, dataset))]
+    for position, (transform, row) in enumerate(zip(data.transforms, _row_shapes(data, dataset), strict=False)):
+        faults = [*_transform_faults(transform, row, public_rows(data, dataset))]
         if isinstance(transform, Backbone):
             faults += _backbone_faults(transform, dataset, lookup)
         yield from (FieldError(("data", "transforms", position, *field), reason) for field, reason in faults)
@@ -91,46 +94,47 @@ def _split_faults(data: Data, dataset: DatasetInfo) -> Iterator[_Fault]:
         yield ("test_size",), f"There are only {dataset.test_rows} test rows. Use at most {dataset.test_rows}."
 
 
-def _forms(data: Data, dataset: DatasetInfo) -> list[RowShape]:
-    """The form before each transform, and after the last."""
-    forms = [RowShape(dataset.pixels is not None, dataset.shape)]
+def _row_shapes(data: Data, dataset: DatasetInfo) -> list[RowShape]:
+    """Return the shape of a row before each transform, and after the last."""
+    shapes = [RowShape(dataset.pixels is not None, dataset.shape)]
     for transform in data.transforms:
-        forms.append(_after(transform, forms[-1]))
-    return forms
+        shapes.append(_shape_after(transform, shapes[-1]))
+    return shapes
 
 
-def _after(transform: Transform, form: RowShape) -> RowShape:
+def _shape_after(transform: Transform, row: RowShape) -> RowShape:
     match transform:
         case Backbone():
             return RowShape(False, None)
         case Pca(components=components):
             return RowShape(False, (components,))
         case Standardize() | UnitNorm():
-            return RowShape(False, form.shape and (math.prod(form.shape),))
-        case Downsample(factor=factor) if form.is_image and form.shape:
-            return RowShape(True, (form.shape[0], *(max(side // factor, 1) for side in form.shape[1:])))
-        case Grayscale() if form.is_image and form.shape:
-            return RowShape(True, (1, *form.shape[1:]))
+            return RowShape(False, row.shape and (math.prod(row.shape),))
+        case Downsample(factor=factor) if row.is_image and row.shape:
+            return RowShape(True, (row.shape[0], *(max(side // factor, 1) for side in row.shape[1:])))
+        case Grayscale() if row.is_image and row.shape:
+            return RowShape(True, (1, *row.shape[1:]))
         case Downsample() | Grayscale() | Quantize() | GaussianNoise():
-            return form
+            return row
         case _:
             assert_never(transform)
 
 
-def _transform_faults(transform: Transform, form: RowShape, public: int) -> Iterator[_Fault]:
-    if isinstance(transform, Backbone | Downsample | Grayscale) and not form.is_image:
+def _transform_faults(transform: Transform, row: RowShape, public: int) -> Iterator[_Fault]:
+    """Yield a (field, reason) for each way in which the transform does not fit its input or `public` public rows."""
+    if isinstance(transform, Backbone | Downsample | Grayscale) and not row.is_image:
         yield (
             (),
             f"`{transform.kind}` takes images, and here each row holds features. Put it before whatever makes "
             "features, keep one backbone at most, and upload images as uint8 arrays.",
         )
-    elif isinstance(transform, Downsample) and form.shape and transform.factor > (side := min(form.shape[1:])):
+    elif isinstance(transform, Downsample) and row.shape and transform.factor > (side := min(row.shape[1:])):
         yield ("factor",), f"The images have only {side} pixels on a side. Use at most {side}."
-    is_fitted = isinstance(transform, Standardize | Pca) or (isinstance(transform, Quantize) and not form.is_image)
+    is_fitted = isinstance(transform, Standardize | Pca) or (isinstance(transform, Quantize) and not row.is_image)
     if is_fitted and public < 2:
         yield (), f"`{transform.kind}` is fitted on public rows, and needs at least 2. {SET_PUBLIC_ROWS}"
     elif isinstance(transform, Pca):
-        if form.shape and transform.components > (width := math.prod(form.shape)):
+        if row.shape and transform.components > (width := math.prod(row.shape)):
             yield ("components",), f"A row has only {width} features. Use at most {width}."
         elif transform.components >= public:
             yield (
@@ -141,6 +145,7 @@ def _transform_faults(transform: Transform, form: RowShape, public: int) -> Iter
 
 
 def _backbone_faults(backbone: Backbone, private: DatasetInfo, lookup: Lookup) -> Iterator[_Fault]:
+    """Yield a (field, reason) for each fault in where a backbone's weights come from."""
     training = backbone.pretrain
     if training is None:
         if backbone.weights is None and backbone.model in get_args(ConvNetKind):

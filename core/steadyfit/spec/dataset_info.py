@@ -53,34 +53,37 @@ class DatasetInfo(FrozenModel):
 
     @property
     def origin(self) -> Lineage:
+        """The data set's lineage. One with no recorded lineage is identified by its own hash."""
         return self.lineage or Lineage(content=self.sha256)
 
     @property
     def records(self) -> int:
-        """What splits and subsets are drawn from: the training rows, or with a person column their persons."""
+        """The number of records that splits and subsets are drawn from: training rows, or persons if there are any."""
         return self.persons or self.train_rows
 
     @property
     def units(self) -> str:
+        """The word for the records in messages: "persons" or "rows"."""
         return "persons" if self.persons else "rows"
 
     @property
     def record_word(self) -> str:
-        """What a guarantee calls one record."""
+        """The word for one record in a guarantee: "person" or "record"."""
         return "person" if self.persons else "record"
 
     def records_left(self, data: Data) -> int:
-        """The records that a spec's `data` section leaves once its public and validation ones are set aside."""
+        """Return how many records are left once `data` has set its public and validation records aside."""
         return self.records - data.public_size - data.validation_size
 
     def pool_size(self, data: Data) -> int:
-        """The records in the private pool of a spec's `data` section."""
+        """Return the number of records in the private pool that `data` describes."""
         return data.pool_size or self.records_left(data)
 
     def usual_rows(self, records: int) -> int:
-        """How many rows so many records have, on average."""
+        """Return how many rows this many records have on average, rounded up."""
         return math.ceil(records * self.train_rows / self.records)
 
     @property
     def class_names(self) -> tuple[str, ...]:
+        """The classes' labels, or their numbers as text if they have no labels."""
         return self.labels or tuple(map(str, range(self.classes)))

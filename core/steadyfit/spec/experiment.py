@@ -1,4 +1,4 @@
-"""The whole spec."""
+"""The spec of one experiment, which joins all the sections."""
 
 from typing import Annotated
 
@@ -44,7 +44,10 @@ class Spec(Section):
 
 
 def reported_privacy(spec: Spec) -> tuple[Privacy, ...]:
-    """One entry for each privatization of the spec. Noise at restarts is one, with the rounds' summed budget."""
+    """Return one privacy entry for each privatization that the spec reports.
+
+    Noise at restarts counts as one entry, whose budget is the sum over the rounds.
+    """
     restarts = spec.training.restarts
     if restarts and restarts.noise:
         return (restarts.noise.model_copy(update={"budget": restarts.noise.budget * spec.training.rounds}),)

@@ -21,7 +21,7 @@ _given: ContextVar[Factory | None] = ContextVar("factory", default=None)
 
 @contextmanager
 def using_factory(factory: Factory | None) -> Iterator[None]:
-    """Within this, a `custom` model of any name is the one that `factory` builds."""
+    """Within this block, build a `custom` model of any name with `factory`. None leaves it to the entry points."""
     token = _given.set(factory)
     try:
         yield
@@ -30,6 +30,7 @@ def using_factory(factory: Factory | None) -> Iterator[None]:
 
 
 def name_errors(name: str) -> list[FieldError]:
+    """Return an error if no factory was given and not exactly one installed package offers the model `name`."""
     found = _installed().select(name=name)
     if _given.get() is not None or len(found) == 1:
         return []
@@ -46,7 +47,10 @@ def name_errors(name: str) -> list[FieldError]:
 
 
 def find_factory(name: str) -> Factory:
-    """Raises `SpecError`, or whatever importing it raises."""
+    """Return the factory that the caller gave, or else the installed one of this name.
+
+    Raises `SpecError`, or whatever importing the factory raises.
+    """
     if errors := name_errors(name):
         raise SpecError(errors)
     given = _given.get()

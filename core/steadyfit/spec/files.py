@@ -10,7 +10,7 @@ from steadyfit.spec.reading import read_fields
 
 
 def parse_spec(fields: object) -> Spec:
-    """The spec with these fields. Raises `SpecError` with every field at fault."""
+    """Validate a mapping of fields as a spec. Raises `SpecError` with every field at fault."""
     try:
         return Spec.model_validate(fields)
     except ValidationError as failure:

@@ -19,15 +19,17 @@ _POSITION = re.compile(r"0|[1-9][0-9]*")
 
 
 def path_of(key: str) -> Path:
+    """Split a dotted key into a path: "privacy.0.budget" gives ("privacy", 0, "budget")."""
     return tuple(int(part) if _POSITION.fullmatch(part) else part for part in key.split("."))
 
 
 def dotted(path: Path) -> str:
+    """Join a path into a dotted key. This is the inverse of `path_of`."""
     return ".".join(map(str, path))
 
 
 def follow(value: Any, path: Path) -> tuple[Any, Path]:
-    """The value as far along `path` as there is one, and the rest of the path."""
+    """Descend into `value` as far along `path` as it goes. Return the value reached and the rest of the path."""
     for depth, part in enumerate(path):
         if part not in (value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()):
             return value, path[depth:]
@@ -38,23 +40,24 @@ def follow(value: Any, path: Path) -> tuple[Any, Path]:
 def place(fields: dict[str, Any], key: str, value: Any) -> None:
     """Set the field at `key`, making the sections on the way. Raises `SpecError`, at the key's own path."""
     path = path_of(key)
-    holder: Any = fields
+    parent: Any = fields
     for depth, part in enumerate(path):
-        if reason := _obstacle(holder, dotted(path[:depth]) or "base", part):
+        if reason := _why_unreachable(parent, dotted(path[:depth]) or "base", part):
             raise SpecError([UnusableKey(path, reason)])
         if depth == len(path) - 1:
-            holder[part] = copy.deepcopy(value)
-        elif (holder.get(part) if isinstance(holder, dict) else holder[part]) is None:
-            holder[part] = [] if isinstance(path[depth + 1], int) else {}
-        holder = holder[part]
+            parent[part] = copy.deepcopy(value)
+        elif (parent.get(part) if isinstance(parent, dict) else parent[part]) is None:
+            parent[part] = [] if isinstance(path[depth + 1], int) else {}
+        parent = parent[part]
 
 
 class UnusableKey(FieldError):
-    """The key leads nowhere, whatever its value."""
+    """The error for a grid key that leads to no place in the spec, whatever its value."""
 
 
-def _obstacle(holder: object, name: str, part: str | int) -> str | None:
-    match holder, part:
+def _why_unreachable(parent: object, name: str, part: str | int) -> str | None:
+    """Return why `part` cannot be set in `parent`, whose dotted path is `name`, or None if it can."""
+    match parent, part:
         case dict(), str():
             return None
         case list(entries), int(position) if position < len(entries):
@@ -70,7 +73,7 @@ def _obstacle(holder: object, name: str, part: str | int) -> str | None:
 
 
 def grid_errors(grid: Grid) -> list[FieldError]:
-    """What is wrong with the grid itself, found without expanding it."""
+    """Return the errors in the grid's size, keys and values that can be found without expanding it."""
     if reason := _size_fault(grid):
         return [FieldError(("grid",), reason)]
     return [*_key_errors(grid)] or [*_repeated_values(grid), *_overlaps(grid)]
@@ -109,7 +112,10 @@ def _repeated_values(grid: Grid) -> Iterator[FieldError]:
 
 
 def _overlaps(grid: Grid) -> Iterator[FieldError]:
-    """One key may complete another's values but not overrule them, or the table would show what did not run."""
+    """Yield an error wherever one key would overwrite a part of another key's value.
+
+    One key may complete another's values but not overrule them, or the table would show what did not run.
+    """
     for outer, inner in [(outer, inner) for outer in grid for inner in grid if inner.startswith(f"{outer}.")]:
         for position, value in enumerate(grid[outer]):
             reached, rest = follow(value, path_of(inner.removeprefix(f"{outer}.")))

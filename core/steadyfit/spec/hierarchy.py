@@ -16,7 +16,7 @@ _ANIMALS = (("bird", ("cat", "dog")), ("frog", ("deer", "horse")))
 
 
 def as_hierarchy(nested: object, depth: int = 1) -> Hierarchy:
-    """Nested lists as nested tuples. Raises `ValueError` if they have not the form of a hierarchy."""
+    """Convert nested lists to nested tuples. Raises `ValueError` if they do not form a hierarchy."""
     if not isinstance(nested, list | tuple) or len(nested) < 2:
         raise ValueError(
             "Write a list of two or more branches, each a class or such a list, as in [[cat, dog], ship]. "
@@ -30,10 +30,12 @@ def as_hierarchy(nested: object, depth: int = 1) -> Hierarchy:
 
 
 def leaves(branch: Any) -> list[Any]:
+    """Return all the classes under a branch, from left to right."""
     return [leaf for part in branch for leaf in leaves(part)] if isinstance(branch, tuple) else [branch]
 
 
 def default_hierarchy(labels: Sequence[str], levels: int) -> Hierarchy:
+    """Return vehicles and animals for CIFAR-10's classes, and for any others an even split in their order."""
     if sorted(labels) == sorted(leaves((_VEHICLES, _ANIMALS))):
         groups = (_VEHICLES, _ANIMALS)
         return groups if levels == 4 else tuple(tuple(sorted(leaves(group))) for group in groups)
@@ -41,10 +43,11 @@ def default_hierarchy(labels: Sequence[str], levels: int) -> Hierarchy:
 
 
 def hierarchy_faults(hierarchy: Hierarchy, labels: Sequence[str], levels: int) -> Iterator[str]:
+    """Yield a message for each fault: too many levels, or a class that is unknown, missing or repeated."""
     if _depth(hierarchy) > levels:
         yield f"A tree of {levels} levels is a list of groups of classes. Flatten the groups, or set `levels: 4`."
-    named = Counter(_number(leaf, labels) for leaf in leaves(hierarchy))
-    for leaf in [leaf for leaf in leaves(hierarchy) if _number(leaf, labels) is None][:1]:
+    named = Counter(_class_number(leaf, labels) for leaf in leaves(hierarchy))
+    for leaf in [leaf for leaf in leaves(hierarchy) if _class_number(leaf, labels) is None][:1]:
         hint = did_you_mean(str(leaf), labels)
         yield f"The data set has no class {leaf!r}.{hint} Its classes are: {_listing(labels)}."
         return
@@ -55,11 +58,14 @@ def hierarchy_faults(hierarchy: Hierarchy, labels: Sequence[str], levels: int) -
 
 
 def numbered(hierarchy: Hierarchy, labels: Sequence[str]) -> Hierarchy:
-    """The same hierarchy, with each class as its number."""
-    return tuple(numbered(part, labels) if isinstance(part, tuple) else _number(part, labels) for part in hierarchy)
+    """Return the same hierarchy with each class replaced by its number."""
+    return tuple(
+        numbered(part, labels) if isinstance(part, tuple) else _class_number(part, labels) for part in hierarchy
+    )
 
 
-def _number(leaf: str | int, labels: Sequence[str]) -> int | None:
+def _class_number(leaf: str | int, labels: Sequence[str]) -> int | None:
+    """Return the number of the class that a leaf names by label or by position, or None if it names none."""
     if str(leaf) in labels:
         return labels.index(str(leaf))
     # Where the labels are numbers themselves, a number that is none of them is a mistake and not a position.

@@ -1,4 +1,4 @@
-"""Whether a spec's model, pretraining and stabilisers fit its data and each other."""
+"""Checks of a spec's model, pretraining and stabilisers against its data and against each other."""
 
 from collections.abc import Iterator
 
@@ -13,6 +13,7 @@ from steadyfit.spec.training import GroupClipping, SampleClipping, Sgd
 
 
 def model_errors(spec: Spec, dataset: DatasetInfo) -> Iterator[FieldError]:
+    """Yield an error for each model or training setting that does not fit the data set or the rest of the spec."""
     model, training = spec.model, spec.training
     if isinstance(model, LeastSquares):
         yield from _least_squares_errors(spec)

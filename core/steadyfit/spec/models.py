@@ -1,4 +1,4 @@
-"""The `model` section."""
+"""The spec's `model` section, with one class for each kind of model."""
 
 import re
 from typing import Annotated, Any, Literal

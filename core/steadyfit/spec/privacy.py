@@ -57,11 +57,12 @@ class PrivacyRange(_Noising):
         return tuple(sorted(set(budgets)))
 
     def entries(self) -> list[Privacy]:
+        """Return one `Privacy` entry for each budget, in ascending order."""
         return [Privacy(**self.model_dump(exclude={"budgets"}), budget=budget) for budget in self.budgets]
 
 
 def obstacles(entry: Privacy, replicas: Replicas) -> Iterator[tuple[str, str]]:
-    """Each (field, reason) for which `entry` cannot be computed from such replicas."""
+    """Yield a (field, reason) for each reason why `entry` cannot be computed from such replicas."""
     sampling = replicas.sampling.kind
     if sampling == "identical":
         yield (
@@ -97,6 +98,6 @@ def obstacles(entry: Privacy, replicas: Replicas) -> Iterator[tuple[str, str]]:
 
 
 def default_privacy(replicas: Replicas) -> tuple[Privacy, ...]:
-    """`record` where these replicas support it, else `replica`, else nothing."""
+    """Return the default `privacy` section: `record` if these replicas support it, else `replica`, else nothing."""
     candidates = (Privacy(protects="record"), Privacy(protects="replica"))
     return tuple(entry for entry in candidates if not any(obstacles(entry, replicas)))[:1]

@@ -1,4 +1,4 @@
-"""The `replicas` section."""
+"""The spec's `replicas` section: how many models to train, and how to sample their subsets."""
 
 from typing import Annotated, Literal
 

@@ -15,7 +15,7 @@ from steadyfit.spec.privacy import Privacy, obstacles
 from steadyfit.spec.replicas import Halves, Removal, Replicas
 from steadyfit.spec.transforms import Backbone, Pca, UnitNorm
 
-_USUAL_RATE = 0.1
+_DEFAULT_LEARNING_RATE = 0.1
 # Above this many raw pixel values, a linear model overshoots at the usual learning rate.
 _LARGE_IMAGE = 1024
 
@@ -23,7 +23,7 @@ _Path = tuple[str | int, ...]
 
 
 def resolve(spec: Spec, lookup: Lookup) -> Spec:
-    """The spec as it is stored and run. Raises `SpecError` with everything that stands in its way."""
+    """Return the spec as it is stored and run, with all defaults filled in. Raises `SpecError` with every fault."""
     dataset = lookup(spec.data.dataset)
     errors = [*data_errors(spec.data, dataset, lookup), *model_errors(spec, dataset)]
     pool = dataset.pool_size(spec.data)
@@ -42,7 +42,7 @@ def resolve(spec: Spec, lookup: Lookup) -> Spec:
 
 
 def privacy_errors(entry: Privacy, spec: Spec, dataset: DatasetInfo, within: _Path = ()) -> list[FieldError]:
-    """Why `entry`, found at the path `within`, cannot be computed from the replicas of `spec`."""
+    """Return the reasons why `entry`, at the path `within`, cannot be computed from the replicas of `spec`."""
     if spec.training.restarts:
         reason = (
             "Restarts copy a model of private rows to every replica, so noise at the end would not cover the "
@@ -69,13 +69,17 @@ def _noise_errors(entry: Privacy, spec: Spec, dataset: DatasetInfo, within: _Pat
 
 
 def _filled_in(spec: Spec, dataset: DatasetInfo, lookup: Lookup) -> dict[str, Any]:
+    """Return the spec's fields with the hashes, learning rates, hierarchy and epochs that were left to defaults."""
     fields = spec.model_dump()
     fields["data"]["sha256"] = dataset.sha256
     for sgd in filter(None, [fields["training"], fields["pretrain"]]):
-        sgd["learning_rate"] = sgd["learning_rate"] or _usual_rate(spec, dataset)
+        sgd["learning_rate"] = sgd["learning_rate"] or _default_learning_rate(spec, dataset)
     for transform in fields["data"]["transforms"]:
         if sgd := transform.get("pretrain"):
-            sgd |= {"learning_rate": sgd["learning_rate"] or _USUAL_RATE, "sha256": lookup(sgd["dataset"]).sha256}
+            sgd |= {
+                "learning_rate": sgd["learning_rate"] or _DEFAULT_LEARNING_RATE,
+                "sha256": lookup(sgd["dataset"]).sha256,
+            }
     if isinstance(spec.model, Tree) and spec.model.hierarchy is None:
         fields["model"]["hierarchy"] = default_hierarchy(dataset.class_names, spec.model.levels)
     if isinstance(spec.model, LeastSquares):
@@ -83,13 +87,13 @@ def _filled_in(spec: Spec, dataset: DatasetInfo, lookup: Lookup) -> dict[str, An
     return fields
 
 
-def _usual_rate(spec: Spec, dataset: DatasetInfo) -> float:
+def _default_learning_rate(spec: Spec, dataset: DatasetInfo) -> float:
     rescaled = any(
         isinstance(transform, Backbone | UnitNorm) or (isinstance(transform, Pca) and transform.whiten)
         for transform in spec.data.transforms
     )
     large_images = dataset.pixels is not None and math.prod(dataset.shape) > _LARGE_IMAGE
-    return 0.01 if isinstance(spec.model, Linear) and large_images and not rescaled else _USUAL_RATE
+    return 0.01 if isinstance(spec.model, Linear) and large_images and not rescaled else _DEFAULT_LEARNING_RATE
 
 
 def _replica_errors(replicas: Replicas, pool: int, units: str) -> Iterator[FieldError]:

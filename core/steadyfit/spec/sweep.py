@@ -47,9 +47,12 @@ class Point(NamedTuple):
 
 
 def expand(sweep: SweepSpec, resolve: Callable[[Spec], Spec]) -> list[Point]:
-    """Every point with its resolved spec, the first key varying slowest. Raises `SpecError` if any cannot run."""
+    """Return every point of the grid with its resolved spec, the first key varying slowest.
+
+    Raises `SpecError` if any of them cannot run.
+    """
     base, grid = sweep.base, sweep.grid
-    _refuse(grid_errors(grid) or [*_unstorable(base, ("base",)), *_unstorable(grid, ("grid",))])
+    _raise_if_any(grid_errors(grid) or [*_unstorable(base, ("base",)), *_unstorable(grid, ("grid",))])
 
     points = []
     # Apart, because a spec that does not parse says nothing about whether it would resolve.
@@ -64,11 +67,12 @@ def expand(sweep: SweepSpec, resolve: Callable[[Spec], Spec]) -> list[Point]:
             points.append(Point(list(chosen.values()), resolve(spec)))
         except SpecError as failure:
             errors += failure.errors
-    _refuse([*gather(base, grid, parsing), *gather(base, grid, resolving)])
+    _raise_if_any([*gather(base, grid, parsing), *gather(base, grid, resolving)])
     return points
 
 
 def _spec_with(base: dict[str, Any], chosen: Mapping[str, Any]) -> Spec:
+    """Parse `base` with each chosen value set at its key."""
     fields = copy.deepcopy(base)
     # A section comes before the fields inside it, and `privacy` after the fields that its default follows from.
     for key in sorted(chosen, key=lambda key: (key.startswith("privacy."), len(key))):
@@ -79,7 +83,10 @@ def _spec_with(base: dict[str, Any], chosen: Mapping[str, Any]) -> Spec:
 
 
 def _unstorable(value: object, loc: Path) -> Iterator[FieldError]:
-    """What strict JSON cannot carry. A spec's own checks would miss it in a field of `base` that the grid replaces."""
+    """Yield an error for each part of `value` that strict JSON cannot carry.
+
+    A spec's own checks would miss it in a field of `base` that the grid replaces.
+    """
     match value:
         case _ if len(loc) > _MAX_DEPTH:
             yield FieldError(loc, "No field of a spec is nested this deep. Remove the extra levels.")
@@ -96,7 +103,7 @@ def _unstorable(value: object, loc: Path) -> Iterator[FieldError]:
                 yield from _unstorable(item, (*loc, name))
 
 
-def _refuse(errors: list[FieldError]) -> None:
+def _raise_if_any(errors: list[FieldError]) -> None:
     if len(errors) > MAX_ERRORS:
         rest = FieldError((), f"And {len(errors) - MAX_ERRORS} more. Correct those above to see them.")
         errors = [*errors[:MAX_ERRORS], rest]

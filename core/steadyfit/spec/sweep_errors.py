@@ -16,7 +16,10 @@ _LONGEST_VALUE = 80
 
 
 def gather(base: dict[str, Any], grid: Grid, checked: Mapping[Choice, Sequence[FieldError]]) -> Iterator[FieldError]:
-    """`checked` holds the errors, if any, of each point that one check was applied to."""
+    """Yield each distinct error once, at its place in the sweep, and say for which values it occurs.
+
+    `checked` holds the errors, if any, of each point that one check was applied to.
+    """
     failing: dict[FieldError, set[Choice]] = defaultdict(set)
     for choice, errors in checked.items():
         for error in errors:
@@ -27,6 +30,7 @@ def gather(base: dict[str, Any], grid: Grid, checked: Mapping[Choice, Sequence[F
 
 
 def _locate(error: FieldError, base: dict[str, Any], grid: Grid, choice: Choice) -> FieldError:
+    """Move an error from its path in one point's spec to the part of `base` or `grid` that caused it."""
     loc = error.loc
     paths = {key: path_of(key) for key in sorted(grid, key=len, reverse=True)}
     source: Path = ("base",)
@@ -47,6 +51,7 @@ def _locate(error: FieldError, base: dict[str, Any], grid: Grid, choice: Choice)
 
 
 def _has_the_value_at_fault(choice: Choice, error: FieldError, grid: Grid) -> bool:
+    """Whether this point uses the grid value that the error is about. If it is about none, every point does."""
     match error.loc:
         case ("grid", str(key), position, *_):
             return choice[list(grid).index(key)] == position
@@ -55,19 +60,20 @@ def _has_the_value_at_fault(choice: Choice, error: FieldError, grid: Grid) -> bo
 
 
 def _circumstances(grid: Grid, failing: set[Choice], peers: set[Choice]) -> str:
-    """A sentence, with a space before it, that tells the failing points from their peers. Empty if all fail."""
+    """Return a sentence, with a leading space, that tells the failing points from their peers, or "" if all fail."""
     if failing == peers:
         return ""
     seen = {axis: {choice[axis] for choice in failing} for axis in range(len(grid))}
-    telling = {axis: seen[axis] for axis in seen if any(choice[axis] not in seen[axis] for choice in peers)}
-    matching = {choice for choice in peers if all(choice[axis] in telling[axis] for axis in telling)}
-    if matching == failing and all(len(positions) <= _MOST_VALUES_NAMED for positions in telling.values()):
-        return f" This happens when {_conditions(grid, telling)}."
+    distinguishing = {axis: seen[axis] for axis in seen if any(choice[axis] not in seen[axis] for choice in peers)}
+    matching = {choice for choice in peers if all(choice[axis] in distinguishing[axis] for axis in distinguishing)}
+    if matching == failing and all(len(positions) <= _MOST_VALUES_NAMED for positions in distinguishing.values()):
+        return f" This happens when {_conditions(grid, distinguishing)}."
     first = {axis: {position} for axis, position in enumerate(min(failing))}
     return f" This happens in {len(failing)} combinations, such as when {_conditions(grid, first)}."
 
 
 def _conditions(grid: Grid, positions: Mapping[int, set[int]]) -> str:
+    """Describe the values at these positions of each axis, as in "`seed` is 0 or 1 and `training.epochs` is 5"."""
     return " and ".join(
         f"`{key}` is {' or '.join(_quoted(values[position]) for position in sorted(positions[axis]))}"
         for axis, (key, values) in enumerate(grid.items())

@@ -48,6 +48,7 @@ class Declaration(Section):
 
     @property
     def known_kind(self) -> str | None:
+        """The column's kind, as declared or as the other fields imply it. None leaves it to the rows."""
         return next(iter(self._kinds()), None)
 
     def _kinds(self) -> set[str]:

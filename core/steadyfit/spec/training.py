@@ -105,16 +105,18 @@ class Training(Sgd):
 
     @property
     def rounds(self) -> int:
+        """The number of rounds, which is 1 without restarts."""
         return self.round_of(self.epochs) + 1
 
     @property
     def only_the_head(self) -> bool:
+        """Whether the head is the only layer that is trained."""
         return self.trainable == "head" or set(self.trainable) == {"head"}
 
     def round_of(self, epoch: int) -> int:
-        """How many restarts come before the end of `epoch`."""
+        """Return the round of `epoch`, from 0. That is how many restarts come before the epoch's end."""
         return max(epoch - 1, 0) // self.restarts.every if self.restarts else 0
 
     def end_of_round(self, epoch: int) -> int:
-        """The last epoch of the round that `epoch` is in."""
+        """Return the last epoch of the round that `epoch` is in."""
         return min((self.round_of(epoch) + 1) * self.restarts.every, self.epochs) if self.restarts else self.epochs
