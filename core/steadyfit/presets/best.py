@@ -10,7 +10,7 @@ _SGD = {"learning_rate": 1, "weight_decay": 1e-4}
 
 
 def best_linear(setting: Setting) -> Iterator[Case]:
-    """Each was the best on validation rows at its own budget, and reports both."""
+    """Yield one recipe for each budget. Each was best on validation rows at its own budget, and reports both."""
     scale = setting.scale
     data = setting.features("imagenet") | setting.split(scale.linear_rows, scale.linear_rows)
     components = min(256, setting.feature_count, max(setting.public_rows(scale.linear_rows) // 2, 1))

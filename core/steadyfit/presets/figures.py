@@ -1,4 +1,4 @@
-"""A result in the paper's terms."""
+"""Convert an experiment's result to the measures that the paper reports."""
 
 import math
 
@@ -7,6 +7,7 @@ from steadyfit.presets.preset import Measure
 
 
 def figures(result: Result) -> dict[Measure, float]:
+    """Return each of the paper's measures that applies to this result."""
     summary = result.summary
     ours: dict[Measure, float] = {
         "accuracy": summary.accuracy,

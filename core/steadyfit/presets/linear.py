@@ -31,7 +31,10 @@ def linear_spec(
     source: Source = "cifar100",
     **training: Any,
 ) -> dict[str, Any]:
-    """Random subsets of `rows`; or with `removed`, one set of them from which each replica drops that many."""
+    """Return the spec of a linear experiment, with the paper's numbers scaled down to the setting.
+
+    Replicas get random subsets of `rows` rows. With `removed`, they share one such set and each drops that many.
+    """
     scale = setting.scale
     sampling: dict[str, Any] = {"kind": "random", "size": setting.rows(rows, scale.linear_rows)}
     if removed:
@@ -45,12 +48,14 @@ def linear_spec(
 
 
 def point_removal(setting: Setting) -> Iterator[Case]:
+    """Yield the cases of section 4.3.1 in which each replica lacks one row."""
     for rows, epochs, rate, deviation, accuracy in _ONE_REMOVED:
         spec = linear_spec(setting, rows, epochs, removed=1, learning_rate=rate)
         yield Case(f"{rows:,} rows, {epochs} epochs, rate {rate}", spec, {"deviation": deviation, "accuracy": accuracy})
 
 
 def removal_series(setting: Setting) -> Iterator[Case]:
+    """Yield the cases of section 4.3.1 in which each replica lacks from 1 to 5,000 of 10,000 rows."""
     series: dict[int, dict[Measure, float]] = {
         1: {"deviation": 0.011, "accuracy": 0.770},
         10: {"deviation": 0.04},
@@ -65,6 +70,7 @@ def removal_series(setting: Setting) -> Iterator[Case]:
 
 
 def batch_clipping(setting: Setting) -> Iterator[Case]:
+    """Yield the cases of section 4.3.2, which clip the batch's gradient at three sizes of the training set."""
     table = {1000: (0.096, 0.01, 0.008), 10_000: (0.011, 0.009, 0.004), 20_000: (0.005, 0.005, 0.005)}
     for rows, deviations in table.items():
         for max_norm, deviation in zip((None, 0.25, 0.05), deviations, strict=True):
@@ -76,18 +82,23 @@ def batch_clipping(setting: Setting) -> Iterator[Case]:
 
 
 def transforms(setting: Setting) -> Iterator[Case]:
+    """Yield the cases of section 4.3.3, which compare the backbones' features at four sizes of the training set."""
     names = {"cifar100": ", CIFAR-100", "imagenet": ", ImageNet" if setting.has_images else ""}
     for rows, source in itertools.product(_SIZES, setting.sources):
         yield Case(f"{rows:,} rows{names[source]}", linear_spec(setting, rows, 75, source=source))
 
 
 def weight_decay(setting: Setting) -> Iterator[Case]:
+    """Yield the cases of section 4.3.4, which try four weight decays at four sizes of the training set."""
     for rows, decay in itertools.product(_SIZES, (0, 0.001, 0.01, 0.1)):
         yield Case(f"{rows:,} rows, decay {decay}", linear_spec(setting, rows, 75, weight_decay=decay))
 
 
 def group_clipping(setting: Setting) -> Iterator[Case]:
-    """The paper names only the largest and the smallest of its four group sizes, and not its epochs."""
+    """Yield the cases of section 4.3.5, which clip the gradients of groups of rows.
+
+    The paper names only the largest and the smallest of its four group sizes, and not its epochs.
+    """
     yield Case("unclipped", linear_spec(setting, 20_000, 100, momentum=0))
     groups: dict[int, dict[Measure, float]] = {400: {"accuracy": 0.735}, 100: {}, 40: {}, 10: {"accuracy": 0.705}}
     for size, paper in groups.items():
@@ -96,6 +107,8 @@ def group_clipping(setting: Setting) -> Iterator[Case]:
 
 
 def dynamic_baseline(setting: Setting) -> Iterator[Case]:
+    """Yield the cases of section 4.3.6, which restart all replicas from one model after each round."""
+
     def rounds(restarts: dict[str, Any] | None) -> dict[str, Any]:
         spec = linear_spec(setting, 10_000, 16, replicas=16)
         every = spec["training"]["epochs"]

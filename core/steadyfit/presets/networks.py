@@ -16,7 +16,7 @@ _CLIPPED = {"kind": "batch", "max_norm": 0.5}
 _COMBINED: dict[str, Any] = {"weight_decay": 0.01, "pruning": {"amount": 0.3, "when": "before"}, "clipping": _CLIPPED}
 
 
-def _network(
+def _network_spec(
     setting: Setting,
     epochs: int = 100,
     *,
@@ -25,6 +25,7 @@ def _network(
     noised: bool = False,
     **training: Any,
 ) -> dict[str, Any]:
+    """Return the spec of a pretrained network, by default ResNet20, scaled down to the setting."""
     scale = setting.scale
     epochs, data = (
         min(epochs, scale.most_network_epochs),
@@ -42,6 +43,7 @@ def _network(
 
 
 def baselines(setting: Setting) -> Iterator[Case]:
+    """Yield the cases of section 4.1: a linear model, least squares and ResNet20, with no pruning or clipping."""
     scale = setting.scale
     linear = linear_spec(setting, 25_000, 50, learning_rate=None)
     linear["data"] = setting.plain_data(scale.linear_rows, scale.linear_rows)
@@ -54,40 +56,44 @@ def baselines(setting: Setting) -> Iterator[Case]:
     yield Case("linear, full batch", linear | {"pretrain": {"epochs": linear["training"]["epochs"]}}, paper)
     yield Case("least squares", linear | {"model": {"kind": "least_squares"}, "training": {"weight_decay": 0.01}})
     if setting.has_images:
-        full_batch = _network(setting, 50, batch_size=None, learning_rate=0.01)
+        full_batch = _network_spec(setting, 50, batch_size=None, learning_rate=0.01)
         yield Case("ResNet20, full batch", full_batch, {"accuracy": 0.70, "accuracy_gain": 0.10})
-        yield Case("ResNet20, mini-batch", _network(setting, 50), {"accuracy_gain": 0.16, "percent_deviation": 70})
+        yield Case("ResNet20, mini-batch", _network_spec(setting, 50), {"accuracy_gain": 0.16, "percent_deviation": 70})
 
 
 def layer_freezing(setting: Setting) -> Iterator[Case]:
+    """Yield the case of section 4.2.1, which trains only ResNet20's head."""
     if setting.has_images:
-        spec = _network(setting, noised=True, trainable="head", batch_size=None, learning_rate=0.01)
+        spec = _network_spec(setting, noised=True, trainable="head", batch_size=None, learning_rate=0.01)
         yield Case("ResNet20, head only", spec, {"accuracy_gain": 0.015, "deviation": 0.02, "noise_cost": 0.003})
 
 
 def pruning_clipping(setting: Setting) -> Iterator[Case]:
+    """Yield the cases of section 4.2.2, which prune ResNet20 or clip its gradients."""
     if not setting.has_images:
         return
-    yield Case("neither", _network(setting))
+    yield Case("neither", _network_spec(setting))
     for amount, when, gain, percent in [(0.2, "before", 0.14, 57), (0.2, "after", 0.14, 57), (0.5, "before", 0.15, 55)]:
-        spec = _network(setting, pruning={"amount": amount, "when": when})
+        spec = _network_spec(setting, pruning={"amount": amount, "when": when})
         yield Case(f"{amount:.0%} pruned {when}", spec, {"accuracy_gain": gain, "percent_deviation": percent})
     paper: dict[Measure, float] = {"accuracy": 0.80, "accuracy_gain": 0.13, "percent_deviation": 20}
-    yield Case("clipped to 0.5", _network(setting, clipping=_CLIPPED), paper)
+    yield Case("clipped to 0.5", _network_spec(setting, clipping=_CLIPPED), paper)
 
 
 def tree_nets(setting: Setting) -> Iterator[Case]:
+    """Yield the cases of section 3.3, which compare trees of 2 and 4 levels with one ResNet20."""
     if setting.has_images:
-        yield Case("ResNet20", _network(setting))
+        yield Case("ResNet20", _network_spec(setting))
         for levels in (2, 4):
-            yield Case(f"tree of {levels} levels", _network(setting, model={"kind": "tree", "levels": levels}))
+            yield Case(f"tree of {levels} levels", _network_spec(setting, model={"kind": "tree", "levels": levels}))
 
 
 def combinations(setting: Setting) -> Iterator[Case]:
+    """Yield the cases of section 4.4, which combine pruning, clipping and weight decay, and then add noise."""
     linear = linear_spec(setting, 25_000, 50, **_COMBINED)
     linear["privacy"] = eigen_noise(linear["replicas"]["count"], setting.scale.draws)
     yield Case("linear, combined", linear, {"accuracy": 0.752, "percent_deviation": 1.6, "noise_cost": 0.017})
     if setting.has_images:
-        combined = _network(setting, noised=True, batch_size=None, **_COMBINED)
+        combined = _network_spec(setting, noised=True, batch_size=None, **_COMBINED)
         yield Case("ResNet20, combined", combined, {"accuracy": 0.761, "percent_deviation": 12, "noise_cost": 0.036})
-        yield Case("ResNet20, plain", _network(setting, augment=False, noised=True), {"noise_cost": 0.319})
+        yield Case("ResNet20, plain", _network_spec(setting, augment=False, noised=True), {"noise_cost": 0.319})

@@ -1,4 +1,4 @@
-"""What a preset is made of."""
+"""The types that describe a preset, and the privacy entries that presets share."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -28,20 +28,26 @@ class Case:
 
 @dataclass(frozen=True)
 class Preset:
+    """A named group of experiments that together test one claim."""
+
     name: str
     section: str | None
-    """None if it is not the paper's."""
+    """Its section in the paper, or None if it is not from the paper."""
     claim: str
     """What the paper finds, or else what the preset is."""
     measures: tuple[Measure, ...]
-    """Those that bear on the claim."""
+    """The measures that bear on the claim."""
     cases: Callable[[Setting], Iterator[Case]]
 
 
 def paper_budgets(replicas: int) -> list[float]:
-    """The paper names none. At the first, the noise is about as large as the replicas' own spread."""
+    """Return the budgets at which to try the paper's noise, since the paper names none.
+
+    At the first, the noise is about as large as the replicas' own spread.
+    """
     return [(replicas - 1) / 2, 1 / 4, 1 / 128]
 
 
 def eigen_noise(replicas: int, draws: int) -> list[dict[str, Any]]:
+    """Return the privacy entries of the paper's noise, along the replicas' eigenvectors, at each of those budgets."""
     return [{"protects": "replica", "shape": "eigen", "budget": b, "draws": draws} for b in paper_budgets(replicas)]

@@ -17,7 +17,10 @@ _PAPER_ROWS = 50_000
 
 @dataclass(frozen=True)
 class Scale:
-    """The first three are shares of the paper's numbers; `most_` ones are caps."""
+    """How far a preset is scaled down from the paper.
+
+    The first three fields are shares of the paper's numbers of rows. Those that start with `most_` are caps.
+    """
 
     linear_rows: float
     network_rows: float
@@ -84,43 +87,45 @@ class Setting:
 
     def __init__(self, scale: ScaleName, dataset: str | None, lookup: Lookup) -> None:
         self.scale, self._lookup = SCALES[scale], lookup
-        self._is_swapped = dataset is not None
+        self._has_chosen_dataset = dataset is not None
         self._dataset = _PAPER_DATASET if dataset is None else dataset
         self._info = lookup(self._dataset)
         self.has_images = self._info.pixels is not None
 
     @property
     def sources(self) -> tuple[Source, ...]:
-        """The transforms that can be compared. CIFAR-100's is made for images like CIFAR-10's alone."""
+        """The backbones' training sets that can be compared. CIFAR-100 suits only images like CIFAR-10's."""
         return ("cifar100", "imagenet") if self._dataset == _PAPER_DATASET else ("imagenet",)
 
     def rows(self, in_paper: int, share: float, least: int = 2) -> int:
+        """Return how many rows to use where the paper has `in_paper`: that `share` of them, and at least `least`."""
         return max(round(in_paper * min(share, self._info.records / _PAPER_ROWS)), least)
 
     def public_rows(self, share: float) -> int:
+        """Return the number of the data set's own public rows, or else that share of the paper's 5,000."""
         return self._info.public_rows or self.rows(5000, share)
 
     def split(self, share: float, public_share: float) -> dict[str, Any]:
-        """The paper's 5,000 public rows, and the other 45,000 as the pool."""
+        """Return `public_size` and `pool_size`, scaled from the paper's 5,000 public rows and its pool of 45,000."""
         public = 0 if self._info.public_rows else self.public_rows(public_share)
         pool = min(self.rows(45_000, share, least=4), self._info.records - public)
         return {"public_size": public, "pool_size": pool}
 
     def plain_data(self, share: float, public_share: float) -> dict[str, Any]:
-        """A `data` section with that split, and no transform."""
+        """Return a `data` section with the sizes of `split`, and no transform."""
         return {"dataset": self._dataset, "test_size": self._test_rows, **self.split(share, public_share)}
 
     @property
     def feature_count(self) -> int:
-        """Of the ImageNet transform, or of the data set if it holds features."""
+        """The number of features that the ImageNet backbone gives, or that the data set has if it holds no images."""
         return 512 if self.has_images else math.prod(self._info.shape)
 
     def features(self, source: Source) -> dict[str, Any]:
-        """A `data` section for the paper's linear experiments, whose pool is all training rows."""
+        """Return a `data` section for the paper's linear experiments, whose pool is all training rows."""
         sizes = {"pool_size": self.rows(_PAPER_ROWS, self.scale.linear_rows, least=4), "test_size": self._test_rows}
         if not self.has_images:
             return {"dataset": self._dataset, **sizes}
-        if not self._is_swapped:
+        if not self._has_chosen_dataset:
             with suppress(SpecError):  # the lab may have these features already
                 stored = self._lookup(name := f"{_PAPER_DATASET}-{source}-features")
                 if (stored.train_rows, stored.test_rows) == (self._info.train_rows, self._info.test_rows):

@@ -1,1 +1,1 @@
-"""Training the replicas."""
+"""Training models on subsets of the pool: the learner, and the engines that it chooses from."""

@@ -1,4 +1,4 @@
-"""How an epoch's slots are cut into batches and clipping groups. All replicas share the cuts."""
+"""How an epoch's slots (see `Subsets`) are cut into batches and clipping groups. All replicas share the cuts."""
 
 from typing import assert_never
 
@@ -9,18 +9,19 @@ from steadyfit.training.subsets import Subsets
 
 
 def epoch_order(subsets: Subsets, batch_size: int | None, seed: int, epoch: int) -> Indices | None:
-    """The order of the slots in this epoch. None for a full batch, which keeps its order and its groups."""
+    """Return the order of the slots in this epoch, or None for a full batch, which keeps its order and its groups."""
     slots = subsets.kept.shape[1]
     return shuffled(stream(seed, "batches", epoch), slots) if batch_slots(subsets, batch_size) < slots else None
 
 
 def batch_slots(subsets: Subsets, batch_size: int | None) -> int:
+    """Return the number of slots in a batch that holds `batch_size` rows on average. None means all slots."""
     slots = subsets.kept.shape[1]
     return slots if batch_size is None else min(batch_size * subsets.slots_per_row, slots)
 
 
 def group_slots(subsets: Subsets, clipping: Clipping, batch: int) -> int:
-    """Slots in a clipping group, within batches of `batch` slots."""
+    """Return the number of slots in a clipping group, within batches of `batch` slots."""
     match clipping:
         case BatchClipping():
             return batch

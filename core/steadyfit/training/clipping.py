@@ -10,13 +10,19 @@ from torch.nn.functional import pad
 
 
 def sum_factors(total: Tensor, rows: Tensor, max_norm: float) -> Tensor:
-    """[R, 1, 1]: what scales each gradient sum [R, classes, features] over `rows` [R] so its mean fits `max_norm`."""
+    """Return the factors [R, 1, 1] that clip each replica's mean gradient to `max_norm`.
+
+    `total` [R, classes, features] holds the gradients' sums, over `rows` [R] rows.
+    """
     norms = torch.linalg.vector_norm(total, dim=(1, 2), dtype=torch.float64)
     return clip_factors(norms, rows, max_norm)[:, None, None]
 
 
 def dot_products(x: Tensor, group: int) -> Tensor:
-    """Of rows [1 or R, n, features] within each run of `group`: [1 or R, groups, group, group]."""
+    """Return the Gram matrix of each `group` consecutive rows of `x` [1 or R, n, features].
+
+    The result is [1 or R, groups, group, group].
+    """
     if group == 1:
         lengths: Tensor = torch.linalg.vector_norm(x, dim=2)
         return lengths.square()[:, :, None, None]
@@ -25,7 +31,10 @@ def dot_products(x: Tensor, group: int) -> Tensor:
 
 
 def group_squares(errors: Tensor, dots: Tensor) -> Tensor:
-    """[R, groups]: the squared norm of each group's gradient sum, from errors [R, classes, n] and `dot_products`."""
+    """Return the squared norm [R, groups] of each group's gradient sum.
+
+    `errors` is [R, classes, n], and `dots` comes from `dot_products`.
+    """
     if dots.shape[-1] == 1:
         return (errors * errors).sum(dim=1) * dots[:, :, 0, 0]
     errors = _in_groups(errors, dots.shape[-1])
@@ -36,7 +45,7 @@ def group_squares(errors: Tensor, dots: Tensor) -> Tensor:
 
 
 def masked_group_squares(errors: Tensor, x: Tensor, group: int, mask: Tensor) -> Tensor:
-    """The same, if weights where `mask` [classes, features] is 0 are pruned, and take no part in a norm."""
+    """Return `group_squares` for a pruned layer. Weights where `mask` [classes, features] is 0 are not in the norm."""
     if group == 1:
         return (errors.square() * (mask @ x.square().mT)).sum(dim=1)
     # Each class sees other features, so it has its own dot products.
@@ -57,12 +66,12 @@ def clip_errors(errors: Tensor, squares: Tensor, kept: Tensor, group: int, max_n
 
 
 def _in_groups(values: Tensor, group: int) -> Tensor:
-    """[..., n] to [..., groups, group], filled up with zeros."""
+    """Reshape [..., n] to [..., groups, group], padding the last group with zeros."""
     return torch.unflatten(pad(values, (0, short)) if (short := -values.shape[-1] % group) else values, -1, (-1, group))
 
 
 def clip_factors(sum_norms: Tensor, rows: Tensor, max_norm: float) -> Tensor:
-    """min(1, max_norm / ‖mean gradient‖), from the norms of the gradient sums over `rows` rows."""
+    """Return min(1, max_norm / ‖mean gradient‖), from the norms of the gradient sums over `rows` rows."""
     allowed = rows.double() * max_norm
     factors = torch.where(sum_norms > allowed, allowed / sum_norms, 1.0)
     # A norm that overflowed must end as `diverged`, and not pass for a gradient clipped to zero.

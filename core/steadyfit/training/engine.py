@@ -1,4 +1,4 @@
-"""What every engine offers, and the step that they share."""
+"""The interface of a training engine, the state that it advances, and the SGD step that engines share."""
 
 from dataclasses import dataclass, field
 from typing import Protocol, Self
@@ -13,24 +13,24 @@ from steadyfit.spec.training import Sgd
 
 @dataclass(frozen=True)
 class TrainingState:
-    """All that training needs to go on from the end of `epoch`. Its tensors are never changed in place."""
+    """All that training needs to continue from the end of `epoch`. Its tensors are never changed in place."""
 
     epoch: int
     weights: Tensor
-    """Θ [R, m]"""
+    """The parameters Θ [R, m]: a vector of length m for each of R replicas."""
     velocity: Tensor
-    """[R, m]"""
+    """SGD's momentum buffers [R, m]."""
     statistics: dict[str, Tensor] = field(default_factory=dict)
-    """Each [R, channels]: the running statistics of live BatchNorm layers."""
+    """The running statistics of live BatchNorm layers, by name, each [R, channels]."""
 
     @classmethod
     def shared(cls, epoch: int, count: int, vector: Tensor, statistics: dict[str, Tensor]) -> Self:
-        """`count` replicas of one model, at rest."""
+        """Return the state of `count` copies of one model, with zero momentum."""
         spread = {name: tensor.expand(count, -1) for name, tensor in statistics.items()}
         return cls(epoch, vector.expand(count, -1), vector.new_zeros(len(vector)).expand(count, -1), spread)
 
     def arrays(self) -> dict[str, Array]:
-        """For a file."""
+        """Return the state as named arrays, to be saved in a file."""
         tensors = {"weights": self.weights, "velocity": self.velocity}
         tensors |= {f"statistics.{name}": tensor for name, tensor in self.statistics.items()}
         return {name: tensor.contiguous().cpu().numpy() for name, tensor in tensors.items()} | {
@@ -39,6 +39,7 @@ class TrainingState:
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, Array], device: torch.device) -> Self:
+        """Rebuild a state on `device` from what `arrays` returned."""
         weights, velocity = (torch.from_numpy(arrays[name]).to(device) for name in ("weights", "velocity"))
         statistics = {
             name: torch.from_numpy(array).to(device) for name, array in strip_prefix("statistics.", arrays).items()
@@ -46,19 +47,25 @@ class TrainingState:
         return cls(int(arrays["epoch"]), weights, velocity, statistics)
 
     def statistics_of(self, replica: int) -> dict[str, Tensor]:
+        """Return a copy of one replica's BatchNorm statistics."""
         return {name: tensor[replica].clone() for name, tensor in self.statistics.items()}
 
 
 class Engine(Protocol):
+    """Trains one model on each of a fixed list of subsets, an epoch at a time."""
+
     def advance(self, state: TrainingState, epoch: int) -> TrainingState:
-        """Train from `state` to the end of `epoch`. Where a run is cut into such calls changes nothing."""
+        """Train from `state` to the end of `epoch`. The result does not depend on how a run is cut into such calls."""
 
     def loss_sums(self, state: TrainingState) -> Floats:
-        """[R]: each replica's loss, summed over its own rows."""
+        """Return each replica's loss [R], summed over its own rows."""
 
 
 def sgd_step(weights: Tensor, velocity: Tensor, gradient: Tensor, sgd: Sgd) -> tuple[Tensor, Tensor]:
-    """Weight decay, then momentum, as in `torch.optim.SGD`. An entry that is 0 in all three stays 0."""
+    """Return the weights and the velocity after one step, with weight decay and momentum as in `torch.optim.SGD`.
+
+    An entry that is 0 in the weights, the velocity and the gradient stays 0.
+    """
     assert sgd.learning_rate is not None
     gradient = gradient + weights * sgd.weight_decay
     velocity = velocity * sgd.momentum + gradient

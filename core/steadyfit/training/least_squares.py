@@ -25,12 +25,14 @@ class LeastSquaresEngine:
         self._task, self._ridge = task, ridge
 
     def advance(self, state: TrainingState, epoch: int) -> TrainingState:
+        """Solve for every replica, unless `state` is already at `epoch`."""
         if epoch == state.epoch:
             return state
         solutions = torch.stack([self._solve(members) for members in self._members])
         return TrainingState(epoch, to_vectors(solutions).float(), state.velocity)
 
     def loss_sums(self, state: TrainingState) -> Floats:
+        """Return ½‖Wx + b - y‖² for each replica [R], summed over its own rows."""
         sums = self._x.new_zeros(len(self._members), dtype=torch.float64)
         for replica, weights in enumerate(from_vectors(state.weights.double(), self._task.outputs)):
             for x, targets in self._tiles(self._members[replica]):
@@ -38,6 +40,7 @@ class LeastSquaresEngine:
         return sums.cpu().numpy()
 
     def _solve(self, members: Tensor) -> Tensor:
+        """Solve the normal equations on the rows where `members` is True, for weights [outputs, features + 1]."""
         width, rows = self._x.shape[1], max(int(members.sum()), 1)
         moments = self._x.new_zeros(width, width, dtype=torch.float64)
         products = moments.new_zeros(self._task.outputs, width)
@@ -54,8 +57,8 @@ class LeastSquaresEngine:
         values, vectors = torch.linalg.eigh(moments * scale * scale[:, None])
         directions, spanned = vectors * scale[:, None], values > _NEGLIGIBLE * values[-1]
         solution: Tensor = (products @ directions[:, spanned] / values[spanned]) @ directions[:, spanned].T
-        idle: Tensor = torch.linalg.qr(directions[:, ~spanned]).Q  # moving along these changes no prediction
-        return solution - solution @ idle @ idle.T
+        null_space: Tensor = torch.linalg.qr(directions[:, ~spanned]).Q  # moving along these changes no prediction
+        return solution - solution @ null_space @ null_space.T
 
     def _tiles(self, members: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
         for rows in torch.split(torch.nonzero(members)[:, 0], TILE_ROWS):

@@ -14,7 +14,10 @@ from steadyfit.transforms.augmentation import augment, augment_draws
 
 
 class DeviceLoader:
-    """Inputs are divided by `max_value`. `copies` is a number to make each epoch, or ready-made inputs."""
+    """Keeps rows on the device, and serves batches of them with their inputs divided by `max_value`.
+
+    `copies` is the number of augmented copies to make in each epoch, or else the copies themselves, ready-made.
+    """
 
     def __init__(
         self,
@@ -26,24 +29,24 @@ class DeviceLoader:
     ) -> None:
         self.rows, self.seed, self.device = rows, seed, choose_device()
         self._max_value, self._augmentations = max_value, augmentations
-        self._x, self._y = self._held(rows.x), self._held(rows.y)
-        self._ready_made = [] if isinstance(copies, int) else [self._held(x) for x in copies]
+        self._x, self._y = self._to_device(rows.x), self._to_device(rows.y)
+        self._ready_made = [] if isinstance(copies, int) else [self._to_device(x) for x in copies]
         self.copies = copies if isinstance(copies, int) else len(copies)
         self._draws: tuple[int, list[Floats]] | None = None
 
     def identity(self) -> dict[str, Array]:
-        """All that its batches depend on, if they are not ready-made."""
+        """Return all that the batches depend on, as a cache key. It does not cover ready-made copies."""
         recipe = np.array([str(part) for part in (self._max_value, self.seed, self.copies, *self._augmentations)])
         return {"x": self.rows.x, "y": self.rows.y, "feed": recipe}
 
     def plain(self, rows: Indices, at_once: int) -> Iterator[tuple[Tensor, Tensor]]:
-        """Inputs and labels with no augmentation, in batches."""
-        for index in torch.split(self._held(rows), at_once) if len(rows) else ():
+        """Yield the inputs and labels of these rows with no augmentation, in batches of `at_once`."""
+        for index in torch.split(self._to_device(rows), at_once) if len(rows) else ():
             yield self._x[index] / self._max_value, self._y[index]
 
     def views(self, rows: Indices, epoch: int) -> Iterator[tuple[Tensor, Tensor]]:
-        """Inputs and labels of these rows, once for each copy."""
-        index = self._held(rows)
+        """Yield the inputs and labels of these rows once for each copy, augmented as they are in `epoch`."""
+        index = self._to_device(rows)
         y = self._y[index]
         if self._ready_made:
             yield from ((x[index], y) for x in self._ready_made)
@@ -58,5 +61,5 @@ class DeviceLoader:
             self._draws = epoch, [augment_draws(self.seed, epoch, copy, len(self.rows)) for copy in range(self.copies)]
         return self._draws[1]
 
-    def _held(self, array: Array) -> Tensor:
+    def _to_device(self, array: Array) -> Tensor:
         return send(array, self.device)

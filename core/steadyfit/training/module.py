@@ -22,10 +22,10 @@ from steadyfit.training.vectorized import Statistics, VectorizedModel
 
 
 class ModuleEngine:
-    """Matches one `torch.optim.SGD` loop for each replica, up to float32 rounding.
+    """Trains each replica as its own `torch.optim.SGD` loop would, up to float32 rounding.
 
-    A batch of any size goes through the network in chunks, whose gradients are summed. With live BatchNorm the
-    chunks, of `norm_batch` rows, are part of the result. `mask` [m] is 0 where a weight is held at zero.
+    A batch of any size goes through the network in chunks, whose gradients are summed. With live BatchNorm the chunks,
+    of `norm_batch` rows, are part of the result. `mask` [m] is 0 where a weight is held at zero.
     """
 
     def __init__(
@@ -37,7 +37,7 @@ class ModuleEngine:
         norm_batch: int,
         mask: Tensor | None = None,
     ) -> None:
-        self._model, self._feed, self._subsets, self._sgd, self._mask = model, loader, subsets, sgd, mask
+        self._model, self._loader, self._subsets, self._sgd, self._mask = model, loader, subsets, sgd, mask
         keep_freed_memory()
         self._rows = np.broadcast_to(subsets.rows, subsets.kept.shape)
         self._batch = batch_slots(subsets, sgd.batch_size)
@@ -45,8 +45,9 @@ class ModuleEngine:
         self._norm_slots = norm_batch * subsets.slots_per_row
 
     def advance(self, state: TrainingState, epoch: int) -> TrainingState:
+        """Train from `state` to the end of `epoch`. Raises `ReplicaError` if a replica's computation fails."""
         for current in range(state.epoch + 1, epoch + 1):
-            order = epoch_order(self._subsets, self._sgd.batch_size, self._feed.seed, current)
+            order = epoch_order(self._subsets, self._sgd.batch_size, self._loader.seed, current)
             batches = list(chunked(np.arange(self._rows.shape[1]) if order is None else order, self._batch))
             weights, velocity, statistics = zip(
                 *(self._train_epoch(state, replica, batches, current) for replica in range(len(self._rows))),
@@ -58,33 +59,35 @@ class ModuleEngine:
 
     @torch.no_grad()
     def loss_sums(self, state: TrainingState) -> Floats:
-        sums = torch.zeros(len(self._rows), dtype=torch.float64, device=self._feed.device)
+        """Return each replica's loss [R], summed over its own rows without augmentation."""
+        sums = torch.zeros(len(self._rows), dtype=torch.float64, device=self._loader.device)
         for replica, (rows, kept) in enumerate(zip(self._rows, self._subsets.kept, strict=True)):
             weights, statistics = state.weights[replica].clone(), state.statistics_of(replica)
-            with _as_replica(self._subsets.first + replica, state.epoch):
-                for x, y in self._feed.plain(rows[kept], self._model.network.rows_a_pass):
+            with _replica_context(self._subsets.first + replica, state.epoch):
+                for x, y in self._loader.plain(rows[kept], self._model.network.rows_a_pass):
                     sums[replica] += self._model.losses(weights, statistics, x, y, training=False).double().sum()
         return sums.cpu().numpy()
 
     def _train_epoch(
         self, state: TrainingState, replica: int, batches: list[Indices], epoch: int
     ) -> tuple[Tensor, Tensor, Statistics]:
+        """Return one replica's weights, velocity and BatchNorm statistics after one more epoch."""
         # Copied, since a kernel's rounding may depend on the address, and so on the replica's place in a shard.
         weights, velocity = state.weights[replica].clone(), state.velocity[replica].clone()
         statistics = state.statistics_of(replica)
-        with _as_replica(self._subsets.first + replica, epoch):
+        with _replica_context(self._subsets.first + replica, epoch):
             for batch in batches:
-                if rows := len(self._own(replica, batch)):  # a replica with no row in the batch sits out
+                if rows := len(self._kept_rows(replica, batch)):  # a replica with no row in the batch sits out
                     gradient = self._clipped_sum(weights, statistics, replica, batch, epoch) / rows
                     weights, velocity = sgd_step(weights, velocity, gradient, self._sgd)
         return weights, velocity, statistics
 
     def _clipped_sum(self, weights: Tensor, statistics: Statistics, replica: int, batch: Indices, epoch: int) -> Tensor:
-        """The sum over the batch's groups of each group's clipped mean gradient times its rows."""
+        """Return the sum [m], over the batch's groups, of each group's clipped mean gradient times its rows."""
         total = torch.zeros_like(weights)
         if self._group == 1 and not self._model.has_live_norm:
-            for rows in chunked(self._own(replica, batch), rows_at_once(self._model, weights)):
-                total += self._clipped(row_gradients(self._model, self._feed, weights, rows, epoch), 1)
+            for rows in chunked(self._kept_rows(replica, batch), rows_at_once(self._model, weights)):
+                total += self._clipped(row_gradients(self._model, self._loader, weights, rows, epoch), 1)
             return total
         for group in chunked(batch, self._group):
             if chunks := self._chunks(replica, group):
@@ -93,7 +96,7 @@ class ModuleEngine:
         return total
 
     def _clipped(self, sums: Tensor, rows: int) -> Tensor:
-        """The total of gradient sums [groups, m] over `rows` rows each, after masking and clipping."""
+        """Mask and clip gradient sums [groups, m] over `rows` rows each, and return their total [m]."""
         if self._mask is not None:
             sums = sums * self._mask
         if self._sgd.clipping is None:
@@ -102,28 +105,32 @@ class ModuleEngine:
         return clip_factors(norms, torch.full_like(norms, rows), self._sgd.clipping.max_norm).to(sums.dtype) @ sums
 
     def _gradient_sum(self, weights: Tensor, statistics: Statistics, chunks: list[Indices], epoch: int) -> Tensor:
+        """Return the gradient [m] summed over the chunks' rows, and averaged over each row's augmented copies."""
         weights = weights.detach().requires_grad_()
         total = torch.zeros_like(weights)
         for rows in chunks:
-            for x, y in self._feed.views(rows, epoch):
+            for x, y in self._loader.views(rows, epoch):
                 loss = self._model.losses(weights, statistics, x, y, training=True).sum()
                 if loss.requires_grad:  # a tree's rows may all pass by its trainable nodes
                     total += torch.autograd.grad(loss, weights)[0]
-        return total / self._feed.copies
+        return total / self._loader.copies
 
     def _chunks(self, replica: int, slots: Indices) -> list[Indices]:
+        """Cut the replica's rows in these slots into the chunks that go through the network together."""
         if not self._model.has_live_norm:
-            return list(chunked(self._own(replica, slots), self._model.network.rows_a_pass))
+            return list(chunked(self._kept_rows(replica, slots), self._model.network.rows_a_pass))
         # Cut like batches, before rows are dropped, so that one missing row changes one chunk.
-        return [rows for part in chunked(slots, self._norm_slots) if len(rows := self._own(replica, part))]
+        return [rows for part in chunked(slots, self._norm_slots) if len(rows := self._kept_rows(replica, part))]
 
-    def _own(self, replica: int, slots: Indices) -> Indices:
+    def _kept_rows(self, replica: int, slots: Indices) -> Indices:
+        """Return the pool rows in these slots that the replica trains on."""
         rows: Indices = self._rows[replica, slots[self._subsets.kept[replica, slots]]]
         return rows
 
 
 @contextmanager
-def _as_replica(replica: int, epoch: int) -> Iterator[None]:
+def _replica_context(replica: int, epoch: int) -> Iterator[None]:
+    """Use exact kernels within this block, and turn a failure into a `ReplicaError` that names the replica."""
     try:
         with exact_kernels():
             yield

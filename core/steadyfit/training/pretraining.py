@@ -1,4 +1,4 @@
-"""Train a whole network once on public rows, and keep the result."""
+"""Train a whole network once on public rows, and cache the result."""
 
 import time
 from pathlib import Path
@@ -37,7 +37,10 @@ def pretrain(
     at: tuple[str | int, ...],
     norm_batch: int = 128,
 ) -> None:
-    """Change `network` in place. Every layer trains, and BatchNorm is live. `at` is the path of `sgd` in the spec."""
+    """Train `network` in place on all the loader's rows, or load the weights if the cache has them.
+
+    Every layer trains, and BatchNorm is live. `at` is the path of `sgd` in the spec. Raises `DivergedError`.
+    """
 
     def compute() -> dict[str, Array]:
         model = VectorizedModel(network, task, network.parameter_names, True, loader.device)
@@ -50,7 +53,7 @@ def pretrain(
             if not all(tensor.isfinite().all() for tensor in (state.weights, *state.statistics.values())):
                 rate = f"{'.'.join(map(str, at))}.learning_rate (now {sgd.learning_rate:g})"
                 raise DivergedError(f"Pretraining overflowed in epoch {epoch}. Lower {rate}, or scale the inputs down.")
-            unfinished.offer(state)
+            unfinished.save_if_due(state)
             report(Progress(stage="pretraining", done=epoch, total=sgd.epochs))
         model.store(state.weights[0], state.statistics_of(0))
         unfinished.discard()
@@ -64,7 +67,7 @@ def pretrain(
 
 
 class _PretrainingCheckpoint:
-    """The state of a pretraining under way, from which one that was stopped goes on."""
+    """The saved state of an unfinished pretraining, from which a stopped run resumes."""
 
     def __init__(self, folder: Path, inputs: Arrays) -> None:
         environment = np.array([describe_environment().model_dump_json()])
@@ -75,7 +78,7 @@ class _PretrainingCheckpoint:
         arrays = read_arrays(self._path)
         return None if arrays is None else TrainingState.from_arrays(arrays, device)
 
-    def offer(self, state: TrainingState) -> None:
+    def save_if_due(self, state: TrainingState) -> None:
         if time.monotonic() - self._saved_at >= _SECONDS_BETWEEN_SAVES:
             write_atomically(self._path, safetensors.numpy.save(state.arrays()))
             self._saved_at = time.monotonic()

@@ -1,4 +1,4 @@
-"""Each row's own gradient, for a network without live BatchNorm."""
+"""Per-sample gradients, for a network without live BatchNorm."""
 
 import torch
 from torch import Tensor
@@ -7,16 +7,17 @@ from steadyfit.base.arrays import Indices
 from steadyfit.training.loader import DeviceLoader
 from steadyfit.training.vectorized import VectorizedModel
 
-# The most entries of them that are held at once.
+# The most gradient entries that are held in memory at once.
 ENTRIES_AT_ONCE = 2**23
 
 
 def rows_at_once(model: VectorizedModel, weights: Tensor) -> int:
+    """Return how many rows' gradients to compute together, so that they fit in `ENTRIES_AT_ONCE` entries."""
     return min(max(ENTRIES_AT_ONCE // len(weights), 1), model.network.rows_a_pass)
 
 
 def row_gradients(model: VectorizedModel, loader: DeviceLoader, weights: Tensor, rows: Indices, epoch: int) -> Tensor:
-    """[rows, m], each the mean over its record's copies."""
+    """Return each row's gradient [rows, m] at `weights`, averaged over its augmented copies."""
 
     def loss(vector: Tensor, x: Tensor, y: Tensor) -> Tensor:
         return model.losses(vector, {}, x[None], y[None], training=True)[0]

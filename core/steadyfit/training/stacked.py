@@ -23,7 +23,7 @@ SMALL_GROUP = 128
 
 
 class StackedEngine:
-    """Matches one `torch.optim.SGD` loop for each replica, up to float32 rounding.
+    """Trains each replica as its own `torch.optim.SGD` loop would, up to float32 rounding.
 
     `mask` [m] is False where a weight is held at zero.
     """
@@ -38,50 +38,61 @@ class StackedEngine:
         device: torch.device,
         mask: Tensor | None = None,
     ) -> None:
-        # A matrix product rounds by position, so twins would drift apart if each had a place in it.
-        self._subsets, twin = subsets.distinct()
-        self._twin = torch.from_numpy(twin).to(device)
-        self._first_twins = torch.from_numpy(np.unique(twin, return_index=True)[1]).to(device)
+        # A matrix product rounds by position, so replicas of one subset would drift apart. Only one is trained.
+        self._subsets, subset_index = subsets.distinct()
+        self._subset_index = torch.from_numpy(subset_index).to(device)
+        self._first_replicas = torch.from_numpy(np.unique(subset_index, return_index=True)[1]).to(device)
         self._mask = None if mask is None else from_vectors(mask[None], task.outputs)[0].float()
         self._task, self._training, self._seed = task, training, seed
         self._batch = batch_slots(self._subsets, training.batch_size)
         self._is_full_batch = self._batch == self._subsets.kept.shape[1]
         self._tiles = Tiles(pool, task.outputs, self._subsets, self._is_full_batch, device)
         # Weights whose loss has been measured, and the next step's gradient sum, which came from the same pass.
-        self._ahead: tuple[Tensor, Tensor] | None = None
+        self._next_gradient: tuple[Tensor, Tensor] | None = None
 
     def advance(self, state: TrainingState, epoch: int) -> TrainingState:
+        """Train all replicas from `state` to the end of `epoch`."""
         weights, velocity = self._distinct(state.weights), self._distinct(state.velocity)
-        known = self._ahead[1] if self._ahead and self._ahead[0] is state.weights else None
+        precomputed = (
+            self._next_gradient[1] if self._next_gradient and self._next_gradient[0] is state.weights else None
+        )
         for current in range(state.epoch + 1, epoch + 1):
             order = epoch_order(self._subsets, self._training.batch_size, self._seed, current)
             slots = self._tiles.all_slots if order is None else send(order, weights.device)
             for batch in chunked(slots, self._batch):
-                total, known = self._clipped_sum(weights, batch) if known is None else known, None
+                total, precomputed = self._clipped_sum(weights, batch) if precomputed is None else precomputed, None
                 weights, velocity = self._step(weights, velocity, total, batch)
-        return TrainingState(epoch, to_vectors(weights)[self._twin], to_vectors(velocity)[self._twin])
+        return TrainingState(epoch, to_vectors(weights)[self._subset_index], to_vectors(velocity)[self._subset_index])
 
     def loss_sums(self, state: TrainingState) -> Floats:
+        """Return each replica's loss [R], summed over its own rows.
+
+        With a full batch, the same pass gives the next step's gradient, which is kept for `advance`.
+        """
         weights, slots = self._distinct(state.weights), self._tiles.all_slots
         losses = weights.new_zeros(len(weights), dtype=torch.float64)
         if self._is_full_batch and state.epoch < self._training.epochs:
-            self._ahead = state.weights, self._clipped_sum(weights, slots, losses)
+            self._next_gradient = state.weights, self._clipped_sum(weights, slots, losses)
         else:
             for tile in self._tiles.of(slots):
                 self._errors(weights, tile, losses)
-        return losses[self._twin].cpu().numpy()
+        return losses[self._subset_index].cpu().numpy()
 
     def _distinct(self, vectors: Tensor) -> Tensor:
-        return from_vectors(vectors[self._first_twins], self._task.outputs)
+        """Return the weights [subsets, outputs, features + 1] of the first replica on each distinct subset."""
+        return from_vectors(vectors[self._first_replicas], self._task.outputs)
 
     def _step(self, weights: Tensor, velocity: Tensor, total: Tensor, batch: Slots) -> tuple[Tensor, Tensor]:
-        """Mean gradient, weight decay, momentum. A replica with no row in the batch sits out."""
+        """Take one SGD step from the gradient sums `total`. A replica with no row in the batch is left unchanged."""
         rows = self._tiles.rows_in(batch)[:, None, None]
-        stepped, moving = sgd_step(weights, velocity, total / rows, self._training)
-        return torch.where(rows > 0, stepped, weights), torch.where(rows > 0, moving, velocity)
+        stepped, new_velocity = sgd_step(weights, velocity, total / rows, self._training)
+        return torch.where(rows > 0, stepped, weights), torch.where(rows > 0, new_velocity, velocity)
 
     def _clipped_sum(self, weights: Tensor, batch: Slots, losses: Tensor | None = None) -> Tensor:
-        """The sum over the batch's groups of each group's clipped mean gradient times its rows. Adds to `losses`."""
+        """Return the sum, over the batch's groups, of each group's clipped mean gradient times its rows.
+
+        It also adds the rows' losses to `losses`, if that is given.
+        """
         clipping = self._training.clipping
         if clipping is None:
             return self._gradient_sum(weights, batch, losses)
@@ -104,6 +115,7 @@ class StackedEngine:
         return self._masked(total)
 
     def _gradient_sum(self, weights: Tensor, slots: Slots, losses: Tensor | None) -> Tensor:
+        """Return each replica's unclipped gradient, summed over its rows in these slots."""
         sums: dict[int, Tensor] = {}
         for tile in self._tiles.of(slots):
             own, first = _outer_sum(self._errors(weights, tile, losses), tile.x), tile.replicas.start
@@ -111,7 +123,7 @@ class StackedEngine:
         return self._masked(torch.cat([*sums.values()]) if len(sums) > 1 else sums[0])
 
     def _errors(self, weights: Tensor, tile: Tile, losses: Tensor | None) -> Tensor:
-        """The loss's gradient in the tile's outputs, as [r, outputs, n]. Adds the rows' losses to `losses` [R]."""
+        """Return the loss's gradient in the tile's outputs [r, outputs, n], and add the rows' losses to `losses`."""
         outputs, own = logits(weights[tile.replicas], tile.x), None if losses is None else losses[tile.replicas]
         return self._task.loss_gradients(outputs, tile.y, tile.kept[:, None], own)
 
@@ -120,7 +132,7 @@ class StackedEngine:
 
 
 def _outer_sum(errors: Tensor, x: Tensor) -> Tensor:
-    """Σ_i e_i x_iᵀ for each replica: [r, classes, features + 1]."""
+    """Return the gradient sum Σ_i e_i x_iᵀ of each replica, as [r, classes, features + 1]."""
     if len(x) == 1:
         return torch.unflatten(product(errors.flatten(0, 1), x[0]), 0, errors.shape[:2])
     return product(errors, x)

@@ -9,16 +9,18 @@ from steadyfit.base.arrays import Indices, Mask
 
 @dataclass(frozen=True)
 class Subsets:
-    """Each replica has the same number n of slots. A slot holds a pool row, which the replica may drop.
+    """The training subsets of R replicas, each held in slots.
 
-    Batches and groups are cut from the slots, before any row is dropped. Otherwise one missing row would
-    shift all that follow it, and the deviation would measure that shift.
+    Each replica has the same number n of slots. A slot holds a pool row, which the replica may drop.
+
+    Batches and groups are cut from the slots, before any row is dropped. Otherwise one missing row would shift all that
+    follow it, and the deviation would measure that shift.
     """
 
     rows: Indices
-    """[R, n], or [1, n] when all replicas have the same row in each slot."""
+    """The pool row in each slot: [R, n], or [1, n] when all replicas have the same row in each slot."""
     kept: Mask
-    """[R, n]: whether the replica trains on the slot's row."""
+    """Whether each replica trains on each slot's row: [R, n]."""
     slots_per_row: int = 1
     """How many slots to cut for each row wanted in a batch or a group."""
     first: int = 0
@@ -28,21 +30,22 @@ class Subsets:
         return len(self.kept)
 
     def membership(self, pool_size: int) -> Mask:
-        """[R, pool_size]: whether the replica trains on the pool row."""
+        """Return whether each replica trains on each pool row, as [R, pool_size]."""
         members = np.zeros((len(self.kept), pool_size), dtype=bool)
         np.put_along_axis(members, np.broadcast_to(self.rows, self.kept.shape), self.kept, axis=1)
         return members
 
     def of(self, replicas: range) -> "Subsets":
+        """Return the subsets of these replicas alone, as a shard needs them."""
         own = slice(replicas.start, replicas.stop)
         rows = self.rows if len(self.rows) == 1 else self.rows[own]
         return Subsets(rows, self.kept[own], self.slots_per_row, replicas.start)
 
     def distinct(self) -> tuple["Subsets", Indices]:
-        """The subsets without repeats, and for each replica the index of its subset among them."""
+        """Return the subsets without repeats, and for each replica the index of its subset among them."""
         rows = np.broadcast_to(self.rows, self.kept.shape)
         first: dict[bytes, int] = {}
-        twins = [first.setdefault(rows[r][kept].tobytes(), r) for r, kept in enumerate(self.kept)]
-        chosen, index = np.unique(twins, return_inverse=True)
+        first_alike = [first.setdefault(rows[r][kept].tobytes(), r) for r, kept in enumerate(self.kept)]
+        chosen, index = np.unique(first_alike, return_inverse=True)
         chosen_rows = self.rows if len(self.rows) == 1 else self.rows[chosen]
         return Subsets(chosen_rows, self.kept[chosen], self.slots_per_row), index

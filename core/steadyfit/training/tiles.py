@@ -23,7 +23,7 @@ MOST_POOLS = 2
 
 @dataclass(frozen=True)
 class Tile:
-    """n slots of r replicas."""
+    """The inputs and labels in n slots of r replicas, which go through one matrix product together."""
 
     replicas: slice
     x: Tensor  # [1 or r, n, features + 1]
@@ -33,7 +33,9 @@ class Tile:
 
 
 class Tiles:
-    """Replicas that have the same row in each slot share their tiles, and mask the rows that they drop.
+    """Cuts batches of the pool into tiles, for the stacked engine.
+
+    Replicas that have the same row in each slot share their tiles, and mask the rows that they drop.
 
     Under `halves` that wastes half of the work, but such wide products run at over twice the rate of one replica's.
     """
@@ -50,23 +52,26 @@ class Tiles:
         self._rows = torch.from_numpy(np.arange(rows.size).reshape(rows.shape) if self._is_laid_out else rows).to(
             device
         )
-        self._made: dict[tuple[range, int], list[Tile]] = {}
+        self._cached_tiles: dict[tuple[range, int], list[Tile]] = {}
 
     @property
     def all_slots(self) -> range:
         return range(self.kept.shape[1])
 
     def rows_in(self, slots: Slots) -> Tensor:
-        """[R]"""
+        """Return how many of these slots' rows each replica trains on, as [R]."""
         return self.kept[:, _index(slots)].sum(dim=1)
 
     def of(self, slots: Slots, group: int = 1) -> Iterable[Tile]:
-        """No group is split between tiles. Those that are mere views are kept, with what has been computed of them."""
+        """Return tiles that cover these slots for all replicas. No clipping group is split between tiles.
+
+        Tiles that are only views of the pool are cached, together with their dot products.
+        """
         if not (isinstance(slots, range) and self._is_laid_out and group <= self._x.shape[1]):
             return self._cut(slots, group)
-        if (slots, group) not in self._made:
-            self._made[slots, group] = list(self._cut(slots, group))
-        return self._made[slots, group]
+        if (slots, group) not in self._cached_tiles:
+            self._cached_tiles[slots, group] = list(self._cut(slots, group))
+        return self._cached_tiles[slots, group]
 
     def _cut(self, slots: Slots, group: int) -> Iterator[Tile]:
         size, count = max(self._size // group, 1) * group, len(self.kept)

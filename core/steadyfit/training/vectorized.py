@@ -19,10 +19,12 @@ Statistics = dict[str, Tensor]
 
 
 class VectorizedModel:
-    """The vector [m] holds the parameters `names`, each flattened, in that order. All else stays as it is.
+    """Runs a network with its trainable parameters taken from one vector [m].
 
-    A BatchNorm layer is live if `live_norm` is set and the layer is trained. Other layers never leave evaluation
-    mode, so frozen ones keep their statistics and dropout is off.
+    The vector holds the parameters `names`, each flattened, in that order. All other tensors stay as they are.
+
+    A BatchNorm layer is live if `live_norm` is set and the layer is trained. Other layers never leave evaluation mode,
+    so frozen ones keep their statistics and dropout is off.
     """
 
     def __init__(
@@ -41,48 +43,52 @@ class VectorizedModel:
 
     @property
     def has_live_norm(self) -> bool:
+        """Whether any BatchNorm layer normalizes by its batch in training."""
         return bool(self._live)
 
     @property
     def layout(self) -> dict[str, tuple[int, ...]]:
+        """The name and shape of each parameter in the vector, in order."""
         return {name: tuple(parameter.shape) for name, parameter in self._parameters.items()}
 
     def vector(self) -> Tensor:
+        """Return the module's current trainable parameters as a vector [m]."""
         return torch.cat([parameter.flatten() for parameter in self._parameters.values()])
 
     def statistics(self) -> Statistics:
+        """Return a copy of the running means and variances of the live layers."""
         names = [f"{layer}.running_{moment}" for layer in self._live for moment in ("mean", "var")]
         return {name: self._module.get_buffer(name).clone() for name in names}
 
     def prunable(self) -> Tensor:
-        """[m]: whether the entry belongs to a matrix or a kernel, and not to a bias or a norm."""
+        """Return whether each entry [m] belongs to a matrix or a kernel, and not to a bias or a norm."""
         return torch.cat([torch.full((p.numel(),), p.ndim > 1, device=self.device) for p in self._parameters.values()])
 
     def store(self, vector: Tensor, statistics: Statistics) -> None:
-        """Make these the module's own."""
+        """Write these parameters and statistics into the module."""
         self._module.load_state_dict(self.named(vector) | statistics, strict=False)
 
     def whole_model(self, vector: Tensor, statistics: Statistics) -> dict[str, Array]:
-        """Every tensor of the module, with these in place of its own."""
+        """Return every tensor of the module, with these parameters and statistics in place of its own."""
         own = self._module.state_dict(keep_vars=True)
         # By identity, since layers that share a tensor each list it under their own name.
         given = {id(own[name]): tensor for name, tensor in (self.named(vector) | statistics).items()}
         return {name: given.get(id(tensor), tensor).cpu().numpy().copy() for name, tensor in own.items()}
 
     def losses(self, vector: Tensor, statistics: Statistics, x: Tensor, y: Tensor, *, training: bool) -> Tensor:
-        """Each row's loss. In `training`, live layers normalize by these rows and update `statistics` in place."""
+        """Return each row's loss [n]. In `training`, live layers normalize by these rows and update `statistics`."""
         if isinstance(self._module, TreeNet):
             return self._call(vector, statistics, training, x, y)
         return self.task.losses(self._call(vector, statistics, training, x), y)
 
     @torch.no_grad()
     def outputs(self, vector: Tensor, statistics: Statistics, x: Tensor) -> Tensor:
-        """The model's outputs [n, outputs] for the rows `x`."""
+        """Return the model's outputs [n, outputs] for the rows `x`."""
         return self._call(vector, statistics, False, x)
 
     @torch.no_grad()
     def margins(self, vector: Tensor, statistics: Statistics, x: Tensor, y: Tensor) -> Tensor:
-        """The task's margin [n] of each row. A tree net's comes from the probability of its path to the class."""
+        """Return each row's margin [n]. A tree net's comes from the probability of its path to the class."""
         if isinstance(self._module, TreeNet):
             losses = self._call(vector, statistics, False, x, y).double().clamp(min=1e-8)
             return -losses.expm1().log()
@@ -90,7 +96,10 @@ class VectorizedModel:
 
     @torch.no_grad()
     def statistics_of(self, vector: Tensor, batches: Iterable[tuple[Tensor, Tensor]]) -> Statistics:
-        """Each live layer's mean and variance over these batches, weighted by their rows, owing nothing to others."""
+        """Return each live layer's mean and variance over these batches, weighted by their rows.
+
+        The statistics that the module had before play no part in the result.
+        """
         statistics, seen = self.statistics(), dict.fromkeys(self._live.values(), 0)
 
         def weigh(layer: _BatchNorm, inputs: tuple[Tensor, ...]) -> None:
@@ -109,6 +118,7 @@ class VectorizedModel:
         return statistics
 
     def named(self, vector: Tensor) -> dict[str, Tensor]:
+        """Split a vector [m] into views that have the parameters' names and shapes."""
         parts = torch.split(vector, [parameter.numel() for parameter in self._parameters.values()])
         return {name: part.view(p.shape) for (name, p), part in zip(self._parameters.items(), parts, strict=True)}
 
@@ -116,15 +126,18 @@ class VectorizedModel:
         tensors = self.named(vector) | statistics
         with ExitStack() as undo:
             for name, layer in self._live.items() if training else ():
-                undo.enter_context(layer.register_forward_pre_hook(_go_live))
+                undo.enter_context(layer.register_forward_pre_hook(_enter_training_mode))
                 undo.callback(layer.eval)
                 tensors[f"{name}.num_batches_tracked"] = torch.zeros((), dtype=torch.int64, device=self.device)
             output: Tensor = functional_call(self._module, tensors, (self.network.preprocess(x), *rest))
         return output
 
 
-def _go_live(layer: _BatchNorm, inputs: tuple[Tensor]) -> Tensor:
-    """BatchNorm refuses a lone value for each channel. That is its own mean, so it comes out as any mean does."""
+def _enter_training_mode(layer: _BatchNorm, inputs: tuple[Tensor]) -> Tensor:
+    """Put a BatchNorm layer into training mode before its forward pass, unless it gets one value for each channel.
+
+    BatchNorm refuses such an input. A lone value is its own mean, so it is made to come out as any mean does.
+    """
     [x] = inputs
     layer.training = x.numel() > x.shape[1]
     assert layer.running_mean is not None
@@ -132,7 +145,11 @@ def _go_live(layer: _BatchNorm, inputs: tuple[Tensor]) -> Tensor:
 
 
 def split_head(network: Network, names: Sequence[str], x: Tensor) -> str | None:
-    """The network's head, if `names` are just its weight and bias and it is a linear layer that gives the output."""
+    """Return the name of the head if it can be trained alone, as a linear model on the body's features, or else None.
+
+    It can if `names` are just its weight and bias, and it is a linear layer that gives the output. `x` is a batch to
+    try that on.
+    """
     if len(network.heads) != 1 or isinstance(network.module, TreeNet):
         return None
     [name] = network.heads

@@ -29,11 +29,15 @@ _MAGNITUDE = 9 / 30
 
 
 def augment_draws(seed: int, epoch: int, copy: int, records: int) -> Floats:
-    """A row of uniform numbers for each record. Every replica that has the record uses the same row."""
+    """Return the uniform numbers [records, 10] that decide how each record is augmented in this epoch and copy.
+
+    Every replica that has the record uses the same row.
+    """
     return uniform(stream(seed, f"augment copy {copy}", epoch), records, 10)
 
 
 def augment(x: Tensor, names: Sequence[Augmentation], draws: Floats) -> Tensor:
+    """Apply the named augmentations in order. `draws` has a row of `augment_draws` for each image."""
     for name in names:
         own = draws[:, _COLUMNS[name]]
         match name:
@@ -51,11 +55,12 @@ def augment(x: Tensor, names: Sequence[Augmentation], draws: Floats) -> Tensor:
 
 
 def luma(x: Tensor) -> Tensor:
-    """[n, 1, height, width], by the weights of ITU-R 601."""
+    """Return the images in grayscale [n, 1, height, width], by the weights of ITU-R 601."""
     return x if x.shape[1] == 1 else (0.299 * x[:, 0] + 0.587 * x[:, 1] + 0.114 * x[:, 2])[:, None]
 
 
 def _per_image(values: np.ndarray, x: Tensor) -> Tensor:
+    """Turn one value for each image into a tensor [n, 1, 1, 1] that broadcasts against `x`."""
     return send(values, x.device).to(torch.bool if values.dtype == bool else x.dtype)[:, None, None, None]
 
 
@@ -69,7 +74,7 @@ def _crop(x: Tensor, draws: Floats) -> Tensor:
 
 
 def _color_jitter(x: Tensor, factors: Floats) -> Tensor:
-    """Brightness, then contrast, then saturation."""
+    """Scale each image's brightness, then its contrast, then its saturation, by `factors` [n, 3]."""
     brightness, contrast, saturation = (_per_image(factor, x) for factor in factors.T)
     x = (x * brightness).clamp(0, 1)
     x = torch.lerp(luma(x).mean(dim=(1, 2, 3), keepdim=True), x, contrast).clamp(0, 1)
@@ -77,7 +82,10 @@ def _color_jitter(x: Tensor, factors: Floats) -> Tensor:
 
 
 def _random_operation(x: Tensor, draws: Floats) -> Tensor:
-    """The magnitude is fixed but for its sign, so all images that drew the same operation go through it together."""
+    """Apply one of RandAugment's operations to each image. `draws` [n, 2] choose the operation and its sign.
+
+    The magnitude is fixed but for its sign, so all images that drew the same operation go through it together.
+    """
     operations = _operations(*x.shape[2:])
     choices = 2 * (draws[:, 0] * len(operations)).astype(np.int64) + (draws[:, 1] < 0.5)
     x = x.clamp(0, 1)
@@ -88,7 +96,10 @@ def _random_operation(x: Tensor, draws: Floats) -> Tensor:
 
 
 def _operations(height: int, width: int) -> list[Callable[[Tensor, float], Tensor]]:
-    """RandAugment's fourteen (Cubuk et al., 2020), at torchvision's strengths. Each takes a signed magnitude m."""
+    """Return RandAugment's fourteen operations (Cubuk et al., 2020), at torchvision's strengths.
+
+    Each takes images and a signed magnitude m.
+    """
     from torchvision.transforms.v2 import functional as tv  # takes over a second to import
 
     def affine(x: Tensor, shift: Sequence[float] = (0, 0), slope: Sequence[float] = (0, 0)) -> Tensor:

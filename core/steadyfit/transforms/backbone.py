@@ -23,27 +23,30 @@ BACKBONE_SEED = 0
 
 
 def load_backbone(backbone: Backbone, at: _Path, folders: Folders) -> Network:
-    """The network, without its head, with the weights of the lab's file or else the hub's.
+    """Return the backbone without its head, with the weights of the lab's file or else the hub's.
 
     `at` is the transform's path in the spec, for errors.
     """
     if backbone.weights:
-        supplied = _read(backbone.weights, folders, at)
+        supplied = _read_weights(backbone.weights, folders, at)
         headless = headless_backbone(backbone, at, supplied)
-        _load(headless.module, supplied, backbone, at)
+        _load_weights(headless.module, supplied, backbone, at)
         return headless
     return build_backbone(backbone, at, classes=0, pretrained=True)
 
 
 def headless_backbone(backbone: Backbone, at: _Path, names: Iterable[str]) -> Network:
-    """The architecture for tensors of these names, which are left for the caller to load."""
+    """Build the backbone without a head, for tensors of these names, which are left for the caller to load.
+
+    Running means among the names show that it has BatchNorm and not GroupNorm.
+    """
     return build_backbone(backbone, at, 0, "batch" if any(name.endswith("running_mean") for name in names) else "group")
 
 
 def build_backbone(
     backbone: Backbone, at: _Path, classes: int, norm: Norm = "batch", pretrained: bool = False
 ) -> Network:
-    """The backbone's architecture with a head for so many classes, or with none for 0."""
+    """Build the backbone's architecture with a head for so many classes, or with none for 0."""
     size = backbone.image_size
     with seeded(BACKBONE_SEED):
         if backbone.model in get_args(ConvNetKind):
@@ -57,20 +60,24 @@ def build_backbone(
     return dataclasses.replace(network, preprocessing=dataclasses.replace(network.preprocessing, size=size))
 
 
-def _read(name: str, folders: Folders, at: _Path) -> dict[str, Tensor]:
+def _read_weights(name: str, folders: Folders, at: _Path) -> dict[str, Tensor]:
+    """Read the tensors of the file `name` in STEADYFIT_DATA_DIR. Raises `SpecError`."""
     files = {path.name: path for path in folders.data_dir.glob("*.safetensors")} if folders.data_dir else {}
     if name not in files:
         place = f"STEADYFIT_DATA_DIR ({folders.data_dir or 'not set'})"
-        raise _refusal(at, f"There is no {name} in {place}.{did_you_mean(name, files)} Put the file there.")
+        raise _weights_error(at, f"There is no {name} in {place}.{did_you_mean(name, files)} Put the file there.")
     try:
         return safetensors.torch.load_file(files[name])
     except (SafetensorError, OSError) as error:
         remedy = "Save it with safetensors.torch.save_file(model.state_dict(), path)."
-        raise _refusal(at, f"{name} cannot be read as safetensors ({error}). {remedy}") from None
+        raise _weights_error(at, f"{name} cannot be read as safetensors ({error}). {remedy}") from None
 
 
-def _load(module: nn.Module, tensors: dict[str, Tensor], backbone: Backbone, at: _Path) -> None:
-    """Besides the module's tensors, the file may hold only a head."""
+def _load_weights(module: nn.Module, tensors: dict[str, Tensor], backbone: Backbone, at: _Path) -> None:
+    """Load a file's tensors into the module. Raises `SpecError` if any is missing, extra, misshapen or not finite.
+
+    Besides the module's tensors, the file may hold only a head.
+    """
     wanted = {name: tensor for name, tensor in module.state_dict().items() if not name.endswith("num_batches_tracked")}
     headless = {name for name, layer in module.named_modules() if isinstance(layer, nn.Identity)}
     faults = [f"it lacks {name}" for name in wanted if name not in tensors]
@@ -84,7 +91,7 @@ def _load(module: nn.Module, tensors: dict[str, Tensor], backbone: Backbone, at:
             faults.append(f"its {name} holds NaN or infinity")
     if faults:
         more = f", and {len(faults) - 3} more faults" if len(faults) > 3 else ""
-        raise _refusal(
+        raise _weights_error(
             at,
             f"{backbone.weights} does not fit {backbone.model}: {'; '.join(faults[:3])}{more}. Name the model that "
             "it was saved from, and save its whole state_dict() with no prefix.",
@@ -96,5 +103,5 @@ def _within(name: str, layers: set[str]) -> bool:
     return any(name.startswith(f"{layer}.") for layer in layers)
 
 
-def _refusal(at: _Path, message: str) -> SpecError:
+def _weights_error(at: _Path, message: str) -> SpecError:
     return SpecError([FieldError((*at, "weights"), message)])

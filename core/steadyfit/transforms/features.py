@@ -1,4 +1,4 @@
-"""Images through a frozen network, cached by content."""
+"""Feature extraction: images go through a frozen network, and the results are cached by content."""
 
 from pathlib import Path
 
@@ -13,7 +13,10 @@ from steadyfit.models.network import Network, preprocessing_key
 
 
 class FeatureExtractor:
-    """`network` has no head. `fingerprint` names its weights and everything done to its input."""
+    """Maps images to the features [n, width] of a `network` that has no head.
+
+    `fingerprint` is a hash of the network's weights and of everything that is done to its input.
+    """
 
     def __init__(self, network: Network, name: str, max_value: int, cache: Path) -> None:
         self._network, self._max_value, self._device = network, max_value, choose_device()

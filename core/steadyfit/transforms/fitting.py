@@ -19,7 +19,10 @@ _NEGLIGIBLE = 1e-6
 
 
 def fit(transform: Transform, pixels: Pixels | None, public: Callable[[], Array], at: _Path, cache: Path) -> Arrays:
-    """Empty for a transform that learns nothing. `at` is its path in the spec."""
+    """Return the arrays that a transform learns from the public rows, or {} if it learns nothing.
+
+    `public` is called only if those rows are needed. `at` is the transform's path in the spec, for errors.
+    """
     match transform:
         case Standardize():
             return _standardize(as_features(public(), pixels))
@@ -33,14 +36,19 @@ def fit(transform: Transform, pixels: Pixels | None, public: Callable[[], Array]
 
 
 def _standardize(public: Floats) -> Arrays:
-    """A feature that is constant on the public rows is only centred."""
+    """Return each feature's mean and 1 / std. A feature that is constant on the public rows is only centred."""
     mean, std = public.mean(axis=0, dtype=np.float64), public.std(axis=0, dtype=np.float64)
     return {"mean": mean, "factors": 1 / np.where(std > _NEGLIGIBLE * np.abs(mean), std, 1)}
 
 
 def _pca(public: Floats, pca: Pca, at: _Path, cache: Path) -> Arrays:
-    """As scikit-learn's: variances divide by n - 1, and each component's largest entry is positive."""
-    found = cached(cache, {"public": public, "components": np.array(pca.components)}, lambda: _axes(public, pca))
+    """Return the mean and the projection [features, components].
+
+    As in scikit-learn, variances divide by n - 1, and each component's largest entry is positive.
+    """
+    found = cached(
+        cache, {"public": public, "components": np.array(pca.components)}, lambda: _principal_axes(public, pca)
+    )
     spreads = found["spreads"]
     rank = int((spreads > _NEGLIGIBLE * max(spreads[0], np.abs(found["mean"]).max())).sum())
     if pca.components > (most := rank if pca.whiten else len(spreads)):
@@ -49,7 +57,8 @@ def _pca(public: Floats, pca: Pca, at: _Path, cache: Path) -> Arrays:
     return {"mean": found["mean"], "factors": np.ascontiguousarray(found["axes"].T / (spreads if pca.whiten else 1))}
 
 
-def _axes(public: Floats, pca: Pca) -> Arrays:
+def _principal_axes(public: Floats, pca: Pca) -> Arrays:
+    """Return the mean, the leading axes [components, features], and the standard deviation along each axis."""
     x = torch.from_numpy(public).double()
     mean = x.mean(dim=0)
     _, singular_values, axes = torch.linalg.svd(x - mean, full_matrices=False)

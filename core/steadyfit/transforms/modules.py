@@ -16,7 +16,7 @@ from steadyfit.transforms.augmentation import luma
 
 
 def row_map(transform: Transform, pixels: Pixels | None, fitted: dict[str, Array]) -> nn.Module:
-    """For rows that `pixels` describes. `fitted` is what `fit` gave."""
+    """Return the module that applies a transform to rows that `pixels` describes. `fitted` is what `fit` returned."""
     match transform:
         case kinds.Standardize() | kinds.Pca():
             return nn.Sequential(AsFeatures(pixels), _Affine(fitted["mean"], fitted["factors"]))
@@ -35,6 +35,7 @@ def row_map(transform: Transform, pixels: Pixels | None, fitted: dict[str, Array
 
 
 def pixels_after(transform: Transform, pixels: Pixels | None) -> Pixels | None:
+    """Return how to normalize the images that a transform puts out, or None if it puts out features."""
     if pixels is None or isinstance(transform, MAKES_FEATURES):
         return None
     if not isinstance(transform, kinds.Grayscale):
@@ -44,11 +45,12 @@ def pixels_after(transform: Transform, pixels: Pixels | None) -> Pixels | None:
 
 
 def as_features(x: Array, pixels: Pixels | None) -> Floats:
+    """Apply `AsFeatures` to an array, and return [n, features]."""
     return AsFeatures(pixels).forward(torch.from_numpy(x)).numpy()
 
 
 class AsFeatures(nn.Module):
-    """Flat rows. Images are normalized for each channel."""
+    """Flattens each row to a vector. Images are first normalized for each channel."""
 
     def __init__(self, pixels: Pixels | None) -> None:
         super().__init__()
@@ -79,7 +81,7 @@ class _Affine(nn.Module):
 
 
 class _UnitNorm(nn.Module):
-    """A row of zeros stays one."""
+    """Scales each row to the Euclidean length `scale`. A row of zeros is left as it is."""
 
     def __init__(self, scale: float) -> None:
         super().__init__()
@@ -96,7 +98,7 @@ class _Luma(nn.Module):
 
 
 class _Quantize(nn.Module):
-    """To the nearest of `levels` evenly spaced values from `low` to `high`."""
+    """Rounds to the nearest of `levels` evenly spaced values from `low` to `high`."""
 
     low: Tensor
     high: Tensor

@@ -28,6 +28,8 @@ Split = Literal["public", "pool", "validation", "test"]
 
 @dataclass(frozen=True)
 class Block:
+    """Says which block of which split a step is transforming."""
+
     split: Split
     number: int
     draws: Floats | None = None
@@ -47,7 +49,10 @@ _Step = Callable[[Array, Block], Array]
 
 
 class Pipeline:
-    """Grows a transform at a time. `pixels` describes its output, and is None once that is features."""
+    """The fitted transforms in order, which is built one transform at a time and called on one block at a time.
+
+    `pixels` describes its output, and is None once that is features.
+    """
 
     def __init__(self, pixels: Pixels | None, augmentations: Sequence[Augmentation], seed: int, cache: Path) -> None:
         self.pixels = pixels
@@ -64,7 +69,7 @@ class Pipeline:
     def add(
         self, transform: Transform, public: Callable[[], Array], at: tuple[str | int, ...], backbone: Network | None
     ) -> None:
-        """Append a transform, whose path in the spec is `at`.
+        """Fit and append a transform, whose path in the spec is `at`.
 
         `public` gives the public rows through the steps so far. `backbone` is the network of a `backbone` transform.
         """
@@ -84,6 +89,7 @@ class Pipeline:
             self.fitted += (FittedTransform(transform, lambda: tensors),)
 
     def add_network(self, extractor: FeatureExtractor) -> None:
+        """Append a frozen network that turns images into features, and record its fingerprint."""
         self._add_map(extractor, None)
         self.fingerprints += (extractor.fingerprint,)
 

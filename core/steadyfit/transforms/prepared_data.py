@@ -23,7 +23,7 @@ from steadyfit.transforms.pipeline import BLOCK_ROWS, Block, FittedTransform, Pi
 
 
 class _Part(NamedTuple):
-    """The rows at these `positions` of their fixed `order`."""
+    """One split: the `rows` at these `positions` of their fixed `order`."""
 
     rows: Examples
     order: Indices
@@ -81,11 +81,12 @@ class PreparedData:
 
     @property
     def fingerprint(self) -> str:
-        """Names the data together with the weights of any network that transformed it."""
+        """The hash of the data set, joined with that of any network that transformed it."""
         return "+".join([self.dataset.info.sha256, *self._pipeline.fingerprints])
 
     @property
     def fitted(self) -> tuple[FittedTransform, ...]:
+        """The fitted transforms, which a release carries so that it can apply them to new rows."""
         return self._pipeline.fitted
 
     @property
@@ -95,7 +96,7 @@ class PreparedData:
 
     @property
     def max_value(self) -> int:
-        """What a network's inputs are divided by."""
+        """The number that a network's inputs are divided by: white for images, and 1 for features."""
         return self._pipeline.pixels.max_value if self._pipeline.pixels else 1
 
     @property
@@ -105,23 +106,30 @@ class PreparedData:
 
     @property
     def pool(self) -> Examples:
+        """The private rows, from which the replicas' subsets are drawn."""
         return self._split("pool")
 
     @property
     def test(self) -> Examples:
+        """The rows on which models are scored."""
         return self._split("test")
 
     @property
     def public(self) -> Examples | None:
+        """The rows that need no protection, or None if there are none."""
         return self._split("public") if self._splits["public"].positions else None
 
     @property
     def validation(self) -> Examples | None:
+        """The rows for choosing between recipes, or None if there are none."""
         return self._split("validation") if self._splits["validation"].positions else None
 
     @cached_property
     def pool_copies(self) -> list[Floats] | None:
-        """Features cannot be augmented, so theirs are made once, from augmented images. Otherwise None."""
+        """The augmented copies of the pool, if the transforms turn its images into features, and otherwise None.
+
+        Features cannot be augmented, so the copies are made once, from augmented images.
+        """
         if self._pipeline.pixels or not self._data.augment:
             return None
         records = len(self.dataset.train)
@@ -129,15 +137,15 @@ class PreparedData:
         return [np.concatenate([*self._blocks("pool", table)]) for table in draws]
 
     def flat(self, rows: Examples) -> Examples:
-        """As a linear model sees them: [n, features]."""
+        """Return these rows as a linear model sees them: [n, features]."""
         return Examples(as_features(rows.x, self._pipeline.pixels), rows.y)
 
     def through(self, extractor: FeatureExtractor) -> Self:
-        """The same data, with one more network at the end of its transforms."""
-        further = copy.copy(self)
-        further._rows, further._pipeline, further._is_transformed = {}, copy.copy(self._pipeline), True
-        further._pipeline.add_network(extractor)
-        return further
+        """Return the same data with one more network at the end of its transforms."""
+        extended = copy.copy(self)
+        extended._rows, extended._pipeline, extended._is_transformed = {}, copy.copy(self._pipeline), True
+        extended._pipeline.add_network(extractor)
+        return extended
 
     def _row_numbers(self, name: Split) -> Indices:
         _, order, positions = self._splits[name]
@@ -151,6 +159,7 @@ class PreparedData:
         return self._rows[name]
 
     def _blocks(self, name: Split, draws: Floats | None = None) -> Iterator[Array]:
+        """Yield a split's transformed rows a block at a time, augmented if `draws` are given. Raises `DataError`."""
         rows, order, positions = self._splits[name]
         for start in range(positions.start - positions.start % BLOCK_ROWS, positions.stop, BLOCK_ROWS):
             self.on_progress(Progress(stage="transforming", done=max(start - positions.start, 0), total=len(positions)))
