@@ -22,6 +22,7 @@ from steadyfit_worker.training import train_experiment
 
 
 def handle(attempt: Attempt) -> None:
+    """Run the job that this attempt has claimed, with the number of threads that the claim gives."""
     use_threads(attempt.claim.threads)
     match attempt.claim.kind:
         case "train":
@@ -43,6 +44,8 @@ def handle(attempt: Attempt) -> None:
 
 
 def _privatize(attempt: Attempt) -> None:
+    """Compute all the privatizations that belong to this job, and store their results together."""
+
     def privatizations(session: Session) -> list[PrivatizationRow]:
         return list(session.scalars(select(PrivatizationRow).filter_by(job_id=attempt.claim.job_id)))
 
@@ -56,39 +59,48 @@ def _privatize(attempt: Attempt) -> None:
 
 
 def _release(attempt: Attempt) -> None:
-    """Each attempt draws its own secrets. Only the one that commits is ever served, and that happens once."""
+    """Make a release's model, and store its file.
+
+    Each attempt draws its own secrets. Only the one that commits is ever served, and that happens once.
+    """
 
     def release(session: Session) -> ReleaseRow:
         return session.scalars(select(ReleaseRow).filter_by(id=attempt.claim.owner_id)).one()
 
     def publish(session: Session) -> None:
-        mine = release(session)
-        mine.artifact, mine.model_sha256, mine.accuracy = key, hashlib.sha256(content).hexdigest(), accuracy
+        stored = release(session)
+        stored.artifact, stored.model_sha256, stored.accuracy = key, hashlib.sha256(content).hexdigest(), accuracy
 
     row = attempt.transact(release)
-    entry, certificate = _entry(attempt, row.privatization_id), Certificate.model_validate(row.certificate)
+    entry, certificate = _privacy_entry(attempt, row.privatization_id), Certificate.model_validate(row.certificate)
     content, accuracy = make_release(open_ensemble(attempt), entry, certificate)
     key = attempt.put_result("model.safetensors", content)
     attempt.finish(publish)
 
 
 def _audit(attempt: Attempt) -> None:
+    """Run a membership attack on a privatization, and store its findings."""
     from steadyfit.audits.audit import audit  # scikit-learn's metrics take a while to import
 
     row = attempt.transact(lambda session: _evaluation(attempt, session))
     assert row.privatization_id is not None
     settings = AuditSettings.model_validate(row.request)
-    _finish(attempt, audit(open_ensemble(attempt), _entry(attempt, row.privatization_id), settings).model_dump())
+    _finish_evaluation(
+        attempt, audit(open_ensemble(attempt), _privacy_entry(attempt, row.privatization_id), settings).model_dump()
+    )
 
 
 def _dp_baseline(attempt: Attempt) -> None:
+    """Train the experiment's model with DP-SGD, and store the comparisons."""
     from steadyfit.baselines.dp_baseline import dp_baseline  # and so does Opacus
 
     settings = DpSettings.model_validate(attempt.transact(lambda session: _evaluation(attempt, session)).request)
-    _finish(attempt, {"comparisons": [each.model_dump() for each in dp_baseline(open_ensemble(attempt), settings)]})
+    _finish_evaluation(
+        attempt, {"comparisons": [each.model_dump() for each in dp_baseline(open_ensemble(attempt), settings)]}
+    )
 
 
-def _entry(attempt: Attempt, privatization_id: str) -> Privacy:
+def _privacy_entry(attempt: Attempt, privatization_id: str) -> Privacy:
     query = select(PrivatizationRow.entry).filter_by(id=privatization_id)
     return Privacy.model_validate(attempt.transact(lambda session: session.scalars(query).one()))
 
@@ -97,7 +109,7 @@ def _evaluation(attempt: Attempt, session: Session) -> EvaluationRow:
     return session.scalars(select(EvaluationRow).filter_by(id=attempt.claim.owner_id)).one()
 
 
-def _finish(attempt: Attempt, result: dict[str, Any]) -> None:
+def _finish_evaluation(attempt: Attempt, result: dict[str, Any]) -> None:
     def publish(session: Session) -> None:
         _evaluation(attempt, session).result = result
 

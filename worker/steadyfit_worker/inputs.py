@@ -1,4 +1,4 @@
-"""A job's data, and its experiment's stored replicas."""
+"""Load a job's inputs: its data, and its experiment's stored replicas."""
 
 from steadyfit.data.builtin import load_builtin
 from steadyfit.data.catalog import BUILTIN
@@ -13,6 +13,7 @@ from steadyfit_worker.attempt import Attempt, retry_during_outage
 
 
 def prepare(attempt: Attempt, spec: Spec) -> PreparedData:
+    """Load the spec's data set and fit its transforms, reporting progress to the attempt."""
     folders = attempt.store.settings
 
     def load(name: str) -> Dataset:
@@ -24,6 +25,8 @@ def prepare(attempt: Attempt, spec: Spec) -> PreparedData:
 
 
 def open_ensemble(attempt: Attempt) -> Ensemble:
+    """Restore the trained ensemble of the attempt's experiment from its stored replicas."""
+
     def load() -> TrainedReplicas:
         assert experiment.replicas_artifact is not None
         with attempt.store.artifacts.local(experiment.replicas_artifact) as path:

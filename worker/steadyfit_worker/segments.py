@@ -1,4 +1,4 @@
-"""How to split the next stretch of a network's training. It changes no result."""
+"""Plan how the next epochs of a network's training are split into shards. The plan changes no result."""
 
 import math
 import time
@@ -20,12 +20,17 @@ _SLOTS_TIMED = 128
 
 @dataclass(frozen=True)
 class Segment:
+    """A range of epochs, and the range of replicas that each shard trains through them."""
+
     epochs: range
     shards: list[range]
 
 
 def plan_segment(training: Training, first: int, shape: tuple[int, int], pace: float, workers: int) -> Segment | None:
-    """From the epoch `first` on, for Θ of this shape, at `pace` seconds a replica and epoch. None is no split."""
+    """Plan the segment that starts at the epoch `first`, or return None if training should not be split.
+
+    `shape` is that of the weights [R, m], and `pace` is the seconds that one replica takes for one epoch.
+    """
     count, size = shape
     shards = min(workers * math.ceil(count * pace / _EPOCH_SECONDS / workers), count)
     if shards <= 1 or first > training.epochs:
@@ -38,7 +43,7 @@ def plan_segment(training: Training, first: int, shape: tuple[int, int], pace: f
 
 
 def measure_pace(trainer: Trainer) -> float:
-    """Seconds to train and measure one replica for one epoch, judged from a few rows."""
+    """Return the seconds to train and measure one replica for one epoch, extrapolated from timing a few rows."""
     subsets, state = trainer.subsets(trainer.checkpoint.next_epoch), trainer.checkpoint.part(range(1)).state
     slots = min(subsets.kept.shape[1], _SLOTS_TIMED, 2 * trainer.learner.model.network.rows_a_pass)
     engine = trainer.learner.engine(Subsets(subsets.rows[:1, :slots], subsets.kept[:1, :slots], subsets.slots_per_row))

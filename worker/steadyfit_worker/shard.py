@@ -1,4 +1,4 @@
-"""The job that advances a run of a network's replicas for one segment."""
+"""The job that trains a range of a network's replicas for one segment of epochs."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,11 +18,12 @@ from steadyfit_worker.checkpoints import UNREADABLE, Checkpoints, read_checkpoin
 from steadyfit_worker.inputs import prepare
 
 
-class _Unusable(Exception):
+class _UnusableCheckpoint(Exception):
     """A checkpoint or a snapshot is of no use to this worker."""
 
 
 def train_shard(attempt: Attempt) -> None:
+    """Train the shard's replicas to its last epoch. An overflow is recorded, for the training job to raise."""
     job, spec = attempt.transact(attempt.job), Spec.model_validate(attempt.transact(attempt.experiment).spec)
     shard, data = Shard.model_validate(job.part), prepare(attempt, spec)
     assert job.checkpoint_artifact is not None
@@ -30,12 +31,14 @@ def train_shard(attempt: Attempt) -> None:
         with _reading():
             checkpoint = read_checkpoint(attempt, job.checkpoint_artifact)
         if checkpoint.origin != origin_of(spec, data):
-            raise _Unusable("It was made with other library versions or another backbone. Make all workers alike.")
+            raise _UnusableCheckpoint(
+                "It was made with other library versions or another backbone. Make all workers alike."
+            )
         _train(attempt, new_trainer(spec, data, checkpoint), shard.last_epoch)
     except ReplicaOverflowError as error:  # the others go on, since one of them may overflow in an earlier epoch
         shard = shard.model_copy(update={"overflow": (error.epoch, error.replicas)})
-    except _Unusable as error:
-        return _give_up(attempt, f"A checkpoint cannot be used. {error} Then retry, which starts the training over.")
+    except _UnusableCheckpoint as error:
+        return _fail_shard(attempt, f"A checkpoint cannot be used. {error} Then retry, which starts the training over.")
 
     def publish(session: Session) -> None:
         attempt.job(session).part = shard.model_dump(mode="json")
@@ -56,16 +59,18 @@ def _train(attempt: Attempt, trainer: Trainer, last_epoch: int) -> None:
 
 
 def _deliver(attempt: Attempt, epoch: int, snapshot: Snapshot) -> None:
+    """Store this shard's snapshot of `epoch`, unless an earlier attempt did."""
     if not attempt.transact(lambda session: shards.has_delivered(session, attempt.claim, epoch)):
         key = attempt.put_scratch(f"snapshot-{epoch}", snapshot.to_bytes())
         attempt.transact(lambda session: shards.deliver(session, attempt.claim, epoch, key))
 
 
 def _reduce(attempt: Attempt, trainer: Trainer, epoch: int) -> None:
+    """If this shard was the last to deliver `epoch`, join all snapshots into a curve point and delete them."""
     if keys := attempt.transact(lambda session: shards.to_reduce(session, attempt.claim, epoch)):
         with _reading():
-            of_all = Snapshot.join([Snapshot.from_bytes(attempt.read(key)) for key in keys])
-        point, eigenvalues = measure(trainer.spec.training, epoch, of_all, trainer.checkpoint.earlier_deviation)
+            joined = Snapshot.join([Snapshot.from_bytes(attempt.read(key)) for key in keys])
+        point, eigenvalues = measure(trainer.spec.training, epoch, joined, trainer.checkpoint.earlier_deviation)
         attempt.transact(lambda session: shards.reduced(session, attempt.claim, point, eigenvalues))
         for key in keys:
             attempt.discard(key)
@@ -73,13 +78,16 @@ def _reduce(attempt: Attempt, trainer: Trainer, epoch: int) -> None:
 
 @contextmanager
 def _reading() -> Iterator[None]:
+    """Turn a failure to read a stored file within this block into `_UnusableCheckpoint`."""
     try:
         yield
     except UNREADABLE as error:
-        raise _Unusable(f"{str(error).rstrip('.')}.") from error
+        raise _UnusableCheckpoint(f"{str(error).rstrip('.')}.") from error
 
 
-def _give_up(attempt: Attempt, detail: str) -> None:
+def _fail_shard(attempt: Attempt, detail: str) -> None:
+    """Fail the job, and drop the experiment's shards so that a retry starts the training over."""
+
     def fail(session: Session) -> None:
         jobs.fail(session, attempt.claim, "checkpoint_unusable", detail)
         session.flush()

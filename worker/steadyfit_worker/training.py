@@ -35,9 +35,13 @@ log = logging.getLogger(__name__)
 
 
 def train_experiment(attempt: Attempt) -> None:
+    """Train an experiment's replicas from its last checkpoint, storing curve points on the way and replicas at the end.
+
+    If other workers could help or an epoch would take long, the attempt ends early and hands the next epochs to shards.
+    """
     spec = Spec.model_validate(attempt.transact(attempt.experiment).spec)
     _check_memory(attempt, spec)
-    trainer, checkpoints = _take_up(attempt, spec), Checkpoints(attempt)
+    trainer, checkpoints = _resume_or_start(attempt, spec), Checkpoints(attempt)
     writer, pace = CurveWriter(attempt, spec.training.epochs), cache(lambda: measure_pace(trainer))
 
     def count_workers(session: Session) -> int:
@@ -48,7 +52,7 @@ def train_experiment(attempt: Attempt) -> None:
         if trainer.learner.is_stacked or first > spec.training.epochs:
             return
         if segment := plan_segment(spec.training, first, (count, size), pace(), attempt.transact(count_workers)):
-            _split(attempt, trainer.checkpoint, segment)
+            _split_into_shards(attempt, trainer.checkpoint, segment)
 
     def between_epochs(checkpoint: Checkpoint) -> None:
         writer.flush_if_due()
@@ -66,29 +70,34 @@ def train_experiment(attempt: Attempt) -> None:
 
 
 def _check_memory(attempt: Attempt, spec: Spec) -> None:
-    """The estimate keeps all the experiment's jobs from workers that have less."""
+    """Estimate the experiment's memory, and raise `EstimateTooLarge` if this worker has less.
 
-    def facts(session: Session) -> DatasetInfo | None:
+    The estimate is stored with all the experiment's jobs, which keeps them from workers that have less.
+    """
+
+    def dataset_if_needed(session: Session) -> DatasetInfo | None:
         is_known = attempt.job(session).memory and attempt.experiment(session).environment is not None
         return None if is_known else look_up(session, spec.data.dataset)
 
-    def ask_for_it(session: Session) -> None:
-        is_handed_on = estimate > attempt.memory and attempt.experiment(session).environment is None
+    def record_estimate(session: Session) -> None:
+        goes_to_another_worker = estimate > attempt.memory and attempt.experiment(session).environment is None
         for job in jobs.lock_owned(session, attempt.claim.owner_id):
             job.memory = max(job.memory, estimate)
-            if is_handed_on:  # nothing has been computed, so the next worker pins it. A GPU may have been asked for.
+            if (
+                goes_to_another_worker
+            ):  # nothing has been computed, so the next worker pins it. A GPU may have been asked for.
                 job.device, job.threads = "cuda" if job.device == "cuda" else None, None
 
-    if dataset := attempt.transact(facts):
+    if dataset := attempt.transact(dataset_if_needed):
         estimate = estimate_memory(spec, dataset)
-        attempt.transact(ask_for_it)
+        attempt.transact(record_estimate)
         if estimate > attempt.memory:
             raise EstimateTooLarge(estimate)
 
 
-def _take_up(attempt: Attempt, spec: Spec) -> Trainer:
-    """From where the shards or an earlier attempt left off, or else from the start."""
-    experiment_id, (resume, is_from_shards) = attempt.claim.owner_id, _latest(attempt, spec)
+def _resume_or_start(attempt: Attempt, spec: Spec) -> Trainer:
+    """Return a trainer that resumes where the shards or an earlier attempt left off, or else starts afresh."""
+    experiment_id, (resume, is_from_shards) = attempt.claim.owner_id, _latest_checkpoint(attempt, spec)
 
     def begin(session: Session) -> None:
         row = attempt.experiment(session)
@@ -113,8 +122,11 @@ def _take_up(attempt: Attempt, spec: Spec) -> Trainer:
     return trainer
 
 
-def _latest(attempt: Attempt, spec: Spec) -> tuple[Checkpoint | None, bool]:
-    """And whether shards made it. Raises `ReplicaOverflowError` just as training them all together would have."""
+def _latest_checkpoint(attempt: Attempt, spec: Spec) -> tuple[Checkpoint | None, bool]:
+    """Return the latest readable checkpoint, if there is one, and whether shards made it.
+
+    Raises `ReplicaOverflowError` if a shard overflowed, just as training all replicas together would have.
+    """
     parts = attempt.transact(lambda session: shards.shards_of(session, attempt.claim.owner_id))
     if overflows := [found for part in parts if (found := Shard.model_validate(part.part).overflow)]:
         attempt.transact(lambda session: shards.forget(session, attempt.claim.owner_id))
@@ -128,7 +140,8 @@ def _latest(attempt: Attempt, spec: Spec) -> tuple[Checkpoint | None, bool]:
         return None, False
 
 
-def _split(attempt: Attempt, at: Checkpoint, segment: Segment) -> None:
+def _split_into_shards(attempt: Attempt, at: Checkpoint, segment: Segment) -> None:
+    """Queue the segment's shards, each with its part of the checkpoint, and end this attempt by raising `ClaimLost`."""
     keys = [attempt.put_scratch(f"replicas-from-{own.start}", at.part(own).to_bytes()) for own in segment.shards]
     attempt.end(lambda session: shards.split(session, attempt.claim, segment.epochs, keys))
     log.info("Epochs %d to %d go to %d shards", segment.epochs[0], segment.epochs[-1], len(keys))
@@ -136,6 +149,8 @@ def _split(attempt: Attempt, at: Checkpoint, segment: Segment) -> None:
 
 
 def _publish(attempt: Attempt, replicas: TrainedReplicas) -> None:
+    """Store the trained replicas and the experiment's warnings, and finish the job."""
+
     def publish(session: Session) -> None:
         row, points = attempt.experiment(session), curve(session, attempt.claim.owner_id)
         row.replicas_artifact = key

@@ -1,1 +1,1 @@
-"""/v1/audits"""
+"""The routes of /v1/audits."""

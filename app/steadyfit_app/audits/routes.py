@@ -1,4 +1,4 @@
-"""Attack a privatization, and read what that found."""
+"""The routes that start a membership attack on a privatization, and read its findings."""
 
 from typing import Annotated
 

@@ -1,1 +1,1 @@
-"""/v1/dp-baselines"""
+"""The routes of /v1/dp-baselines."""

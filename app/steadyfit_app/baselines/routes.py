@@ -1,4 +1,4 @@
-"""Train an experiment's model with DP-SGD, to compare."""
+"""The routes that train an experiment's model with DP-SGD, and compare it with the privatizations."""
 
 from functools import partial
 from typing import Annotated
@@ -47,6 +47,7 @@ class DpBaseline(Work):
 
 
 def _show(session: Session, row: EvaluationRow) -> DpBaseline:
+    """Build the API's view of a baseline, with the experiment's privatizations that have the same bound."""
     settings = DpSettings.model_validate(row.request)
     bound = guess_bound(settings.budget, 2)
     privatizations = map(show, privatizations_where(session, experiment_id=row.experiment_id))

@@ -1,4 +1,4 @@
-"""Privatized accuracy against budget, from one request."""
+"""The routes of privacy curves, which give privatized accuracy at many budgets from one request."""
 
 from functools import partial
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""Privatize an experiment's stored replicas, and read the results."""
+"""The routes that privatize an experiment's stored replicas, and read the results."""
 
 from typing import Annotated
 

@@ -1,1 +1,1 @@
-"""/v1/releases, and the data sets' ledgers"""
+"""The routes of /v1/releases, and of the data sets' ledgers."""

@@ -1,4 +1,4 @@
-"""A data set's ledger, and its cap."""
+"""The routes that show a data set's ledger of releases, and set its cap."""
 
 from collections import defaultdict
 from typing import Annotated
@@ -97,6 +97,7 @@ def set_cap(name: Name, body: Annotated[Cap, Body(examples=[{"cap": 0.25}])], se
 
 
 def _show(session: Session, sha256: str) -> Ledger:
+    """Build the ledger of the data with this content hash, with a total for each guarantee and pool."""
     ledger, releases = session.get(LedgerRow, sha256), releases_of(session, sha256)
     groups = defaultdict(list)
     for release in filter(counts, releases):

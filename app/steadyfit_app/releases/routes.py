@@ -1,4 +1,4 @@
-"""Make releases, and hand them out."""
+"""The routes that make, list and download releases."""
 
 from fastapi import APIRouter, Response
 from fastapi.responses import StreamingResponse
@@ -39,6 +39,7 @@ def release_privatization(id: Id, idempotency: Idempotency, service: TheService,
 
 
 def _add(session: Session, release_id: str, privatization: PrivatizationRow) -> None:
+    """Enter a release in the ledger. Raises `Refusal` if an audit has refuted the privatization's bound."""
     if audit_id := refuting_audit(session, privatization):
         detail = f"The audit {audit_id} has refuted this noise's bound. Run the spec with more replicas."
         raise Refusal(409, "bound_refuted", detail)

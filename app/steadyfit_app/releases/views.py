@@ -23,6 +23,7 @@ class Release(Certificate, Work):
 
 
 def show_release(row: ReleaseRow) -> Release:
+    """Build the API's view of a release from its row."""
     return Release(
         **row.certificate,
         **standing([row.job]),
@@ -35,7 +36,10 @@ def show_release(row: ReleaseRow) -> Release:
 
 
 def find_release(session: Session, release_id: str, *, unfinished_too: bool) -> ReleaseRow:
-    """Why one failed may tell of the private rows, so outside the lab only finished ones exist."""
+    """Return a release's row, or raise a 404 `Refusal`. One with no model is found only with `unfinished_too`.
+
+    Why a release failed may reveal something of the private rows, so outside the lab only finished ones exist.
+    """
     row = session.scalar(select(ReleaseRow).filter_by(id=release_id)) if could_be_id(release_id) else None
     if row is None or not (row.artifact or unfinished_too):
         raise Refusal(404, "not_found", f"There is no release {release_id!r}. GET /v1/releases lists them.")

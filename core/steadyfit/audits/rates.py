@@ -1,4 +1,4 @@
-"""An attack's success, with intervals."""
+"""A membership attack's accuracy, AUC and true-positive rates, with 95% confidence intervals."""
 
 import math
 
@@ -11,7 +11,10 @@ from steadyfit.base.arrays import Floats, Indices, Mask
 
 
 def rate_attack(log_ratios: Floats, members: Mask, prior: float, exposed: Indices) -> Attack:
-    """Both arrays are [targets, records]. `prior` is a record's chance to be a member."""
+    """Score an attack's `log_ratios` against the true `members`. Both are [targets, records].
+
+    `prior` is a record's chance to be a member, and `exposed` lists the most exposed records.
+    """
     # Weighted so that always guessing the likelier answer scores one half.
     credit = ((log_ratios > 0) == members) * np.where(members, 0.5 / prior, 0.5 / (1 - prior))
     curves = [
@@ -19,12 +22,15 @@ def rate_attack(log_ratios: Floats, members: Mask, prior: float, exposed: Indice
         for truth, scores in zip(members, log_ratios, strict=True)
         if truth.any() and not truth.all()
     ]
-    fewest_others = (~members).sum(axis=1).min()
+    fewest_nonmembers = (~members).sum(axis=1).min()
 
     def true_positives_at(rate: float) -> Estimate | None:
-        if fewest_others * rate < 1 or len(curves) < 2:
+        if fewest_nonmembers * rate < 1 or len(curves) < 2:
             return None
-        return estimate(np.array([found[accused <= rate].max() for accused, found in curves]), int(members.sum()))
+        return estimate(
+            np.array([true_positives[false_positives <= rate].max() for false_positives, true_positives in curves]),
+            int(members.sum()),
+        )
 
     areas = [auc(*curve) for curve in curves] if len(curves) > 1 else [0.5, 0.5]
     return Attack(
@@ -37,7 +43,7 @@ def rate_attack(log_ratios: Floats, members: Mask, prior: float, exposed: Indice
 
 
 def estimate(rates: Floats, trials: int) -> Estimate:
-    """From one rate for each target, over `trials` guesses in all.
+    """Return the mean of `rates`, one for each target, with its 95% interval. `trials` counts all the guesses.
 
     Guesses at one target share its noise, so the interval is Student's over the targets. Where those happen to agree
     that is too narrow, so it is widened to Wilson's over the guesses.

@@ -1,4 +1,4 @@
-"""What an audit is asked, and what it finds. No torch here."""
+"""The settings and the findings of an audit. This module does not import torch."""
 
 from typing import Annotated, Literal
 

@@ -21,10 +21,10 @@ _ACTIVATIONS = 400 * 2**20
 
 
 def estimate_memory(spec: Spec, dataset: DatasetInfo) -> int:
-    """Bytes, at the peak of training or privatizing a resolved spec on the CPU."""
+    """Return the bytes in use at the peak of training or privatizing a resolved spec on the CPU."""
     data, count, is_network = spec.data, spec.replicas.count, isinstance(spec.model, NetworkModel)
-    form = final_row_shape(data, dataset)
-    shape = form.shape or _backbone_shape(spec)
+    row = final_row_shape(data, dataset)
+    shape = row.shape or _backbone_shape(spec)
     values, pool = math.prod(shape), dataset.usual_rows(dataset.pool_size(data))
     network = build_network(spec.model, shape, dataset.pixels, dataset.class_names, fetch=False)
     sizes = {name: parameter.numel() for name, parameter in network.module.named_parameters()}
@@ -33,7 +33,7 @@ def estimate_memory(spec: Spec, dataset: DatasetInfo) -> int:
     stored = dataset.train_rows + dataset.test_rows + dataset.public_rows
     set_aside = dataset.public_rows + dataset.usual_rows(data.public_size + data.validation_size)
     used = pool + (data.test_size or dataset.test_rows) + set_aside
-    made_once = pool * data.augment_copies if data.augment and not form.is_image else 0
+    made_once = pool * data.augment_copies if data.augment and not row.is_image else 0
     copies_of_rows = (1 if is_network else 3) + (1 if data.transforms else 0)
     runs_a_network = is_network or any(isinstance(step, Backbone) for step in data.transforms)
     parts = [
@@ -52,6 +52,7 @@ def estimate_memory(spec: Spec, dataset: DatasetInfo) -> int:
 
 @torch.no_grad()
 def _backbone_shape(spec: Spec) -> tuple[int, ...]:
+    """Return the shape of the backbone's features, found by running its architecture on one blank image."""
     position, backbone = next((n, step) for n, step in enumerate(spec.data.transforms) if isinstance(step, Backbone))
     network = headless_backbone(backbone, ("data", "transforms", position), ())
     return (network.module.eval()(torch.zeros(1, 3, backbone.image_size, backbone.image_size)).numel(),)

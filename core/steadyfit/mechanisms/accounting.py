@@ -13,14 +13,17 @@ _PRECISION = 1e-3
 
 @dataclass(frozen=True)
 class Accountant:
-    """For `steps` steps that each sample rows at `rate`, and an attacker who may be right `bound` of the time."""
+    """Converts between DP-SGD's noise multiplier and a bound on guessing membership.
+
+    DP-SGD takes `steps` steps that each sample rows at `rate`. An attacker may be right `bound` of the time.
+    """
 
     rate: float
     steps: int
     bound: float
 
     def epsilon(self, noise_multiplier: float, delta: float) -> float:
-        """An upper bound. It is below zero where δ alone covers the whole leak."""
+        """Return an upper bound on ε at this noise and δ. It is below zero where δ alone covers the whole leak."""
         accountant = PRVAccountant()
         accountant.history = [(noise_multiplier, self.rate, self.steps)]
         # The accountant's grid grows as this shrinks, and with the steps.
@@ -30,19 +33,29 @@ class Accountant:
             return float(accountant.get_epsilon(delta, eps_error=error))
 
     def generic_epsilon(self, delta: float) -> float:
-        """Under any (ε, δ) mechanism, a guess at a fair coin is right at most (e^ε + δ) / (e^ε + 1) of the time."""
+        """Return the largest ε at which every (ε, δ) mechanism meets `bound`.
+
+        Under any (ε, δ) mechanism, a guess at a fair coin is right at most (e^ε + δ) / (e^ε + 1) of the time.
+        """
         return math.log((self.bound - delta) / (1 - self.bound))
 
     def generic_noise(self, delta: float) -> float:
+        """Return the noise multiplier at which DP-SGD is (`generic_epsilon`, δ)-private."""
         epsilon = self.generic_epsilon(delta)
         return self._noise_for(epsilon, delta, shift=epsilon / math.sqrt(-math.log(delta)))
 
     def tight_noise(self) -> float:
-        """The best guess is right (1 + δ₀) / 2 of the time, where δ₀ is the mechanism's own δ at ε = 0."""
+        """Return the least noise multiplier at which DP-SGD itself meets `bound`.
+
+        The best guess is right (1 + δ₀) / 2 of the time, where δ₀ is the mechanism's own δ at ε = 0.
+        """
         return self._noise_for(0, 2 * self.bound - 1, shift=2 * ndtri(self.bound))
 
     def _noise_for(self, epsilon: float, delta: float, shift: float) -> float:
-        """`shift` is about that of the one Gaussian with this guarantee, which gives a first guess."""
+        """Find the noise multiplier that gives (ε, δ), erring towards more noise.
+
+        `shift` is about the mean shift of the one Gaussian mechanism with this guarantee, which gives a first guess.
+        """
 
         def excess(log_noise: float) -> float:
             return self.epsilon(math.exp(log_noise), delta) - epsilon

@@ -20,7 +20,7 @@ _Options = dict[str, Any]
 
 
 class GhostSteps:
-    """For one linear layer with no pruned weights. Opacus's ghost clipping forms no row's gradient."""
+    """DP-SGD for one linear layer with no pruned weights, by Opacus's ghost clipping, which forms no row's gradient."""
 
     def __init__(self, start: Tensor, pool: Examples, sgd: _Options, privacy: _Options) -> None:
         self._x, self._y = (torch.from_numpy(array).to(start.device) for array in (pool.x, pool.y))
@@ -32,9 +32,11 @@ class GhostSteps:
         self._loss = DPLossFastGradientClipping(self._module, self._optimizer, nn.CrossEntropyLoss())
 
     def vector(self) -> Tensor:
+        """Return the current parameters [m]."""
         return nn.utils.parameters_to_vector(self._layer.parameters()).detach()
 
     def step(self, rows: Indices, epoch: int) -> None:
+        """Take one clipped and noised step on these pool rows."""
         index = slice(None) if len(rows) == len(self._y) else torch.from_numpy(rows).to(self._x.device)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Full backward hook")  # about inputs that need no gradient
@@ -44,16 +46,21 @@ class GhostSteps:
 
 
 class RowSteps:
-    """For any model. Opacus is handed each row's gradient, as its hooks cannot follow a tree or a record's copies."""
+    """DP-SGD for any model.
+
+    Opacus is handed each row's gradient, as its hooks cannot follow a tree or a record's copies.
+    """
 
     def __init__(self, learner: Learner, sgd: _Options, privacy: _Options) -> None:
         self._learner, self._weights = learner, nn.Parameter(learner.model.vector())
         self._optimizer = DPOptimizer(torch.optim.SGD([self._weights], **sgd), **privacy)
 
     def vector(self) -> Tensor:
+        """Return the current parameters [m]."""
         return self._weights.detach()
 
     def step(self, rows: Indices, epoch: int) -> None:
+        """Take one clipped and noised step on these pool rows, augmented as in `epoch`. Pruned weights stay zero."""
         model, mask, weights = self._learner.model, self._learner.mask, self.vector()
         chunks = list(chunked(rows, rows_at_once(model, weights))) or [rows]  # a step with no rows still gets its noise
         for chunk in chunks:

@@ -26,20 +26,20 @@ _FORMAT = 1
 
 
 class _Stored(FrozenModel):
-    """An alias is the field's name in the file."""
+    """A part of the file's metadata. A field's alias is its name in the file."""
 
     model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)
 
 
 class Step(_Stored):
-    """Its tensors are under `transforms.N.`, counting from 0."""
+    """One fitted transform. The tensors of the Nth are under `transforms.N.`, counting from 0."""
 
     transform: Annotated[Transform, Field(discriminator="kind")]
     preprocessing: Preprocessing | None = Field(alias="intake")
 
 
 class Manifest(_Stored):
-    """The metadata. The model's own tensors are under `model.`."""
+    """The file's metadata, which says how to rebuild the model. The model's own tensors are under `model.`."""
 
     format: Literal[1]
     input_shape: tuple[int, ...]
@@ -60,6 +60,7 @@ def write_release(
     preprocessing: Preprocessing | None,
     certificate: Certificate,
 ) -> bytes:
+    """Return the bytes of a release's file: the noised `model`, the fitted transforms and the certificate."""
     tensors = {f"model.{name}": tensor for name, tensor in model.items()}
     for number, fitted in enumerate(data.fitted):
         tensors |= {f"transforms.{number}.{name}": tensor for name, tensor in fitted.tensors().items()}
@@ -70,7 +71,7 @@ def write_release(
         pixels=info.pixels,
         labels=info.class_names,
         transforms=tuple(
-            Step(transform=_anonymous(each.transform), preprocessing=each.preprocessing) for each in data.fitted
+            Step(transform=_without_lab_names(each.transform), preprocessing=each.preprocessing) for each in data.fitted
         ),
         model=spec.model,
         model_input_shape=data.info.shape,
@@ -83,7 +84,7 @@ def write_release(
 
 
 def read_release(path: str | os.PathLike[str]) -> tuple[Manifest, dict[str, Array]]:
-    """Raises `DataError`. Nothing in the file is run or unpickled."""
+    """Return a release's manifest and tensors. Raises `DataError`. Nothing in the file is run or unpickled."""
     try:
         with safetensors.safe_open(path, framework="numpy") as file:
             text = (file.metadata() or {})[_KEY]
@@ -97,13 +98,14 @@ def read_release(path: str | os.PathLike[str]) -> tuple[Manifest, dict[str, Arra
 
 
 def not_a_release(path: str | os.PathLike[str], cause: Exception) -> DataError:
+    """Return the error for a file that is damaged, or is not a release."""
     return DataError(
         f"{path} is not a whole steadyfit release ({type(cause).__name__}: {str(cause)[:200]}). Download it again "
         "from /v1/releases/{id}/model."
     )
 
 
-def _anonymous(transform: Transform) -> Transform:
-    """Without the names and hashes of the lab's files and data sets."""
+def _without_lab_names(transform: Transform) -> Transform:
+    """Return the transform without the names and hashes of the lab's files and data sets."""
     is_backbone = isinstance(transform, Backbone)
     return transform.model_copy(update={"weights": None, "pretrain": None}) if is_backbone else transform

@@ -23,7 +23,7 @@ _ROWS_AT_ONCE = 256
 
 
 def load_release(path: str | os.PathLike[str], *, model: Factory | None = None) -> "ReleasedModel":
-    """The model in a file from `/v1/releases/{id}/model`, in evaluation mode. It needs no service and no download.
+    """Load a file from `/v1/releases/{id}/model` as a model in evaluation mode, with no service and no download.
 
     A `custom` model needs its code: the installed entry point, or else its factory as `model`. Raises `DataError`.
     """
@@ -38,7 +38,9 @@ def load_release(path: str | os.PathLike[str], *, model: Factory | None = None) 
 
 
 class ReleasedModel(nn.Module):
-    """Takes a batch of rows as the data set had them, as a tensor or an array. Gives a score for each of `labels`.
+    """A released model together with its transforms. It gives each row a score for each of `labels`.
+
+    It takes a batch of rows as the data set had them, as a tensor or an array.
 
     A model of a table takes raw rows, unscaled and with categories as text, also as a data frame or a file's path.
     """
@@ -57,21 +59,24 @@ class ReleasedModel(nn.Module):
             own = strip_prefix(f"transforms.{number}.", tensors)
             if isinstance(step.transform, Backbone):
                 backbone = headless_backbone(step.transform, ("transforms", number), own)
-                self.transforms.append(_Stage(backbone, own, step.preprocessing, pixels.max_value if pixels else 1))
+                self.transforms.append(
+                    _NetworkStage(backbone, own, step.preprocessing, pixels.max_value if pixels else 1)
+                )
             else:
                 self.transforms.append(row_map(step.transform, pixels, own))
             pixels = pixels_after(step.transform, pixels)
         network = build_network(manifest.model, manifest.model_input_shape, pixels, manifest.labels, fetch=False)
-        self.model = _Stage(
+        self.model = _NetworkStage(
             network, strip_prefix("model.", tensors), manifest.preprocessing, pixels.max_value if pixels else 1
         )
 
     def forward(self, x: object) -> Tensor:
+        """Return the scores [n, labels] of a batch of rows. Raises `DataError`."""
         return self._scores(self._inputs(x))
 
     @torch.no_grad()
     def predict(self, x: object) -> list[str]:
-        """The likeliest label of each row, as the data set spelled it. Raises `DataError`."""
+        """Return the likeliest label of each row, as the data set spelled it. Raises `DataError`."""
         batches = torch.split(self._inputs(x), _ROWS_AT_ONCE)
         return [self.labels[best] for batch in batches if len(batch) for best in self._scores(batch).argmax(dim=1)]
 
@@ -90,7 +95,10 @@ class ReleasedModel(nn.Module):
         return scores
 
     def _shaped(self, x: Tensor) -> Tensor:
-        """Any layout that an upload may have. Flat rows too, but not of colour images: their order is unknown."""
+        """Reshape a batch to the data set's shape, from any layout that an upload may have. Raises `DataError`.
+
+        Flat rows are accepted too, but not of colour images, since the order of their values is unknown.
+        """
         given, flat = (
             tuple(x.shape[1:]),
             (math.prod(self._shape),) if not self._max_value or self._shape[0] == 1 else None,
@@ -108,7 +116,9 @@ class ReleasedModel(nn.Module):
         return x.reshape(len(x), *self._shape)
 
 
-class _Stage(nn.Module):
+class _NetworkStage(nn.Module):
+    """A backbone or the model itself, with its stored tensors and the preprocessing of its input."""
+
     def __init__(
         self, network: Network, tensors: dict[str, Array], preprocessing: Preprocessing | None, max_value: int
     ) -> None:

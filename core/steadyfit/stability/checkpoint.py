@@ -1,4 +1,4 @@
-"""Training's state between two epochs, as a file."""
+"""A checkpoint of training between two epochs, and its file format."""
 
 import dataclasses
 import json
@@ -16,22 +16,25 @@ from steadyfit.training.engine import TrainingState
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """Of all replicas, or of a run of them. With the spec and the data, it is all that training needs to go on."""
+    """The training state of all replicas, or of a range of them.
+
+    With the spec and the data, it is all that training needs to resume.
+    """
 
     state: TrainingState
     replicas: range
     next_epoch: int
-    """The first that has yet to be trained and measured. At the start that is 0, which is only measured."""
+    """The first epoch that has yet to be trained and measured. At the start that is 0, which is only measured."""
     earlier_deviation: float
-    """The sum over the rounds that have ended."""
+    """The sum of the deviations of the rounds that have ended."""
     origin: str
-    """Names the spec, the data and the environment. Going on under any other would mix two runs."""
+    """Identifies the spec, the data and the environment. Resuming under any other would mix two runs."""
     start: dict[str, Array]
     """The whole model at the start, frozen layers included."""
     mask: Mask | None
 
     def part(self, replicas: range) -> Self:
-        """Of a checkpoint of all replicas."""
+        """Return the checkpoint of these replicas alone. This one must hold all replicas."""
         state, rows = self.state, slice(replicas.start, replicas.stop)
         statistics = {name: tensor[rows] for name, tensor in state.statistics.items()}
         own = TrainingState(state.epoch, state.weights[rows], state.velocity[rows], statistics)
@@ -39,7 +42,7 @@ class Checkpoint:
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
-        """From all parts in order, at one epoch."""
+        """Return the checkpoint of all replicas from all of its parts, which must be in order and at the same epoch."""
         first, states = parts[0], [part.state for part in parts]
         state = TrainingState(
             first.state.epoch,
@@ -50,15 +53,17 @@ class Checkpoint:
         return dataclasses.replace(first, state=state, replicas=range(parts[-1].replicas.stop))
 
     def to_bytes(self) -> bytes:
+        """Serialize the checkpoint as safetensors."""
         arrays = self.state.arrays() | {f"start.{name}": array for name, array in self.start.items()}
         if self.mask is not None:
             arrays["mask"] = self.mask
-        facts = [self.replicas.start, self.next_epoch, self.earlier_deviation, self.origin]
-        arrays["facts"] = np.frombuffer(json.dumps(facts).encode(), dtype=np.uint8)
+        metadata = [self.replicas.start, self.next_epoch, self.earlier_deviation, self.origin]
+        arrays["facts"] = np.frombuffer(json.dumps(metadata).encode(), dtype=np.uint8)
         return safetensors.numpy.save({name: np.asarray(array, order="C") for name, array in arrays.items()})
 
     @classmethod
     def from_bytes(cls, content: bytes, device: torch.device) -> Self:
+        """Read what `to_bytes` wrote, with the training state on `device`."""
         arrays = safetensors.numpy.load(content)
         first, next_epoch, earlier_deviation, origin = json.loads(arrays["facts"].tobytes())
         state = TrainingState.from_arrays(arrays, device)

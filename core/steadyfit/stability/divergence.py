@@ -1,4 +1,4 @@
-"""Signs that training has gone wrong."""
+"""Detecting divergence: replicas that overflow, and a training loss that rises."""
 
 from collections.abc import Sequence
 
@@ -10,18 +10,24 @@ from steadyfit.stability.results import CurvePoint
 
 
 class ReplicaOverflowError(DivergedError):
+    """The `replicas` with these numbers reached NaN or infinity in `epoch`."""
+
     epoch: int
     replicas: list[int]
 
 
 def check_finite(spec: Spec, epoch: int, replicas: range, *tensors: torch.Tensor) -> None:
-    """Each tensor has a row for each replica. One that overflows ends it all, as the rest would look too stable."""
+    """Raise `ReplicaOverflowError` if any tensor, which has a row for each replica, holds NaN or infinity.
+
+    One replica that overflows ends the experiment, since the rest would look too stable without it.
+    """
     is_finite = torch.stack([tensor.isfinite().all(dim=1) for tensor in tensors]).all(dim=0)
     if failed := torch.nonzero(~is_finite)[:, 0].tolist():
         raise overflow(spec, epoch, [replicas[row] for row in failed])
 
 
 def overflow(spec: Spec, epoch: int, replicas: list[int]) -> ReplicaOverflowError:
+    """Return the error for replicas that overflowed in `epoch`. Its message names the settings to change."""
     training = spec.training
     others = f" and {len(replicas) - 1} more" if len(replicas) > 1 else ""
     decay = f" or training.weight_decay (now {training.weight_decay:g})" if training.weight_decay else ""
@@ -35,7 +41,10 @@ def overflow(spec: Spec, epoch: int, replicas: list[int]) -> ReplicaOverflowErro
 
 
 def warnings_about(curve: Sequence[CurvePoint]) -> list[str]:
-    """Softmax gradients are bounded, so too large a step makes the loss leap about and never overflow."""
+    """Return a warning if the training loss more than doubled from its start, and otherwise none.
+
+    Softmax gradients are bounded, so too large a step makes the loss leap about and never overflow.
+    """
     # Later rounds are left out, since noise at a restart raises the loss on purpose.
     start, worst = curve[0], max(curve, key=lambda point: (point.round == 0, point.train_loss))
     if worst.train_loss <= 2 * start.train_loss:

@@ -17,14 +17,20 @@ _ROWS_AT_ONCE = 1024
 
 
 def measure_input_stability(spec: Spec, data: PreparedData) -> Stability:
-    """A replica's vector is its class means, one after another. With restarts, these are the first round's."""
-    subsets, twin = draw_subsets(spec.replicas, data.pool_size, spec.seed, persons=data.pool_persons).distinct()
+    """Measure the spread of the subsets' class means, as if each subset's means, concatenated, were its model.
+
+    With restarts, the subsets are those of the first round.
+    """
+    subsets, subset_index = draw_subsets(spec.replicas, data.pool_size, spec.seed, persons=data.pool_persons).distinct()
     members = subsets.membership(len(data.pool_rows))
-    return measure_in_parts(means[twin] for means in _class_means(data, members, twin))
+    return measure_in_parts(means[subset_index] for means in _class_means(data, members, subset_index))
 
 
-def _class_means(data: PreparedData, members: Mask, twin: np.ndarray) -> Iterator[Floats]:
-    """[subsets, features] for each class. A subset that lacks the class gets the others' mean, and so no deviation."""
+def _class_means(data: PreparedData, members: Mask, subset_index: np.ndarray) -> Iterator[Floats]:
+    """Yield each class's mean [subsets, features] in every distinct subset.
+
+    A subset that lacks the class gets the others' mean, and so no deviation.
+    """
     for label in np.unique(data.pool.y):
         rows = np.flatnonzero(data.pool.y == label)
         counts = members[:, rows].sum(axis=1)
@@ -35,5 +41,5 @@ def _class_means(data: PreparedData, members: Mask, twin: np.ndarray) -> Iterato
             for part in chunked(rows, _ROWS_AT_ONCE)
         ]
         means = torch.stack(sums).sum(dim=0).numpy() / np.maximum(counts, 1)[:, None]
-        means[counts == 0] = means[twin][counts[twin] > 0].mean(axis=0)
+        means[counts == 0] = means[subset_index][counts[subset_index] > 0].mean(axis=0)
         yield means

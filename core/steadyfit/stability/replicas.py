@@ -13,28 +13,32 @@ from steadyfit.base.arrays import Array, Floats, Indices, Mask, strip_prefix
 
 @dataclass(frozen=True)
 class TrainedReplicas:
-    """These depend on the private pool and carry no noise: they are for the lab alone."""
+    """The trained parameters of all replicas, and what they were trained from.
+
+    They depend on the private pool and carry no noise, so they must not leave the lab.
+    """
 
     parameters: Floats
-    """[R, m]: those that were trainable."""
+    """Each replica's trainable parameters [R, m]."""
     initial: Floats
-    """[m]: the start that all replicas shared."""
+    """The parameters [m] that all replicas started from."""
     membership: Mask
-    """[R, training rows]: whether the replica trained on the row; with restarts, in the last round."""
+    """Whether each replica trained on each row [R, training rows]. With restarts, this is for the last round."""
     source_rows: Indices | None
-    """[training rows]: each row's place in the original, if steadyfit split the data set."""
+    """Each training row's position in the original data, if steadyfit split the data set."""
     mask: Mask | None
-    """[m]: False where pruning held the weight at zero, if it came before the training."""
+    """The pruning mask [m], False where a weight was held at zero. It is None unless pruning came before training."""
     start: dict[str, Array]
     """The whole model at the start, frozen layers included."""
     statistics: dict[str, Array]
-    """Each [R, channels]: the running statistics of live BatchNorm layers."""
+    """The running statistics of live BatchNorm layers, by name, each [R, channels]."""
     layout: dict[str, tuple[int, ...]]
     """The name and shape of each parameter in a row of `parameters`, in order."""
     data_fingerprint: str
-    """Names the features that the replicas were trained on."""
+    """The `PreparedData.fingerprint` of the features that the replicas were trained on."""
 
     def to_bytes(self) -> bytes:
+        """Serialize the replicas as safetensors."""
         tensors = {
             "parameters": self.parameters,
             "initial": self.initial,
@@ -50,6 +54,7 @@ class TrainedReplicas:
 
     @classmethod
     def load(cls, path: Path) -> Self:
+        """Read a file that holds what `to_bytes` returned."""
         tensors = safetensors.numpy.load_file(path)
         with safetensors.safe_open(path, framework="numpy") as file:
             metadata = file.metadata()

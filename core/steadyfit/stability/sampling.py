@@ -13,17 +13,24 @@ from steadyfit.training.subsets import Subsets
 def draw_subsets(
     replicas: Replicas, pool_size: int, seed: int, round: int = 0, persons: Indices | None = None
 ) -> Subsets:
-    """With `persons`, which gives each pool row's, `pool_size` and all sizes count those."""
+    """Draw each replica's subset of the pool for one round, as `replicas.sampling` says.
+
+    `persons` gives each pool row's person. With it, whole persons are drawn, and `pool_size` and all sizes count
+    persons.
+    """
     return _with_their_rows(_draw_records(replicas, pool_size, seed, round), replicas, pool_size, persons)
 
 
 def fresh_subsets(replicas: Replicas, draws: Floats, persons: Indices | None = None) -> Subsets:
-    """Independent subsets that are each distributed like a replica's, from uniform `draws` [subsets, pool size]."""
+    """Return independent subsets, each distributed like a replica's, from uniform `draws` [subsets, pool size]."""
     return _with_their_rows(_fresh_records(replicas, draws), replicas, draws.shape[1], persons)
 
 
 def _with_their_rows(drawn: Subsets, replicas: Replicas, pool_size: int, persons: Indices | None) -> Subsets:
-    """From subsets of persons to subsets of rows. Those differ in size, so all share the slots that any may use."""
+    """Expand subsets of persons to subsets of their rows. Without `persons`, return them as they are.
+
+    The subsets of rows differ in size, so all of them share the slots that any may use.
+    """
     if persons is None:
         return drawn
     if isinstance(replicas.sampling, Random):
