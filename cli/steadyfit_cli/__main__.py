@@ -1,3 +1,5 @@
+"""Run the `steadyfit` command as `python -m steadyfit_cli`."""
+
 from steadyfit_cli.main import app
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from steadyfit.base.progress import OnProgress, Progress
 
 @contextmanager
 def progress_bar(*, quiet: bool = False, title: str | None = None) -> Iterator[OnProgress]:
-    """One bar for each stage, on standard error. With a `title`, only that stays once the work is done."""
+    """Yield a callback that draws a bar for each stage on standard error. With a `title`, only that stays after."""
     console = Console(stderr=True, quiet=quiet)
     if title:
         console.print(Text(title))
@@ -31,6 +31,7 @@ def progress_bar(*, quiet: bool = False, title: str | None = None) -> Iterator[O
 
 
 def new_table(headers: Sequence[str], title: str = "") -> Table:
+    """Return an empty table with right-aligned columns."""
     table = Table(title=Text(title, style="bold"), box=box.SIMPLE_HEAD)  # as Text, a name is never read as markup
     for header in headers:
         table.add_column(header, justify="right", overflow="fold")

@@ -1,4 +1,4 @@
-"""How a command ends when it fails."""
+"""Turn errors into messages and exit statuses."""
 
 import os
 import re
@@ -11,12 +11,12 @@ from urllib.parse import unquote
 import typer
 
 import steadyfit
-from steadyfit_cli.terminal import shown
+from steadyfit_cli.terminal import escape_controls
 from steadyfit_cli.views.work import with_commands
 
 
 class Status(IntEnum):
-    """Scripts rely on these."""
+    """The exit statuses. Scripts rely on these numbers."""
 
     FAILED = 1
     BAD_INPUT = 2
@@ -36,19 +36,22 @@ _STATUSES = {
 
 @contextmanager
 def explained() -> Iterator[None]:
-    """End with the error's message and status, and no traceback."""
+    """End the command with an error's message and exit status, and no traceback."""
     try:
         yield
     except BrokenPipeError:  # as after `| head`. Typer ends quietly
         raise
     except (steadyfit.SteadyfitError, OSError) as error:
-        print(f"Error: {shown(with_commands(str(error)))}", file=sys.stderr)
+        print(f"Error: {escape_controls(with_commands(str(error)))}", file=sys.stderr)
         statuses = (status for kinds, status in _STATUSES.items() if isinstance(error, kinds))
         raise typer.Exit(next(statuses, Status.FAILED)) from None
 
 
 def quoted(error: BaseException | None) -> str:
-    """A library's first line, without passwords. One that has an @ in it is taken in part for the host, and named."""
+    """Return the first line of a library's error, with the database's and the broker's passwords masked.
+
+    Each piece of a password is masked by itself: a library takes what follows an @ in one for the host, and names it.
+    """
     words = str(error).strip().partition("\n")[0]
     for name in ("STEADYFIT_DATABASE_URL", "STEADYFIT_BROKER_URL"):
         if url := re.match(r"[^:]*://[^:]*:(?P<password>.*)@", os.environ.get(name, "")):

@@ -19,6 +19,8 @@ _NARROWEST_WORDS = 14
 
 @dataclass
 class _Column:
+    """A column's text. `width` is the least room that it needs, and `full_width` the room in which no cell folds."""
+
     header: str
     cells: list[str]
 
@@ -29,7 +31,7 @@ class _Column:
 
 
 def print_table(rows: Sequence[Row]) -> None:
-    """Each row maps headers to cells. None is a dash, and a column that has nothing else is left out."""
+    """Print rows that map headers to cells. None is a dash, and a column that has nothing else is left out."""
     headers = dict.fromkeys(header for row in rows for header in row)
     columns = [
         _Column(one_line(header), ["-" if row.get(header) is None else one_line(str(row[header])) for row in rows])
@@ -49,7 +51,7 @@ def print_table(rows: Sequence[Row]) -> None:
 
 
 def _parts(columns: Sequence[_Column], room: int) -> Iterator[list[_Column]]:
-    """Each begins with the first column, which names the row."""
+    """Split the columns into tables that fit `room`. Each begins with the first column, which names the row."""
     part = [columns[0]]
     for column in columns[1:]:
         if len(part) > 1 and sum(each.width + _GAP for each in part) + column.width > room:
@@ -60,7 +62,7 @@ def _parts(columns: Sequence[_Column], room: int) -> Iterator[list[_Column]]:
 
 
 def _widths(part: Sequence[_Column], room: int) -> list[int]:
-    """What room is left goes first to the cells that lack the least, and then to the headers."""
+    """Return each column's width. Spare room goes first to the cells that lack the least, and then to the headers."""
     widths = [column.width for column in part]
     spare = max(room - sum(widths) - _GAP * (len(part) - 1), 0)
     lacking = sorted((each.full_width - each.width, place) for place, each in enumerate(part))
@@ -76,5 +78,5 @@ def _widths(part: Sequence[_Column], room: int) -> list[int]:
 
 
 def _breakable(header: str) -> str:
-    """A field's path may break after a dot."""
+    """Put a space after each dot of a field's path, so that the header may break there."""
     return re.sub(r"\.(?=\w)", ". ", header)

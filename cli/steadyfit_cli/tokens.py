@@ -1,4 +1,4 @@
-"""`steadyfit token`: these work on the database itself, so whoever can run them is of the lab."""
+"""The `steadyfit token` commands. They work on the database itself, so whoever can run them belongs to the lab."""
 
 import sys
 from typing import Annotated, Literal

@@ -1,4 +1,4 @@
-"""Values as people read them. None stays None."""
+"""Format values as people read them. None stays None."""
 
 import json
 import math
@@ -12,37 +12,43 @@ _PLAIN = re.compile(r"(?!(null|true|false)$)[a-z][\w./-]*", re.ASCII | re.IGNORE
 
 
 def short(id: str) -> str:
+    """Return the first characters of an id, which commands accept in its place."""
     return id[:_SHORT_ID]
 
 
 def percent(fraction: float | None) -> str | None:
+    """Format a fraction as a percentage with two decimals."""
     return None if fraction is None else f"{fraction:.2%}"
 
 
 def with_spread(fraction: float | None, std: float | None) -> str | None:
+    """Format a fraction and its standard deviation, as in "91.20% +/- 0.35"."""
     return None if fraction is None or std is None else f"{fraction:.2%} +/- {100 * std:.2f}"
 
 
 def bound(fraction: float | None) -> str | None:
+    """Format a bound as a percentage, rounded up so that it still holds."""
     return None if fraction is None else bound_percent(fraction)
 
 
 def figure(number: float | None) -> str | None:
+    """Format a number to four significant digits."""
     return None if number is None else f"{number:.4g}"
 
 
 def nats(budget: float) -> str:
-    """Never rounded, so that it can be typed back: 1/128, or 0.01."""
+    """Format a budget as 1/128 or 0.01. It is never rounded, so that it can be typed back."""
     mantissa, exponent = math.frexp(budget)
     return f"1/{2 ** (1 - exponent)}" if mantissa == 0.5 and -20 < exponent <= 0 else repr(budget).removesuffix(".0")
 
 
 def local_time(time: str | None) -> str | None:
+    """Format an ISO 8601 time to the minute, in this machine's time zone."""
     return None if time is None else f"{datetime.fromisoformat(time).astimezone():%Y-%m-%d %H:%M}"
 
 
 def as_yaml(value: object) -> str:
-    """On one line, as a spec would have it."""
+    """Format a value as one line of YAML, as a spec would have it."""
     match value:
         case dict():
             return "{" + ", ".join(f"{name}: {as_yaml(each)}" for name, each in value.items()) + "}"
@@ -55,5 +61,5 @@ def as_yaml(value: object) -> str:
 
 
 def setting(value: object) -> str:
-    """A field's value in a table, where text needs no quotes."""
+    """Format a field's value for a table, where text needs no quotes."""
     return value if isinstance(value, str) else as_yaml(value)

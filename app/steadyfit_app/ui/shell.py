@@ -1,4 +1,4 @@
-"""What anyone may fetch: the empty page and its scripts. They ask for the rest with a token, as any client does."""
+"""Serve the empty page and its scripts, which anyone may fetch. They request the data with a token, as clients do."""
 
 import hashlib
 from importlib.resources import files
@@ -22,6 +22,7 @@ _MEDIA_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript",
 
 @router.get("/")
 def open_pages() -> RedirectResponse:
+    """Redirect the service's root to the pages."""
     return RedirectResponse("ui")
 
 
@@ -32,16 +33,19 @@ def open_pages() -> RedirectResponse:
 @router.get("/ui/sweeps/{id}")
 @router.get("/ui/releases")
 def get_shell(request: Request) -> Response:
+    """Serve the same empty page at every page's address. Its script fills it in."""
     return get_file("shell.html", request)
 
 
 @router.get("/ui/static/vega.js")
 async def get_vega(request: Request, render_pool: TheRenderPool) -> Response:
+    """Serve the Vega bundle of the library that also draws the exported charts."""
     return _unless_cached(request, await render_pool.script(), "js")
 
 
 @router.get("/ui/static/{name}")
 def get_file(name: str, request: Request) -> Response:
+    """Serve a file of `static/` or `static/vendor/`. The name is only compared, and never made into a path."""
     static = files("steadyfit_app.ui").joinpath("static")
     for file in (*static.iterdir(), *static.joinpath("vendor").iterdir()):
         if file.name == name and (kind := name.rpartition(".")[2]) in _MEDIA_TYPES:
@@ -50,7 +54,7 @@ def get_file(name: str, request: Request) -> Response:
 
 
 def _unless_cached(request: Request, content: bytes, kind: str) -> Response:
-    """A browser asks each time, so that it runs no old script after an upgrade."""
+    """Answer with the content, or with 304. A browser asks each time, so it runs no old script after an upgrade."""
     headers = GUARDS | {"ETag": f'"{hashlib.sha256(content).hexdigest()}"', "Cache-Control": "no-cache"}
     if request.headers.get("if-none-match") == headers["ETag"]:
         return Response(status_code=304, headers=headers)

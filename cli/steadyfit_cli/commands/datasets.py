@@ -1,4 +1,4 @@
-"""`upload`, `datasets` and `ledger`."""
+"""The commands `upload`, `datasets` and `ledger`."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -79,6 +79,7 @@ def _print(dataset: Answer, as_json: bool) -> None:
 
 
 def _declared(columns: str) -> dict[str, Any]:
+    """Parse `--columns`, which is JSON or the path of a YAML or JSON file."""
     from steadyfit.spec.reading import parse_json, read_fields
 
     try:

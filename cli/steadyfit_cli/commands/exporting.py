@@ -1,4 +1,4 @@
-"""`export` and `report`."""
+"""The commands `export` and `report`."""
 
 import sys
 from pathlib import Path
@@ -8,9 +8,9 @@ import typer
 
 import steadyfit
 from steadyfit.client.answers import Answer, Answers, ResultRows, kind_of
-from steadyfit.client.saving import saving, writable
+from steadyfit.client.saving import check_writable, saving
 from steadyfit_cli.commands.arguments import Overwrite, Runs, connected
-from steadyfit_cli.terminal import note, shown
+from steadyfit_cli.terminal import escape_controls, note
 
 What = Literal[
     "table", "curves", "spectrum", "budget", "deviation", "percent_deviation", "accuracy", "sweep", "replicas"
@@ -44,7 +44,7 @@ def export(
         if output is None:
             _print_csv(_rows(client, what, ids).to_csv())
             return
-        writable(output, overwrite)
+        check_writable(output, overwrite)
         if what == "replicas":
             if len(ids) > 1:
                 raise steadyfit.InputError("A file holds the replicas of one experiment. Give one id.")
@@ -70,6 +70,7 @@ def report(
 
 
 def _rows(client: "steadyfit.Client", what: What, ids: list[str]) -> Answers:
+    """Fetch the rows of a CSV export. Raises `RefusedError` if there are none yet."""
     if what == "table":
         rows = client.compare(*ids)
     elif what == "curves":
@@ -89,6 +90,7 @@ def _rows(client: "steadyfit.Client", what: What, ids: list[str]) -> Answers:
 
 
 def _experiments(client: "steadyfit.Client", ids: list[str]) -> list[Answer]:
+    """Return the experiments that `ids` name, each once, with a sweep standing for its own."""
     found = [
         each
         for work in map(client.get, ids)
@@ -101,7 +103,7 @@ def _experiments(client: "steadyfit.Client", ids: list[str]) -> list[Answer]:
 
 def _print_csv(text: str) -> None:
     if sys.stdout.isatty():
-        print(shown(text.replace("\r\n", "\n")), end="")
+        print(escape_controls(text.replace("\r\n", "\n")), end="")
     else:  # the same bytes as in a file, whatever the locale
         sys.stdout.buffer.write(text.encode())
         sys.stdout.buffer.flush()

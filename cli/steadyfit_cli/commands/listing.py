@@ -1,4 +1,4 @@
-"""The lists."""
+"""The commands that list things: `ls`, `sweeps`, `releases`, `fields`, `presets` and `workers`."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -86,6 +86,7 @@ def workers(as_json: AsJson = False) -> None:
 
 
 def print_list(found: Sequence[Answer], as_json: bool, what: str, view: Callable[[Sequence[Answer]], None]) -> None:
+    """Print a list as JSON or through `view`, or say that no `what` were found."""
     if as_json:
         print_json(found)
     elif found:
@@ -95,10 +96,12 @@ def print_list(found: Sequence[Answer], as_json: bool, what: str, view: Callable
 
 
 def _table_of(row: Callable[[Answer], Row]) -> Callable[[Sequence[Answer]], None]:
+    """Return a view that prints a table with one `row` for each answer."""
     return lambda found: print_table([row(each) for each in found])
 
 
 def _limited(fetch: Callable[[int | None], Sequence[Answer]], limit: int | None, as_json: bool) -> Sequence[Answer]:
+    """Fetch up to `limit` items. Without one, fetch all for JSON, and for a table the first few, with a note."""
     if limit or as_json:
         return fetch(limit)
     found = fetch(_TABLE_ROWS + 1)

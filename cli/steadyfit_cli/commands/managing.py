@@ -1,4 +1,4 @@
-"""`edit`, `cancel`, `retry` and `delete`."""
+"""The commands `edit`, `cancel`, `retry` and `delete`."""
 
 import sys
 from typing import Annotated
@@ -8,7 +8,7 @@ import typer
 import steadyfit
 from steadyfit.client.answers import Answer, kind_of, noun
 from steadyfit_cli.commands.arguments import AsJson, Experiment, Run, Wait, connected
-from steadyfit_cli.commands.showing import queued
+from steadyfit_cli.commands.showing import report_queued
 from steadyfit_cli.terminal import note, one_line, print_facts, print_json
 
 
@@ -51,7 +51,7 @@ def cancel(id: Run, as_json: AsJson = False) -> None:
 def retry(id: Run, wait: Wait = False, as_json: AsJson = False) -> None:
     """Queue again what failed or was cancelled. Training goes on from its last checkpoint."""
     with connected() as client:
-        queued(client, client.retry(id), wait, as_json)
+        report_queued(client, client.retry(id), wait, as_json)
 
 
 def delete(
@@ -73,12 +73,14 @@ def delete(
 
 
 def _confirm(what: str) -> None:
+    """Ask before deleting. Without a terminal to ask at, raise `InputError`."""
     if not (sys.stdin and sys.stdin.isatty()):
         raise steadyfit.InputError(f"This would delete {what} for good. Add --yes to do so.")
     typer.confirm(f"Delete {what} for good?", abort=True, err=True)
 
 
 def _described(work: Answer) -> str:
+    """Return the work's kind, id and name, for a sentence."""
     size = f"with its {work.count} experiments" if kind_of(work) == "sweeps" else None
     name = work.name and f'"{one_line(work.name)}"'
     return " ".join(filter(None, [f"the {noun(kind_of(work))}", work.get("id"), name, size]))

@@ -22,6 +22,7 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
 
 
 def add_commands(app: typer.Typer) -> None:
+    """Register the commands that talk to a service, each under its heading in the help."""
     for panel, commands in _PANELS.items():
         for command in commands:
             app.command(rich_help_panel=panel)(command)

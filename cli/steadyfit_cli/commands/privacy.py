@@ -1,4 +1,4 @@
-"""What is asked of trained replicas: privatizations, privacy curves, DP-SGD baselines, audits and releases."""
+"""The commands that work on trained replicas: privatizations, privacy curves, baselines, audits and releases."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -6,8 +6,8 @@ from typing import Annotated, Any
 import typer
 
 import steadyfit
-from steadyfit.client.bodies import given
-from steadyfit.client.saving import writable
+from steadyfit.client.bodies import without_none
+from steadyfit.client.saving import check_writable
 from steadyfit_cli.commands.arguments import (
     AsJson,
     Budget,
@@ -19,7 +19,7 @@ from steadyfit_cli.commands.arguments import (
     connected,
     number_of_nats,
 )
-from steadyfit_cli.commands.showing import awaited, conclude, queued
+from steadyfit_cli.commands.showing import announce_and_follow, print_outcome, report_queued
 from steadyfit_cli.terminal import note
 from steadyfit_cli.wording import short
 
@@ -43,8 +43,8 @@ def privatize(
 ) -> None:
     """Try another budget or shape of noise on the stored replicas, without training again."""
     with connected() as client:
-        entry = given(budget=budget, protects=protects, shape=shape, draws=draws)
-        queued(client, client.privatize(id, **entry), wait, as_json)
+        entry = without_none(budget=budget, protects=protects, shape=shape, draws=draws)
+        report_queued(client, client.privatize(id, **entry), wait, as_json)
 
 
 def privacy_curve(
@@ -58,8 +58,8 @@ def privacy_curve(
 ) -> None:
     """Measure privatized accuracy at many budgets."""
     with connected() as client:
-        entry = given(protects=protects, shape=shape, draws=draws)
-        queued(client, client.submit_privacy_curve(id, budgets=budget or None, **entry), wait, as_json)
+        entry = without_none(protects=protects, shape=shape, draws=draws)
+        report_queued(client, client.submit_privacy_curve(id, budgets=budget or None, **entry), wait, as_json)
 
 
 def dp_baseline(
@@ -77,12 +77,12 @@ def dp_baseline(
     as_json: AsJson = False,
 ) -> None:
     """Train the same model with DP-SGD, at the membership bound that a budget gives."""
-    settings: dict[str, Any] = given(budget=budget, delta=delta, max_norm=max_norm, runs=runs)
-    settings |= given(epochs=epochs, learning_rate=learning_rate, momentum=momentum, weight_decay=weight_decay)
+    settings: dict[str, Any] = without_none(budget=budget, delta=delta, max_norm=max_norm, runs=runs)
+    settings |= without_none(epochs=epochs, learning_rate=learning_rate, momentum=momentum, weight_decay=weight_decay)
     if batch_size is not None:
         settings["batch_size"] = batch_size or None
     with connected() as client:
-        queued(client, client.submit_dp_baseline(id, **settings), wait, as_json)
+        report_queued(client, client.submit_dp_baseline(id, **settings), wait, as_json)
 
 
 def audit(
@@ -97,7 +97,7 @@ def audit(
     """Attack a privatization. The exit status is 6 if the attack does better than the bound."""
     with connected() as client:
         privatization = client.privatization(id, budget=budget, protects=protects, shape=shape)
-        queued(client, client.audit(privatization, targets=targets), wait, as_json)
+        report_queued(client, client.audit(privatization, targets=targets), wait, as_json)
 
 
 def release(
@@ -117,19 +117,19 @@ def release(
                 "--output takes waiting. Leave out --no-wait, or use `steadyfit download` later."
             )
         if output:
-            writable(output, overwrite)  # before any budget is spent
+            check_writable(output, overwrite)  # before any budget is spent
         made = client.release(client.privatization(id, budget=budget, protects=protects, shape=shape))
         if output is None:
-            queued(client, made, wait, as_json)
+            report_queued(client, made, wait, as_json)
             return
         try:
-            made = awaited(client, made, as_json)
+            made = announce_and_follow(client, made, as_json)
             if made.status == "succeeded":  # before it is shown, which `| head` would cut short
                 _save(client, made.id, output, overwrite)
         except (steadyfit.UnreachableError, steadyfit.DownloadError, steadyfit.InputError, OSError):
             note(f"The budget is spent, so do not release again. Use `steadyfit download {made.id}`.")
             raise
-        conclude(client, made, as_json)
+        print_outcome(client, made, as_json)
 
 
 def download(

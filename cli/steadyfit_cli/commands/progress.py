@@ -18,7 +18,7 @@ _USUAL_WAIT_SECONDS = 2
 
 
 def follow(client: "steadyfit.Client", work: Answer, timeout: float | None = None, *, quiet: bool = False) -> Answer:
-    """Its final state, whichever that is."""
+    """Wait for the work, with a progress bar unless `quiet`, and return its final state even if it failed."""
     try:
         if quiet:
             return client.wait(work, timeout=timeout)
@@ -33,7 +33,7 @@ def follow(client: "steadyfit.Client", work: Answer, timeout: float | None = Non
 
 
 def _step(client: "steadyfit.Client", work: Answer) -> tuple[str, float, int]:
-    """What is being done, the units finished, and all units: 0 if that is unknown."""
+    """Return the work's current stage, the units finished, and the total of units, which is 0 if unknown."""
     if kind_of(work) == "sweeps":
         ended = work.count - work.counts.queued - work.counts.running
         running = client.experiments(f"sweep_id={work.id}", "status=running") if work.counts.running else []
@@ -45,6 +45,8 @@ def _step(client: "steadyfit.Client", work: Answer) -> tuple[str, float, int]:
 
 
 class _TimeLeft(rich.progress.ProgressColumn):
+    """A column of the bar that shows the estimated time left, once there is an estimate."""
+
     def render(self, task: rich.progress.Task) -> Text:
         seconds = task.time_remaining
         return Text(f"{timedelta(seconds=math.ceil(seconds))} left" if seconds else "")
@@ -68,6 +70,7 @@ class _Bar(rich.progress.Progress):
         self._logged: tuple[object, float] = None, 0
 
     def show(self, work: Answer, stage: str, done: float, total: int) -> None:
+        """Update the bar, and add what the work waits for once it has waited for longer than usual."""
         if self._stage != (stage, total):
             for old in self.task_ids:
                 self.remove_task(old)

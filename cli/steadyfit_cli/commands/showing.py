@@ -1,4 +1,4 @@
-"""`show` and `watch`, and how every command that queues work ends."""
+"""The commands `show` and `watch`, and how every command that queues work ends."""
 
 from typing import Annotated
 
@@ -30,27 +30,28 @@ def watch(
 ) -> None:
     """Follow work to its end with a progress bar, then show it. Ctrl-C leaves it running."""
     with connected() as client:
-        conclude(client, follow(client, client.get(id), timeout, quiet=as_json), as_json)
+        print_outcome(client, follow(client, client.get(id), timeout, quiet=as_json), as_json)
 
 
-def queued(client: "steadyfit.Client", work: Answer, wait: bool, as_json: bool) -> None:
-    """Without `wait`, standard output is the id alone."""
+def report_queued(client: "steadyfit.Client", work: Answer, wait: bool, as_json: bool) -> None:
+    """Follow newly queued work and print its outcome. Without `wait`, print only its id or its JSON."""
     if wait:
-        conclude(client, awaited(client, work, as_json), as_json)
+        print_outcome(client, announce_and_follow(client, work, as_json), as_json)
     elif as_json:
         print_json(work)
     else:
         print(work.id)
 
 
-def awaited(client: "steadyfit.Client", work: Answer, as_json: bool) -> Answer:
+def announce_and_follow(client: "steadyfit.Client", work: Answer, as_json: bool) -> Answer:
+    """Say that the work is queued, wait for it, and return its final state."""
     if not as_json:
         note(f"Queued {noun(kind_of(work))} {work.id}")
     return follow(client, work, quiet=as_json)
 
 
-def conclude(client: "steadyfit.Client", work: Answer, as_json: bool) -> None:
-    """Show work that has ended, and end with its status."""
+def print_outcome(client: "steadyfit.Client", work: Answer, as_json: bool) -> None:
+    """Print work that has ended. If it failed, or an audit exceeded its bound, end with that exit status."""
     from steadyfit.client.waiting import require_success
 
     print_work(client, work, as_json)
@@ -60,9 +61,10 @@ def conclude(client: "steadyfit.Client", work: Answer, as_json: bool) -> None:
 
 
 def print_work(client: "steadyfit.Client", work: Answer, as_json: bool) -> None:
+    """Print work of any kind. An experiment comes with all its results, and a sweep with its table."""
     kind = kind_of(work)
     if kind == "experiments":
-        work = Answer(work | _made_of(client, work), kind)
+        work = Answer(work | _results_of(client, work), kind)
     elif kind == "sweeps":
         work = Answer(work | {"table": client.compare(work)}, kind)
     if as_json:
@@ -83,7 +85,8 @@ def print_work(client: "steadyfit.Client", work: Answer, as_json: bool) -> None:
             print_privatizations(work.get("points", [work]))
 
 
-def _made_of(client: "steadyfit.Client", experiment: Answer) -> dict[str, object]:
+def _results_of(client: "steadyfit.Client", experiment: Answer) -> dict[str, object]:
+    """Fetch an experiment's measurements and all that was made of it, under the keys of `show --json`."""
     curves = client.curves(experiment)
     # Before the privatizations, so that each one's privatization is among those.
     audits, releases = client.audits(experiment), client.releases(experiment)
@@ -100,6 +103,7 @@ def _made_of(client: "steadyfit.Client", experiment: Answer) -> dict[str, object
 
 
 def input_stability_of(client: "steadyfit.Client", experiment: Answer) -> Answer | None:
+    """Return an experiment's input stability, or None if it has not been measured."""
     try:
         return client.input_stability(experiment)
     except steadyfit.RefusedError as error:

@@ -1,4 +1,4 @@
-"""`init` and `submit`."""
+"""The commands `init` and `submit`."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -6,10 +6,10 @@ from typing import Annotated, Literal
 import typer
 
 import steadyfit
-from steadyfit.client.bodies import given
-from steadyfit.client.saving import saving, writable
+from steadyfit.client.bodies import without_none
+from steadyfit.client.saving import check_writable, saving
 from steadyfit_cli.commands.arguments import AsJson, Overwrite, Preset, Scale, Wait, connected
-from steadyfit_cli.commands.showing import queued
+from steadyfit_cli.commands.showing import report_queued
 from steadyfit_cli.errors import explained
 from steadyfit_cli.tables import print_table
 from steadyfit_cli.terminal import note, print_json
@@ -34,7 +34,7 @@ def init(
         if file and file.suffix.lower() == ".json":
             raise steadyfit.InputError("JSON has no comments. End the file's name in .yaml.")
         if file:
-            writable(file, overwrite)
+            check_writable(file, overwrite)
         text = template(dataset, preset, case or 1, scale or "small", sweep)
         if file is None:
             print(text, end="")
@@ -57,13 +57,15 @@ def submit(
     """Queue a spec, a sweep or all of a preset, and print its id."""
     with connected() as client:
         if preset is not None and not (file or dry_run):
-            queued(client, client.submit_preset(preset, scale=scale, dataset=dataset, queue=queue), wait, as_json)
-        elif file is None or given(preset=preset, scale=scale, dataset=dataset):
+            report_queued(
+                client, client.submit_preset(preset, scale=scale, dataset=dataset, queue=queue), wait, as_json
+            )
+        elif file is None or without_none(preset=preset, scale=scale, dataset=dataset):
             raise steadyfit.InputError(
                 "Give a file, with --dry-run if you like; or --preset, with --scale and --dataset."
             )
         elif not dry_run:
-            queued(client, client.submit(file, queue=queue), wait, as_json)
+            report_queued(client, client.submit(file, queue=queue), wait, as_json)
         elif as_json:
             print_json(client.dry_run(file))
         else:

@@ -1,4 +1,4 @@
-"""A spec as YAML, with each field's own description above it."""
+"""Write a spec as YAML, with each field's own description above it."""
 
 import textwrap
 from collections.abc import Iterator
@@ -18,16 +18,16 @@ from steadyfit_cli.wording import as_yaml
 
 _WIDTH = 100
 _GRID = "  training.weight_decay: [0.001, 0.01, 0.1]"
-_MOST_VALIDATION_ROWS = 5000
+_MAX_VALIDATION_ROWS = 5000
 
 
 def template(dataset: str | None, preset: str | None, case: int, scale: ScaleName, is_sweep: bool) -> str:
-    """It takes a service only if the spec depends on the size of an uploaded data set."""
+    """Return the YAML that `steadyfit init` writes. It needs a service only for an uploaded data set's size."""
     preface: list[str] = []
     if preset is None:
         data: dict[str, Any] = {"dataset": "digits" if dataset is None else dataset}
         if is_sweep:
-            data["validation_size"] = min(_records(data["dataset"]) // 5, _MOST_VALIDATION_ROWS)
+            data["validation_size"] = min(_records(data["dataset"]) // 5, _MAX_VALIDATION_ROWS)
         spec = parse_spec({"data": data})
     else:
         spec, preface = _of_preset(preset, case, scale, dataset)
@@ -42,13 +42,14 @@ def template(dataset: str | None, preset: str | None, case: int, scale: ScaleNam
 
 
 def builtin(name: str) -> DatasetInfo:
+    """Describe a built-in data set. Raises `SpecError` for any other, since only the service knows those."""
     if name not in BUILTIN:
         raise unknown_dataset(name, [], "start the service")
     return BUILTIN[name]
 
 
 def _records(dataset: str) -> int:
-    """What a spec's sizes count: training rows, or their persons."""
+    """Return the number of records, which a spec's sizes count: training rows, or their persons."""
     if dataset in BUILTIN:
         return BUILTIN[dataset].train_rows
     with steadyfit.Client() as client:
@@ -57,6 +58,7 @@ def _records(dataset: str) -> int:
 
 
 def _of_preset(name: str, case: int, scale: ScaleName, dataset: str | None) -> tuple[steadyfit.Spec, list[str]]:
+    """Return the spec of a preset's case, counted from 1, and comment lines that list all its cases."""
     known = {preset.name: preset for preset in PRESETS}
     if name not in known:
         raise steadyfit.InputError(f"There is no preset {name!r}.{did_you_mean(name, known)} Use: {', '.join(known)}.")
@@ -78,6 +80,7 @@ def _of_preset(name: str, case: int, scale: ScaleName, dataset: str | None) -> t
 
 
 def _lines(section: BaseModel, indent: str) -> Iterator[str]:
+    """Yield a section's fields as lines of YAML, each under its description."""
     plain = section.model_dump(mode="json", exclude={"sha256"})  # the hash would hold the file to this data set
     for name in plain:
         field = type(section).model_fields[name]
@@ -98,6 +101,7 @@ def _lines(section: BaseModel, indent: str) -> Iterator[str]:
 
 
 def _sections_in(annotation: object) -> Iterator[type[BaseModel]]:
+    """Yield the pydantic models that a field's type allows."""
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         yield annotation
     for inner in get_args(annotation):
@@ -105,6 +109,7 @@ def _sections_in(annotation: object) -> Iterator[type[BaseModel]]:
 
 
 def _form(section: type[BaseModel]) -> str:
+    """Return a section's field names in braces, as a short reminder of how it is written."""
     fields = section.model_fields
     names = [f"kind: {' | '.join(get_args(fields[name].annotation))}" if name == "kind" else name for name in fields]
     return "{" + ", ".join(names) + "}"

@@ -1,4 +1,4 @@
-"""The checks, in order."""
+"""Run the doctor's checks, in order."""
 
 from contextlib import closing
 from functools import partial
@@ -9,28 +9,29 @@ from steadyfit_store.database import Database
 from steadyfit_store.settings import Settings
 from steadyfit_store.store import open_artifacts
 
-_OF_THE_ROWS = ("files", "releases", "workers", "queue", "tokens")
+_DATABASE_CHECKS = ("files", "releases", "workers", "queue", "tokens")
 
 
 def examine() -> bool:
-    """Whether nothing is wrong."""
+    """Run every check, print a line for each, and tell whether none failed."""
     report = Report()
     if report.check("settings", machine.check_settings):
         _examine_deployment(report, Settings())
     else:
-        report.skip("The settings must be right first.", "home", "database", "broker", "artifacts", *_OF_THE_ROWS)
+        report.skip("The settings must be right first.", "home", "database", "broker", "artifacts", *_DATABASE_CHECKS)
     report.check("torch", machine.check_torch, may_be_slow=True)
     return report.is_healthy
 
 
 def _examine_deployment(report: Report, settings: Settings) -> None:
+    """Check the home and the servers, and then what the database holds if it can be read."""
     report.check("home", partial(machine.check_home, settings))
     has_database = report.check("database", partial(servers.check_database, settings))
     report.check("broker", partial(servers.check_broker, settings))
     has_artifacts = report.check("artifacts", partial(servers.check_artifacts, settings))
     url = servers.existing_database(settings) if has_database else None
     if url is None:
-        return report.skip("There is no database to read.", *_OF_THE_ROWS)
+        return report.skip("There is no database to read.", *_DATABASE_CHECKS)
     with closing(Database(url)) as database:
         if has_artifacts:
             artifacts = open_artifacts(settings)

@@ -1,4 +1,4 @@
-"""This machine's settings, home and torch."""
+"""Check this machine's settings, home folder and torch."""
 
 import os
 import shutil
@@ -10,46 +10,53 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from steadyfit.base.messages import gigabytes
-from steadyfit_cli.doctor.report import CheckWarning, Fault
+from steadyfit_cli.doctor.report import CheckFailure, CheckWarning
 from steadyfit_cli.errors import quoted
 from steadyfit_store.artifacts import is_disk_full
 from steadyfit_store.settings import Settings
 
 _PREFIX = "STEADYFIT_"
-_LEAST_FREE_BYTES = 10**9
+_MIN_FREE_BYTES = 10**9
 
 
 def check_settings() -> str:
+    """Check that the STEADYFIT_ variables are valid, and warn of one that seems to be misspelled."""
     try:
         settings = Settings()
     except ValidationError as failure:
         faults = (f"{_PREFIX}{str(error['loc'][0]).upper()}: {error['msg']}." for error in failure.errors())
-        raise Fault(" ".join(faults)) from None
-    doubts = []
+        raise CheckFailure(" ".join(faults)) from None
+    warnings = []
     for name in sorted(name.removeprefix(_PREFIX).lower() for name in os.environ if name.startswith(_PREFIX)):
         if name not in Settings.model_fields and (near := get_close_matches(name, list(Settings.model_fields), 1, 0.8)):
-            doubts.append(f"{_PREFIX}{name.upper()} is ignored. Did you mean {_PREFIX}{near[0].upper()}?")
+            warnings.append(f"{_PREFIX}{name.upper()} is ignored. Did you mean {_PREFIX}{near[0].upper()}?")
     if settings.data_dir and not settings.data_dir.is_dir():
-        doubts.append(f"{settings.data_dir} is no folder, so nothing is found there. Correct STEADYFIT_DATA_DIR.")
-    if doubts:
-        raise CheckWarning(" ".join(doubts))
+        warnings.append(f"{settings.data_dir} is no folder, so nothing is found there. Correct STEADYFIT_DATA_DIR.")
+    if warnings:
+        raise CheckWarning(" ".join(warnings))
     return "A lab, since there is a broker." if settings.broker_url else "The embedded service."
 
 
 def check_home(settings: Settings) -> str:
+    """Check the folder STEADYFIT_HOME."""
     return check_folder(settings.home, "STEADYFIT_HOME")
 
 
 def check_folder(folder: Path, variable: str) -> str:
-    """One that is yet to be made is judged by the folder that it will be made in."""
+    """Check that a folder is writable, has room, and is closed to other users. `variable` is its setting.
+
+    One that is yet to be made is judged by the folder that it will be made in.
+    """
     try:
         there = next(each for each in (folder, *folder.parents) if each.exists())
         tempfile.TemporaryFile(dir=there).close()
     except OSError as error:
         remedy = "Make room" if is_disk_full(error) else "Make it a folder of this user's"
-        raise Fault(f"{folder} cannot be written to: {error.strerror}. {remedy}, or change {variable}.") from None
+        raise CheckFailure(
+            f"{folder} cannot be written to: {error.strerror}. {remedy}, or change {variable}."
+        ) from None
     faults, free = [], shutil.disk_usage(there).free
-    if free < _LEAST_FREE_BYTES:
+    if free < _MIN_FREE_BYTES:
         faults.append(f"The disk of {folder} has only {gigabytes(free)} free. Make room, or change {variable}.")
     if there == folder and _is_open_to_all(folder):
         exposed = f"{folder} is for private data, and every user of this machine can enter it. Run `chmod 700` on it."
@@ -57,16 +64,18 @@ def check_folder(folder: Path, variable: str) -> str:
             raise CheckWarning(exposed)
         faults.append(exposed)
     if faults:
-        raise Fault(" ".join(faults))
+        raise CheckFailure(" ".join(faults))
     return f"{folder} {'is writable' if there == folder else 'will be made on first use'}, with {gigabytes(free)} free."
 
 
 def _is_open_to_all(folder: Path) -> bool:
+    """Tell whether every user of the machine may enter the folder and all those above it."""
     real = folder.resolve()
     return os.name == "posix" and all(each.stat().st_mode & stat.S_IXOTH for each in (real, *real.parents))
 
 
 def check_torch() -> str:
+    """Check that torch loads, and computes on the device that jobs would use."""
     try:
         import torch
 
@@ -76,5 +85,5 @@ def check_torch() -> str:
         torch.ones(2, device=found.device).sum().item()  # a build that lacks this GPU's kernels fails only now
     except Exception as error:
         remedy = "Reinstall steadyfit, with a torch that suits this machine"
-        raise Fault(f"torch does not work here, so no job can run. {remedy}. It said: {quoted(error)}") from None
+        raise CheckFailure(f"torch does not work here, so no job can run. {remedy}. It said: {quoted(error)}") from None
     return f"{found.versions['torch']} computes on {found.device} ({device_name()}) with {found.threads} thread(s)."

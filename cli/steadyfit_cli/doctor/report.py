@@ -1,4 +1,4 @@
-"""One line for each check, whatever becomes of it."""
+"""Print one line for each check, whatever becomes of it."""
 
 import threading
 from collections.abc import Callable
@@ -10,27 +10,31 @@ from steadyfit_cli.errors import quoted
 _PATIENCE_SECONDS = 30
 
 
-class Fault(SteadyfitError):
-    """Something is wrong."""
+class CheckFailure(SteadyfitError):
+    """A check found something that stops steadyfit from working. The message has the cause and the remedy."""
 
 
 class CheckWarning(SteadyfitError):
-    """It works, but may not be what was meant."""
+    """A check found something that works, but may not be what was meant."""
 
 
 class Report:
+    """Runs checks and prints their verdicts. `is_healthy` stays true until one fails."""
+
     def __init__(self) -> None:
         self.is_healthy = True
 
     def check(self, name: str, check: Callable[[], str], *, may_be_slow: bool = False) -> bool:
-        """Whether it found no fault."""
+        """Run a check, print its verdict, and tell whether it passed. It has a time limit unless it `may_be_slow`."""
         outcome = _in_the_background(check)
         try:
             if not wait([outcome], None if may_be_slow else _PATIENCE_SECONDS).done:
-                raise Fault(f"No answer in {_PATIENCE_SECONDS} s. See whether its server or disk is frozen or locked.")
+                raise CheckFailure(
+                    f"No answer in {_PATIENCE_SECONDS} s. See whether its server or disk is frozen or locked."
+                )
             verdict, words = "ok", outcome.result()
-        except CheckWarning as doubt:
-            verdict, words = "warning", str(doubt)
+        except CheckWarning as warning:
+            verdict, words = "warning", str(warning)
         except SteadyfitError as error:
             verdict, words = "FAULT", str(error)
         except Exception as error:
@@ -40,12 +44,13 @@ class Report:
         return verdict != "FAULT"
 
     def skip(self, reason: str, *names: str) -> None:
+        """Print that these checks were skipped, and why."""
         for name in names:
             _print("skipped", name, reason)
 
 
 def _in_the_background(check: Callable[[], str]) -> Future[str]:
-    """Not through an executor, whose threads would keep the process from ending."""
+    """Run a check on a daemon thread. An executor's threads would keep the process from ending if the check hung."""
     outcome: Future[str] = Future()
 
     def run() -> None:

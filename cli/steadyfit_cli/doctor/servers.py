@@ -1,4 +1,4 @@
-"""Whether the database, the broker and the artifacts' storage can be used."""
+"""Check that the database, the broker and the artifacts' storage can be used."""
 
 import os
 from contextlib import closing
@@ -8,7 +8,7 @@ from sqlalchemy import URL, text
 from sqlalchemy.exc import DBAPIError
 
 from steadyfit_cli.doctor.machine import check_folder
-from steadyfit_cli.doctor.report import Fault
+from steadyfit_cli.doctor.report import CheckFailure
 from steadyfit_cli.errors import quoted
 from steadyfit_store.artifacts import is_disk_full
 from steadyfit_store.database import Database
@@ -19,7 +19,7 @@ from steadyfit_worker.broker import Broker
 
 
 def existing_database(settings: Settings) -> URL | None:
-    """None if opening it would create it."""
+    """Return the database's URL, or None if opening it would create it."""
     if settings.database_url is None and not settings.home.is_dir():
         return None
     url = settings.database()
@@ -30,12 +30,15 @@ def existing_database(settings: Settings) -> URL | None:
 
 
 def check_database(settings: Settings) -> str:
+    """Check that the database answers, has this version's tables and, if it is SQLite, is not damaged."""
     url = existing_database(settings)
     if url is None:
         if settings.database_url and not os.access(Path(settings.database().database or "").parent, os.W_OK):
-            raise Fault("Its folder is missing or read-only. Make that folder, or correct STEADYFIT_DATABASE_URL.")
+            raise CheckFailure(
+                "Its folder is missing or read-only. Make that folder, or correct STEADYFIT_DATABASE_URL."
+            )
         if settings.broker_url:
-            raise Fault("There is none. Set STEADYFIT_DATABASE_URL to the lab's, or run `steadyfit migrate`.")
+            raise CheckFailure("There is none. Set STEADYFIT_DATABASE_URL to the lab's, or run `steadyfit migrate`.")
         return "There is none yet. `steadyfit serve` creates it."
     is_sqlite = url.get_backend_name() == "sqlite"
     try:
@@ -43,15 +46,16 @@ def check_database(settings: Settings) -> str:
             require_current(database)
             with database.reading() as session:
                 if is_sqlite and session.scalar(text("PRAGMA quick_check(1)")) != "ok":
-                    raise Fault(f"{url.database} is damaged. Restore a backup.")
+                    raise CheckFailure(f"{url.database} is damaged. Restore a backup.")
     except DBAPIError as error:
         remedy = "Check its permissions, or restore a backup" if is_sqlite else "Start its server, or check the URL"
         where = url.database if is_sqlite else "STEADYFIT_DATABASE_URL"
-        raise Fault(f"The database at {where} cannot be used. {remedy}. It said: {quoted(error.orig)}") from None
+        raise CheckFailure(f"The database at {where} cannot be used. {remedy}. It said: {quoted(error.orig)}") from None
     return f"{url.database if is_sqlite else 'Postgres'} has this version's tables."
 
 
 def check_broker(settings: Settings) -> str:
+    """Check that Redis answers, if there is a broker."""
     if not settings.broker_url:
         return "None is needed: `steadyfit serve` runs the jobs."
     try:
@@ -59,11 +63,14 @@ def check_broker(settings: Settings) -> str:
             connection.ensure_connection(max_retries=0)
     except Exception as error:  # kombu and redis-py each have their own
         remedy = "Start it, or check STEADYFIT_BROKER_URL"
-        raise Fault(f"Redis cannot be used, so no queued job starts. {remedy}. It said: {quoted(error)}") from None
+        raise CheckFailure(
+            f"Redis cannot be used, so no queued job starts. {remedy}. It said: {quoted(error)}"
+        ) from None
     return "Redis answers."
 
 
 def check_artifacts(settings: Settings) -> str:
+    """Check that a file can be written to the artifacts' storage, read back and removed."""
     place = settings.artifacts()
     if isinstance(place, Path):
         if settings.artifacts_url:  # otherwise it has been judged with the home
@@ -74,6 +81,6 @@ def check_artifacts(settings: Settings) -> str:
         open_artifacts(settings).probe()
     except OSError as error:
         if is_disk_full(error):
-            raise Fault(f"{place} is full. Delete experiments or data sets, or give it more room.") from None
+            raise CheckFailure(f"{place} is full. Delete experiments or data sets, or give it more room.") from None
         raise
     return f"A file was written to {place}, read and removed."

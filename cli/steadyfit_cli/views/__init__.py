@@ -1,1 +1,1 @@
-"""The service's answers, for people."""
+"""Print the service's answers for people to read."""

@@ -1,4 +1,4 @@
-"""Data sets, how their columns were read, and their ledgers."""
+"""Print data sets, how their columns were read, and their ledgers."""
 
 from collections.abc import Sequence
 
@@ -8,10 +8,11 @@ from steadyfit_cli.terminal import heading, print_facts, say
 from steadyfit_cli.views.privacy import print_releases
 from steadyfit_cli.wording import nats
 
-_MOST_NAMES = 12
+_MAX_NAMES = 12
 
 
 def print_datasets(datasets: Sequence[Answer]) -> None:
+    """Print a table with a row for each data set."""
     print_table(
         [
             {
@@ -30,6 +31,7 @@ def print_datasets(datasets: Sequence[Answer]) -> None:
 
 
 def print_dataset(dataset: Answer) -> None:
+    """Print one data set's facts, its columns and its notes."""
     facts = {"data set": dataset.name, "status": dataset.status, "error": dataset.error and dataset.error.detail}
     if dataset.status == "succeeded":
         facts |= {
@@ -37,7 +39,7 @@ def print_dataset(dataset: Answer) -> None:
             "persons": dataset.persons,
             "header": {True: "a row names the columns", False: "none"}.get(dataset.header),
             "images" if dataset.kind == "images" else "features": _shape(dataset),
-            "classes": f"{dataset.classes}: {_some(dataset.labels)}" if dataset.labels else dataset.classes,
+            "classes": f"{dataset.classes}: {_first_few(dataset.labels)}" if dataset.labels else dataset.classes,
             "sha256": dataset.sha256,
         }
     print_facts(facts)
@@ -50,6 +52,7 @@ def print_dataset(dataset: Answer) -> None:
 
 
 def print_ledger(ledger: Answer) -> None:
+    """Print what a data set's releases have spent, its cap, and the releases themselves."""
     print_facts({"spent": f"{nats(ledger.spent)} nats", "cap": "none" if ledger.cap is None else nats(ledger.cap)})
     if ledger.totals:
         heading("Totals")
@@ -93,8 +96,9 @@ def _print_columns(columns: Sequence[Answer]) -> None:
 
 
 def _reading(column: Answer) -> str:
+    """Describe a column's encoding: its categories, its scale, or why it is ignored."""
     if column.categories:
-        return _some(column.categories)
+        return _first_few(column.categories)
     if column.mean is None:
         return column.note or ""
     return f"mean {column.mean:.6g}, std {column.std:.6g}" + ", a flag if missing" * bool(column.flags_missing)
@@ -104,6 +108,6 @@ def _shape(dataset: Answer) -> str | None:
     return "x".join(map(str, dataset.shape)) if dataset.shape else None
 
 
-def _some(names: Sequence[str]) -> str:
-    rest = len(names) - _MOST_NAMES
-    return ", ".join(names[:_MOST_NAMES]) + f" and {rest} more" * (rest > 0)
+def _first_few(names: Sequence[str]) -> str:
+    rest = len(names) - _MAX_NAMES
+    return ", ".join(names[:_MAX_NAMES]) + f" and {rest} more" * (rest > 0)

@@ -1,4 +1,4 @@
-"""One experiment, and lists of them."""
+"""Print one experiment, or a list of them."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -16,7 +16,7 @@ _ALWAYS_LISTED = ("id", "name", "tags", "status", "summary.accuracy", "privatize
 
 
 def print_experiment(experiment: Answer) -> None:
-    """It has all that was made of it, as `show --json` gives it."""
+    """Print an experiment that comes with all its results, as `show --json` gives it."""
     progress, spec = experiment.progress, experiment.spec
     is_under_way = experiment.status in ACTIVE and progress.total
     print_facts(
@@ -48,7 +48,7 @@ def print_experiment(experiment: Answer) -> None:
 
 
 def print_experiments(experiments: Sequence[Answer], fields: Sequence[str]) -> None:
-    """`fields` were filtered or sorted on, and get columns in place of deviation."""
+    """Print a row for each experiment. `fields` were filtered or sorted on, and get columns in place of deviation."""
     names = [name.removeprefix("spec.") for name in fields]
     extra = [name for name in names if name not in _ALWAYS_LISTED]
     privatized = [each.privatized for each in experiments if each.privatized]
@@ -72,16 +72,19 @@ def print_experiments(experiments: Sequence[Answer], fields: Sequence[str]) -> N
 
 
 def _described(spec: Answer) -> str:
+    """Return what stands for the name of an experiment that has none."""
     return f"({spec.data.dataset} {spec.model.kind})"
 
 
 def _section(value: object) -> str | None:
+    """Format a section of a spec on one line, without its empty fields."""
     if not isinstance(value, dict):
         return None if value is None else as_yaml(value)
     return as_yaml({name: each for name, each in value.items() if each not in (None, []) and name != "sha256"})[1:-1]
 
 
 def _cell(experiment: Answer, field: str) -> str | None:
+    """Format the value of a dotted field for the list."""
     value = _within(experiment.spec | experiment, field.split("."))
     if field == "created_at":
         return local_time(value)
@@ -94,6 +97,7 @@ def _cell(experiment: Answer, field: str) -> str | None:
 
 
 def _within(value: Any, path: Sequence[str]) -> Any:
+    """Return the value at `path` in nested mappings, or None. A list on the way gives a list of values."""
     if path and isinstance(value, list):
         return [_within(item, path) for item in value]
     return _within(value.get(path[0]), path[1:]) if path and isinstance(value, dict) else None if path else value

@@ -1,4 +1,4 @@
-"""What all work has in common."""
+"""What the views of all kinds of work have in common."""
 
 import re
 
@@ -7,6 +7,7 @@ from steadyfit_cli.wording import local_time
 
 
 def standing(work: Answer) -> dict[str, object]:
+    """Return the facts that head the view of any work: its id, name, status, error and times."""
     return {
         noun(kind_of(work)): work.id,
         "name": work.get("name"),
@@ -19,7 +20,7 @@ def standing(work: Answer) -> dict[str, object]:
 
 
 def with_commands(message: str) -> str:
-    """The service and the library name routes and arguments, where here there are commands and options."""
+    """Rewrite the routes and Python arguments that a message names as this program's commands and options."""
     message = re.sub(r"GET /v1/(fields|datasets|presets|sweeps|releases|workers)(?![\w/])", r"`steadyfit \1`", message)
     message = re.sub(r"protects=(\w+)&budget=", r"--protects \1 --budget ", message)
     return message.replace("pass overwrite=True", "add --overwrite")

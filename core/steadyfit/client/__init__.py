@@ -1,1 +1,1 @@
-"""`steadyfit.Client`: the service over HTTP. It loads no torch, pydantic or numpy."""
+"""`steadyfit.Client`, which uses a service over HTTP. It loads no torch, pydantic or numpy."""

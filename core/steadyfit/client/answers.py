@@ -34,7 +34,7 @@ class Answer(dict[str, Any]):
 
     @property
     def values(self) -> Any:
-        """The API has a field of this name, which the method of `dict` would hide."""
+        """The API's field `values` if there is one, which the method of `dict` would hide; else that method."""
         return self.get("values", super().values)
 
 
@@ -42,7 +42,7 @@ class Answers(list[Answer]):
     """A list of answers that is also a table."""
 
     def to_frame(self) -> "pd.DataFrame":
-        """A row for each answer. Nested fields are columns such as `spec.training.epochs`."""
+        """Return a data frame with a row for each answer. Nested fields are columns such as `spec.training.epochs`."""
         import pandas as pd
 
         columns, rows = self._table()
@@ -52,7 +52,7 @@ class Answers(list[Answer]):
         return frame
 
     def to_csv(self) -> str:
-        """The same table as text. Unlike pandas, it marks text that a spreadsheet would run as a formula."""
+        """Return the same table as CSV. Unlike pandas, it marks text that a spreadsheet would run as a formula."""
         return csv_text(*self._table()) if self else ""
 
     def _table(self) -> tuple[list[str], list[dict[str, Any]]]:
@@ -68,22 +68,24 @@ class Answers(list[Answer]):
 
 
 class ResultRows(Answers):
-    """Rows that have their columns already. A section that a sweep varies as a whole stays in one."""
+    """Answers that are already rows of a table. They are not flattened, so a varied section stays in one column."""
 
     def _cells(self, answer: Answer) -> dict[str, Any]:
         return answer
 
 
 def kind_of(answer: Answer) -> Kind | None:
+    """Return the kind of resource that an answer describes, or None for any other object."""
     return answer._kind
 
 
 def noun(kind: Kind | None) -> str:
+    """Return what messages call one resource of this kind, such as "privacy curve"."""
     return {"dp-baselines": "DP-SGD baseline", "datasets": "data set"}.get(kind or "", str(kind)[:-1].replace("-", " "))
 
 
 def flattened(fields: Mapping[str, Any], within: str = "") -> Iterator[tuple[str, Any]]:
-    """Each value that is no object, under its dotted path."""
+    """Yield the dotted path and the value of each leaf of nested mappings."""
     for name, value in fields.items():
         if isinstance(value, dict) and value:
             yield from flattened(value, f"{within}{name}.")
@@ -92,6 +94,7 @@ def flattened(fields: Mapping[str, Any], within: str = "") -> Iterator[tuple[str
 
 
 def _wrapped(value: Any) -> Any:
+    """Return the JSON value with each object in it as an `Answer`."""
     match value:
         case dict():
             return Answer(value)

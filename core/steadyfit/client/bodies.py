@@ -1,4 +1,4 @@
-"""What a caller gives, as JSON for the service."""
+"""Turn what a caller passes into JSON for the service."""
 
 import datetime
 import json
@@ -16,7 +16,7 @@ SpecSource: TypeAlias = "Spec | Mapping[str, Any] | FilePath"
 
 
 def fields_of(source: SpecSource) -> dict[str, Any]:
-    """A spec's or a sweep's fields. The service checks them, since it may be newer than this client."""
+    """Return a spec's or a sweep's fields, unchecked: the service checks them, and may be newer than this client."""
     fields: object = source
     if isinstance(source, str | os.PathLike):
         from steadyfit.spec.reading import read_fields
@@ -29,15 +29,17 @@ def fields_of(source: SpecSource) -> dict[str, Any]:
 
 
 def is_sweep(fields: Mapping[str, Any]) -> bool:
+    """Tell whether these are the fields of a sweep, and not of one spec."""
     return "grid" in fields or "base" in fields
 
 
-def given(**fields: Any) -> dict[str, Any]:
+def without_none(**fields: Any) -> dict[str, Any]:
+    """Return the keyword arguments that are not None, as a dict."""
     return {name: value for name, value in fields.items() if value is not None}
 
 
 def as_json(value: object) -> str:
-    """NaN is sent as it is, so that the service names its field."""
+    """Return the value as JSON, or raise `SpecError`. NaN is sent as it is, so that the service names its field."""
     try:
         return json.dumps(value, default=_plain)
     except (TypeError, ValueError, RecursionError) as error:
@@ -45,6 +47,7 @@ def as_json(value: object) -> str:
 
 
 def _plain(value: Any) -> object:
+    """Convert a value that `json` does not know to one that it does."""
     match value:
         case Mapping():
             return dict(value)

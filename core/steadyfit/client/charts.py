@@ -1,4 +1,4 @@
-"""Charts and reports, as the service draws them."""
+"""Download charts and reports, as the service draws them."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -14,6 +14,8 @@ from steadyfit.client.lookup import Reference
 
 
 class Charts(Experiments):
+    """The client's methods for charts and reports."""
+
     def download_chart(
         self, chart: str, works: Reference | Iterable[Reference], path: FilePath, *, overwrite: bool = False
     ) -> Path:
@@ -31,7 +33,8 @@ class Charts(Experiments):
         return download(self._connection, "/v1/report", path, overwrite, **self._subject(works))
 
     def _subject(self, works: Reference | Iterable[Reference]) -> dict[str, Any]:
-        found = self._runs([works] if isinstance(works, str | Answer) else works)
+        """Return the query parameters that name one sweep, or else all the experiments of `works`."""
+        found = self._locate_runs([works] if isinstance(works, str | Answer) else works)
         if len(found) == 1 and kind_of(found[0]) == "sweeps":
             return {"sweep": found[0].id}
         members = [self.get(work).experiments if kind_of(work) == "sweeps" else [work] for work in found]

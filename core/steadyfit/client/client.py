@@ -1,4 +1,4 @@
-"""The client, put together."""
+"""The client class, which joins the methods of every resource."""
 
 from steadyfit.client.charts import Charts
 from steadyfit.client.datasets import Datasets

@@ -1,4 +1,4 @@
-"""Requests to one service, sent again while that is safe and may help."""
+"""Send requests to one service, and turn its responses into answers or errors."""
 
 import os
 import re
@@ -13,7 +13,7 @@ import httpx
 
 from steadyfit.base.errors import InputError, RefusedError, UnreachableError
 from steadyfit.client.answers import Answer, Answers, Kind
-from steadyfit.client.bodies import as_json, given
+from steadyfit.client.bodies import as_json, without_none
 from steadyfit.client.problems import Interrupted, NotConnected, error_of, foreign_answer
 from steadyfit.client.retries import with_retries
 
@@ -24,6 +24,8 @@ _PAGE = 1000
 
 
 class Connection:
+    """An HTTP session with one service. `url` and `token` default to STEADYFIT_URL and STEADYFIT_TOKEN."""
+
     def __init__(self, url: str | None, token: str | None) -> None:
         address = _address(url or os.environ.get("STEADYFIT_URL") or DEFAULT_URL)
         self.url = str(address).rstrip("/")
@@ -43,13 +45,14 @@ class Connection:
         self._http.close()
 
     def get(self, path: str, kind: Kind | None = None, **params: Any) -> Answer:
-        return with_retries(lambda: self.request_once("GET", path, kind, params=given(**params)))
+        """Send a GET, with retries. Query parameters that are None are left out."""
+        return with_retries(lambda: self.request_once("GET", path, kind, params=without_none(**params)))
 
-    def items(self, path: str, kind: Kind | None = None, most: int | None = None, **params: Any) -> Answers:
-        """All of a list, or the first `most`."""
+    def items(self, path: str, kind: Kind | None = None, max_items: int | None = None, **params: Any) -> Answers:
+        """Return the items of a paginated list: all of them, or the first `max_items`."""
         found, cursor = Answers(), None
-        while most is None or len(found) < most:
-            limit = _PAGE if most is None else min(most - len(found), _PAGE)
+        while max_items is None or len(found) < max_items:
+            limit = _PAGE if max_items is None else min(max_items - len(found), _PAGE)
             page = self.get(path, limit=limit, cursor=cursor, **params)
             if "items" not in page:
                 raise UnreachableError(f"The answer from {self.url} is not steadyfit's. Check STEADYFIT_URL.")
@@ -61,20 +64,23 @@ class Connection:
         return found
 
     def send(self, method: str, path: str, kind: Kind | None = None, body: object = None, **params: Any) -> Answer:
-        """Every try has the same Idempotency-Key, so none queues what an earlier one has."""
+        """Send a write, with retries. Every try has the same Idempotency-Key, so nothing is queued twice."""
         headers = {"Idempotency-Key": str(uuid4())} | ({} if body is None else {"Content-Type": "application/json"})
         content = None if body is None else as_json(body)
         with _outcome_unknown():
             return with_retries(
-                lambda: self.request_once(method, path, kind, params=given(**params), content=content, headers=headers)
+                lambda: self.request_once(
+                    method, path, kind, params=without_none(**params), content=content, headers=headers
+                )
             )
 
     def send_form(self, path: str, kind: Kind, fields: Mapping[str, str], files: Mapping[str, Any]) -> Answer:
-        """It is sent once, and the service may take as long as it needs to read the files."""
+        """Upload files, with no retry and no timeout: the service may take long to read them."""
         with _outcome_unknown():
             return self.request_once("POST", path, kind, seconds=None, data=fields, files=files)
 
     def request_once(self, method: str, path: str, kind: Kind | None = None, **options: Any) -> Answer:
+        """Send one request with no retry, and return its JSON. `options` go to `stream`."""
         with self.stream(method, path, **options) as response:
             response.read()
         try:
@@ -86,7 +92,10 @@ class Connection:
     def stream(
         self, method: str, path: str, seconds: float | None = ANSWER_SECONDS, **options: Any
     ) -> Iterator[httpx.Response]:
-        """A successful response, not yet read. `seconds` is the longest silence."""
+        """Yield a successful response whose body is not yet read. `seconds` is the longest silence to wait through.
+
+        Raises `NotConnected` if nothing was sent, `Interrupted` if the exchange broke off, or the service's own error.
+        """
         timeout = httpx.Timeout(seconds, connect=min(seconds or _CONNECT_SECONDS, _CONNECT_SECONDS))
         try:
             request = self._http.build_request(method, path, timeout=timeout, **options)
@@ -108,7 +117,7 @@ class Connection:
 
 
 def path_of(kind: Kind | str, name: str | Mapping[str, Any], *rest: str) -> str:
-    """The path of one resource, by its id or name."""
+    """Return the URL path of one resource, given its id, its name or an answer about it, with `rest` appended."""
     text = name if isinstance(name, str) else name["name" if kind in ("datasets", "presets") else "id"]
     if text in ("", ".", "..") or "/" in text:  # however they are quoted, these would lead to another route
         raise RefusedError(f"None of the {kind} is called {text!r}.")
@@ -117,6 +126,7 @@ def path_of(kind: Kind | str, name: str | Mapping[str, Any], *rest: str) -> str:
 
 @contextmanager
 def _outcome_unknown() -> Iterator[None]:
+    """Add to an `Interrupted` error that the write may have been carried out."""
     try:
         yield
     except Interrupted as error:
@@ -125,6 +135,7 @@ def _outcome_unknown() -> Iterator[None]:
 
 
 def _address(url: str) -> httpx.URL:
+    """Parse the service's URL. Raises `InputError` unless it is HTTP or HTTPS, with no password or query."""
     try:
         address = httpx.URL(url.strip())
         host = re.fullmatch(rb"[\w.:-]+", address.raw_host.decode().encode("idna"))

@@ -1,4 +1,4 @@
-"""Data sets and their ledgers."""
+"""Upload and manage data sets and their ledgers."""
 
 import re
 from collections.abc import Mapping
@@ -9,11 +9,13 @@ from typing import Any, BinaryIO
 from steadyfit.base.errors import InputError
 from steadyfit.client.answers import Answer, Answers
 from steadyfit.client.base import BaseClient
-from steadyfit.client.bodies import FilePath, as_json, given
+from steadyfit.client.bodies import FilePath, as_json, without_none
 from steadyfit.client.connection import path_of
 
 
 class Datasets(BaseClient):
+    """The client's methods for data sets and ledgers."""
+
     def upload(
         self,
         file: FilePath,
@@ -27,7 +29,7 @@ class Datasets(BaseClient):
         columns: Mapping[str, Any] | Mapping[int, Any] | None = None,
     ) -> Answer:
         """Store a table, an archive of images or an `.npz`, by default under the file's name. `wait` for an archive."""
-        fields = given(
+        fields = without_none(
             name=_name_of(file) if name is None else name,
             label=label,
             person=person,
@@ -35,17 +37,17 @@ class Datasets(BaseClient):
             columns=None if columns is None else as_json(columns),
         )
         with ExitStack() as opened:
-            paths = given(file=file, test_file=test_file, public_file=public_file)
+            paths = without_none(file=file, test_file=test_file, public_file=public_file)
             files = {field: (_sent_name(path), opened.enter_context(_open(path))) for field, path in paths.items()}
             texts = {field: str(value) for field, value in fields.items()}
             return self._connection.send_form("/v1/datasets", "datasets", texts, files)
 
     def datasets(self) -> Answers:
-        """The built-in and uploaded data sets, by name."""
+        """List the built-in and uploaded data sets, by name."""
         return self._connection.items("/v1/datasets", "datasets")
 
     def dataset(self, name: str | Answer) -> Answer:
-        """Its size, shape and classes; and for a table, how each of its `columns` was read."""
+        """Return a data set's size, shape and classes; and for a table, how each of its `columns` was read."""
         return self._connection.get(path_of("datasets", name), "datasets")
 
     def delete_dataset(self, name: str | Answer) -> None:
@@ -53,15 +55,16 @@ class Datasets(BaseClient):
         self._delete(path_of("datasets", name))
 
     def ledger(self, name: str | Answer) -> Answer:
-        """A data set's releases, and the budget that they have `spent`."""
+        """Return a data set's releases, and the budget that they have `spent`."""
         return self._connection.get(path_of("datasets", name, "ledger"))
 
     def set_cap(self, name: str | Answer, cap: float | None) -> Answer:
-        """Limit the sum of its releases' budgets, in nats. None lifts the cap. Gives the ledger."""
+        """Limit the sum of a data set's releases' budgets, in nats, and return the ledger. None lifts the cap."""
         return self._connection.send("PUT", path_of("datasets", name, "ledger"), body={"cap": cap})
 
 
 def _name_of(file: FilePath) -> str:
+    """Derive a data set's name from its file's name."""
     stem = Path(file).stem.removesuffix(".tar")
     if name := re.sub(r"[^\w.-]+", "-", stem, flags=re.ASCII).strip("._-")[:100]:
         return name
@@ -69,6 +72,7 @@ def _name_of(file: FilePath) -> str:
 
 
 def _sent_name(path: FilePath) -> str:
+    """Return the file's name without the characters that UTF-8 cannot encode."""
     return Path(path).name.encode(errors="replace").decode()
 
 

@@ -9,6 +9,6 @@ if TYPE_CHECKING:
 
 
 class WorkError(SteadyfitError):
-    """What was waited for failed or was cancelled. `work` is its last state, and `code` is that of its `error`."""
+    """The awaited work failed or was cancelled. `work` is its last state, and `code` is that of its `error`."""
 
     work: "Answer"

@@ -1,4 +1,4 @@
-"""From an id, the start of one or a name to the thing itself."""
+"""Find an experiment, a sweep or other work by its id, the start of its id, or its name."""
 
 import json
 import re
@@ -10,7 +10,7 @@ from steadyfit.base.errors import InputError, RefusedError
 from steadyfit.base.messages import printable
 from steadyfit.client.answers import Answer, Kind, kind_of, noun
 from steadyfit.client.connection import Connection, path_of
-from steadyfit.client.problems import coded
+from steadyfit.client.problems import with_code
 
 Reference: TypeAlias = str | Answer
 
@@ -19,16 +19,20 @@ WORK: tuple[Kind, ...] = (*RUNS, "releases", "privatizations", "audits", "dp-bas
 
 _ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _PREFIX = re.compile(r"[0-9a-f][0-9a-f-]{3,}")
-_MOST_CHOICES = 20
+_MAX_CHOICES = 20
 _LONGEST_NAME = 200
 
 
 def route_of(work: Answer, *rest: str) -> str:
+    """Return the URL path of the work that an answer describes, with `rest` appended."""
     return path_of(kind_of(work) or "", work, *rest)
 
 
 def locate(connection: Connection, reference: Reference, kinds: Sequence[Kind]) -> Answer:
-    """An answer that knows its kind is taken as it is, so it may be out of date."""
+    """Return the one resource of these `kinds` that `reference` names, or raise an error that lists the choices.
+
+    An answer that knows its kind is returned as it is, so it may be out of date.
+    """
     wanted = " or ".join(map(noun, kinds if len(kinds) < len(WORK) else RUNS))
     if isinstance(reference, Answer) and kind_of(reference) in kinds:
         return reference
@@ -51,12 +55,16 @@ def locate(connection: Connection, reference: Reference, kinds: Sequence[Kind]) 
 
 
 def ambiguous(question: str, choices: Sequence[str]) -> Exception:
-    rest = ["and more"] * (len(choices) > _MOST_CHOICES)
-    return coded(InputError("\n  ".join([question, *choices[:_MOST_CHOICES], *rest])), "ambiguous")
+    """Return the error for a reference that fits several things, with a line for each choice."""
+    rest = ["and more"] * (len(choices) > _MAX_CHOICES)
+    return with_code(InputError("\n  ".join([question, *choices[:_MAX_CHOICES], *rest])), "ambiguous")
 
 
 def _by_id(connection: Connection, text: str, kinds: Sequence[Kind]) -> list[Answer]:
-    """A `release` token is refused all other kinds, which matters only if it is no release."""
+    """Look for the id among each kind in turn, and return a list of one resource or none.
+
+    A `release` token is refused all other kinds, which matters only if the id is no release's.
+    """
     forbidden = None
     for kind in kinds:
         try:
@@ -71,13 +79,14 @@ def _by_id(connection: Connection, text: str, kinds: Sequence[Kind]) -> list[Ans
 
 
 def _by_prefix_or_name(connection: Connection, text: str, kinds: Sequence[Kind]) -> list[Answer]:
+    """Return the resources whose name is `text`, or whose id starts with it."""
     prefix = text if _PREFIX.fullmatch(text) else None
     found: list[Answer] = []
     # A `release` token may list nothing but releases.
-    with _unless(*["forbidden"] * ("releases" in kinds and prefix is not None)):
+    with _ignoring(*["forbidden"] * ("releases" in kinds and prefix is not None)):
         found += connection.items("/v1/sweeps", "sweeps")
         if printable(text) == text and len(quoted := json.dumps(text, ensure_ascii=False)) <= 3 * _LONGEST_NAME:
-            found += connection.items("/v1/experiments", "experiments", _MOST_CHOICES + 1, filter=f"name={quoted}")
+            found += connection.items("/v1/experiments", "experiments", _MAX_CHOICES + 1, filter=f"name={quoted}")
         if prefix:
             found += connection.items("/v1/experiments", "experiments", filter=f"id~{prefix}")
     if "releases" in kinds and prefix:
@@ -90,7 +99,8 @@ def _by_prefix_or_name(connection: Connection, text: str, kinds: Sequence[Kind])
 
 
 @contextmanager
-def _unless(*codes: str) -> Iterator[None]:
+def _ignoring(*codes: str) -> Iterator[None]:
+    """Suppress a `RefusedError` that has one of these codes."""
     try:
         yield
     except RefusedError as error:

@@ -6,32 +6,34 @@ from typing import Any
 
 from steadyfit.base.errors import RefusedError
 from steadyfit.client.answers import Answer, Answers, Kind, kind_of
-from steadyfit.client.bodies import FilePath, given
+from steadyfit.client.bodies import FilePath, without_none
 from steadyfit.client.downloads import download
 from steadyfit.client.experiments import Experiments
 from steadyfit.client.lookup import Reference, ambiguous, locate, route_of
-from steadyfit.client.problems import coded
+from steadyfit.client.problems import with_code
 
 _PRIVATIZED: tuple[Kind, ...] = ("experiments", "privatizations")
 
 
 class Privacy(Experiments):
+    """The client's methods for privatizations, privacy curves, DP-SGD baselines, audits and releases."""
+
     def privatize(self, experiment: Reference, **entry: Any) -> Answer:
         """Queue one more `privacy` entry on the stored replicas: `budget`, `protects`, `shape` and `draws`."""
         return self._queue(self._experiment(experiment), "privatizations", entry)
 
     def privatizations(self, experiment: Reference) -> Answers:
-        """Those of the spec in its order, then those asked for later."""
-        return self._made_of(self._experiment(experiment), "privatizations")
+        """List an experiment's privatizations: those of its spec in order, then those that were added later."""
+        return self._children(self._experiment(experiment), "privatizations")
 
     def privatization(
         self, work: Reference, *, budget: float | None = None, protects: str | None = None, shape: str | None = None
     ) -> Answer:
-        """That privatization, or the experiment's only one that fits. If several do, the error lists them."""
+        """Return that privatization, or the experiment's only one that fits. If several do, the error lists them."""
         known = self._privatizations_of(work)
         if not known:
             raise RefusedError("The experiment has no privatization. Make one with `privatize`.")
-        wanted = given(budget=budget, protects=protects, shape=shape)
+        wanted = without_none(budget=budget, protects=protects, shape=shape)
         fitting = [each for each in known if wanted.items() <= each.items()]
         usable = [each for each in fitting if each.status not in ("failed", "cancelled")] or fitting
         choices: dict[str, Answer] = {}  # of those that add the same noise, the first that has succeeded
@@ -50,50 +52,50 @@ class Privacy(Experiments):
         self, experiment: Reference, *, budgets: Iterable[float] | None = None, **entry: Any
     ) -> Answer:
         """Queue one kind of noise at many budgets, by default from 1/4096 to 1/2. Its `points` are privatizations."""
-        fields = entry | given(budgets=None if budgets is None else list(budgets))
+        fields = entry | without_none(budgets=None if budgets is None else list(budgets))
         return self._queue(self._experiment(experiment), "privacy-curves", fields)
 
     def privacy_curves(self, experiment: Reference) -> Answers:
-        """Oldest first."""
-        return self._made_of(self._experiment(experiment), "privacy-curves")
+        """List an experiment's privacy curves, oldest first."""
+        return self._children(self._experiment(experiment), "privacy-curves")
 
     def submit_dp_baseline(self, experiment: Reference, **settings: Any) -> Answer:
         """Queue DP-SGD on the same data and model, matched to a `budget`. What is left out is the experiment's."""
         return self._queue(self._experiment(experiment), "dp-baselines", settings)
 
     def dp_baselines(self, experiment: Reference) -> Answers:
-        """Oldest first."""
-        return self._made_of(self._experiment(experiment), "dp-baselines")
+        """List an experiment's DP-SGD baselines, oldest first."""
+        return self._children(self._experiment(experiment), "dp-baselines")
 
     def audit(self, work: Reference, *, targets: int | None = None) -> Answer:
         """Queue a membership attack on a privatization, or on an experiment's only one."""
-        return self._queue(self.privatization(work), "audits", given(targets=targets))
+        return self._queue(self.privatization(work), "audits", without_none(targets=targets))
 
     def audits(self, work: Reference) -> Answers:
-        """Those of a privatization, or of all of an experiment's."""
-        return Answers(each for owner in self._privatizations_of(work) for each in self._made_of(owner, "audits"))
+        """List the audits of a privatization, or of all of an experiment's privatizations."""
+        return Answers(each for owner in self._privatizations_of(work) for each in self._children(owner, "audits"))
 
     def release(self, work: Reference) -> Answer:
         """Queue a model that may leave the lab, of a privatization or an experiment's only one. Each call spends."""
         return self._queue(self.privatization(work), "releases", None)
 
     def releases(self, work: Reference | None = None) -> Answers:
-        """All, newest first; or those of a privatization or an experiment."""
+        """List all releases, newest first; or those of a privatization or an experiment."""
         if work is None:
             return self._connection.items("/v1/releases", "releases")
-        return Answers(each for owner in self._privatizations_of(work) for each in self._made_of(owner, "releases"))
+        return Answers(each for owner in self._privatizations_of(work) for each in self._children(owner, "releases"))
 
     def download_release(self, release: Reference, path: FilePath, *, overwrite: bool = False) -> Path:
         """Save the model for `steadyfit.load_release`. The file is kept only if it has the release's hash."""
         found = self.get(locate(self._connection, release, ["releases"]))
         if found.model_sha256 is None:  # it could succeed between two requests, and would then go unchecked
-            raise coded(RefusedError(f"The release has no model: its status is {found.status}."), "not_released")
+            raise with_code(RefusedError(f"The release has no model: its status is {found.status}."), "not_released")
         return download(self._connection, route_of(found, "model"), path, overwrite, found.model_sha256)
 
     def _queue(self, owner: Answer, kind: Kind, body: object) -> Answer:
         return self._connection.send("POST", route_of(owner, kind), kind, body)
 
-    def _made_of(self, owner: Answer, kind: Kind) -> Answers:
+    def _children(self, owner: Answer, kind: Kind) -> Answers:
         return self._connection.items(route_of(owner, kind), kind)
 
     def _privatizations_of(self, work: Reference) -> list[Answer]:

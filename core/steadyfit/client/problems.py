@@ -1,4 +1,4 @@
-"""The service's problem documents as exceptions."""
+"""Turn the service's error responses (problem documents) into exceptions."""
 
 from typing import Any
 
@@ -19,19 +19,21 @@ _UNAVAILABLE = (502, 503, 504)
 
 
 class NotConnected(UnreachableError):
-    """Nothing was sent."""
+    """No connection was made, so nothing was sent."""
 
 
 class Interrupted(UnreachableError):
     """The request may have been carried out, and sending it again may help."""
 
 
-def coded(error: SteadyfitError, code: str) -> SteadyfitError:
+def with_code(error: SteadyfitError, code: str) -> SteadyfitError:
+    """Set the error's `code`, and return the error."""
     error.code = code
     return error
 
 
 def error_of(response: httpx.Response, url: str) -> SteadyfitError:
+    """Return the exception for an unsuccessful response, with the service's code, message and field errors."""
     try:
         problem: dict[str, Any] = response.json()
         code, detail = problem["code"], problem["detail"]
@@ -55,13 +57,14 @@ def error_of(response: httpx.Response, url: str) -> SteadyfitError:
     else:
         error = RefusedError(detail)
     error.errors = errors
-    return coded(error, code)
+    return with_code(error, code)
 
 
 def foreign_answer(response: httpx.Response, url: str) -> SteadyfitError:
+    """Return the exception for a response that came from a gateway or another program, and not from steadyfit."""
     status = f"{response.status_code} {httpx.codes.get_reason_phrase(response.status_code)}".strip()
     if response.status_code == 413:
-        return coded(InputError(f"A gateway before {url} answered {status}. Have its limit raised."), "too_large")
+        return with_code(InputError(f"A gateway before {url} answered {status}. Have its limit raised."), "too_large")
     if response.status_code in _UNAVAILABLE:
         return Interrupted(f"A gateway before {url} answered {status}. Try again shortly.")
     return UnreachableError(f"The answer from {url} ({status}) is not steadyfit's. Check STEADYFIT_URL.")

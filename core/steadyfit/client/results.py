@@ -1,4 +1,4 @@
-"""What experiments and sweeps measured."""
+"""Read what experiments and sweeps measured."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -21,9 +21,11 @@ _LABELS = ("name", "tags", "notes")
 
 
 class Results(Experiments):
+    """The client's methods for curves, spectra, replicas, comparisons and rankings."""
+
     def curves(self, *works: Reference) -> Answers:
-        """Every point measured so far. Those of a sweep, or of several experiments, say whose they are."""
-        found, rows = self._runs(works), ResultRows()
+        """List every point measured so far. Those of a sweep, or of several experiments, say whose they are."""
+        found, rows = self._locate_runs(works), ResultRows()
         for work in found:
             points = self._connection.items(route_of(work, "curves"))
             is_named = len(found) == 1 or kind_of(work) == "sweeps"
@@ -31,12 +33,12 @@ class Results(Experiments):
         return rows
 
     def eigenvalues(self, experiment: Reference, *, epoch: int | None = None) -> list[float]:
-        """The spectrum of the replicas' covariance, descending, at the latest epoch or at this one."""
+        """Return the eigenvalues of the replicas' covariance, descending, at the latest epoch or at this one."""
         route = route_of(self._experiment(experiment), "eigenvalues")
         return list(self._connection.get(route, epoch=epoch).eigenvalues)
 
     def input_stability(self, experiment: Reference) -> Answer:
-        """How far the transformed data itself varies between subsets."""
+        """Return how far the transformed data itself varies between subsets."""
         return self._connection.get(route_of(self._experiment(experiment), "input-stability"))
 
     def download_replicas(self, experiment: Reference, path: FilePath, *, overwrite: bool = False) -> Path:
@@ -44,12 +46,12 @@ class Results(Experiments):
         return download(self._connection, route_of(self._experiment(experiment), "replicas"), path, overwrite)
 
     def compare(self, *works: Reference) -> Answers:
-        """Experiments and sweeps as one table, with a row for each experiment and privacy entry of its spec.
+        """Return experiments and sweeps as one table, with a row for each experiment and privacy entry of its spec.
 
-        The columns before `experiment_id` are the fields that differ, or a lone sweep's grid. The others are those
-        of a sweep's table, then `name`, `tags` and `notes`.
+        The columns before `experiment_id` are the fields that differ, or a lone sweep's grid. The others are those of a
+        sweep's table, then `name`, `tags` and `notes`.
         """
-        found = self._runs(works)
+        found = self._locate_runs(works)
         experiments: dict[str, Answer] = {}
         rows: dict[tuple[str, str | None], dict[str, Any]] = {}
         for work in found:
@@ -78,15 +80,16 @@ class Results(Experiments):
         )
 
     def _rows_of(self, experiment: Answer) -> Iterator[dict[str, Any]]:
+        """Yield the rows that a sweep's table would have for this experiment."""
         spec, error = experiment.spec, experiment.error
         identity = {"experiment_id": experiment.id, "status": experiment.status, "error_code": error and error.code}
         own = 1 if spec.training.restarts and spec.training.restarts.noise else len(spec.privacy)
-        for entry in self._connection.items(route_of(experiment, "privatizations"), most=own) or [Answer()]:
+        for entry in self._connection.items(route_of(experiment, "privatizations"), max_items=own) or [Answer()]:
             yield identity | (experiment.summary or {}) | {new: entry.get(old) for old, new in _PRIVATIZED.items()}
 
 
 def _differences(experiments: Sequence[Answer]) -> dict[str, dict[str, Any]]:
-    """By id, the fields of the spec that are not the same in all. `privacy` has columns of its own."""
+    """Return each experiment's values of the spec fields that differ, by id. `privacy` has columns of its own."""
     specs = {each.id: dict(flattened(each.spec)) for each in experiments}
     names = dict.fromkeys(name for spec in specs.values() for name in spec)
     varied = [

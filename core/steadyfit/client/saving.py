@@ -1,4 +1,4 @@
-"""A user's files: each is written whole or not at all, and replaces another only when asked to."""
+"""Write a user's files: each appears whole or not at all, and replaces another only when asked to."""
 
 import os
 from collections.abc import Iterator
@@ -13,19 +13,20 @@ from steadyfit.client.bodies import FilePath
 
 @contextmanager
 def saving(path: FilePath, overwrite: bool) -> Iterator[BufferedRandom]:
-    """A file that appears at `path` if all goes well."""
-    partial = writable(path, overwrite).with_name(f".{uuid4().hex}.partial")
+    """Yield a temporary file, which is moved to `path` if the block ends without an error."""
+    partial = check_writable(path, overwrite).with_name(f".{uuid4().hex}.partial")
     try:
         with partial.open("w+b") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(writable(path, overwrite))  # another program may have made it meanwhile
+        partial.replace(check_writable(path, overwrite))  # another program may have made it meanwhile
     finally:
         partial.unlink(missing_ok=True)
 
 
-def writable(path: FilePath, overwrite: bool) -> Path:
+def check_writable(path: FilePath, overwrite: bool) -> Path:
+    """Return the absolute path, or raise `InputError` if no file may be written there."""
     target = Path(path).expanduser().resolve()
     if target.exists() and not target.is_file():
         raise InputError(f"{path} is a folder or a device. Give the name of a file.")

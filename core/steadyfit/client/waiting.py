@@ -75,6 +75,7 @@ def stream_events(connection: Connection, experiment: Answer) -> Iterator[Answer
 
 
 def require_success(work: Answer) -> Answer:
+    """Return finished work if it succeeded, and else raise `WorkError`."""
     if work.status == "succeeded":
         return work
     cause = work.get("error") or Answer({"code": work.status, "detail": ""})

@@ -1,1 +1,1 @@
-"""Data sets: finding, reading, splitting and transforming them."""
+"""Find, read and split data sets."""

@@ -18,6 +18,7 @@ from steadyfit.data.splits import hold_out_test
 
 
 def load_builtin(name: str, folders: Folders, on_progress: OnProgress) -> Dataset:
+    """Return the built-in data set of this name, which is downloaded if need be."""
     return _load_digits() if name == "digits" else _load_cifar(name, folders, on_progress)
 
 
@@ -34,7 +35,7 @@ def _load_digits() -> Dataset:
 
 
 def _load_cifar(name: str, folders: Folders, on_progress: OnProgress) -> Dataset:
-    """From STEADYFIT_DATA_DIR or an earlier download, else from the publisher."""
+    """Load CIFAR from STEADYFIT_DATA_DIR or an earlier download, or else fetch it from its publisher."""
     from torchvision.datasets import CIFAR10, CIFAR100
     from torchvision.datasets.utils import check_integrity
 

@@ -38,7 +38,7 @@ BUILTIN = {
 
 
 def unknown_dataset(name: str, others: Iterable[str], remedy: str) -> SpecError:
-    """The refusal of a `data.dataset` that is neither built in nor among `others`."""
+    """Return the error for a `data.dataset` that is neither built in nor among `others`."""
     hint = did_you_mean(name, [*BUILTIN, *others])
     message = f"There is no data set {name!r}.{hint} Use {', '.join(BUILTIN)}, or {remedy}."
     return SpecError([FieldError(("data", "dataset"), message)])

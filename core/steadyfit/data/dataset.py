@@ -31,14 +31,16 @@ class Examples:
         return len(self.y)
 
     def take(self, indices: Indices) -> "Examples":
+        """Return the examples at these row numbers."""
         return Examples(self.x[indices], self.y[indices])
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """`source_rows` gives each training row's place in the original, if steadyfit made the split.
+    """A data set's training, test and public examples, with its description.
 
-    `persons` gives each training row's person, numbered from 0, if there is a person column.
+    `source_rows` gives each training row's place in the original file, if steadyfit made the test split. `persons`
+    gives each training row's person, numbered from 0, if there is a person column.
     """
 
     info: DatasetInfo
@@ -49,14 +51,18 @@ class Dataset:
     persons: Indices | None = None
 
     def to_bytes(self) -> bytes:
-        """The arrays as safetensors. `info` is stored beside them."""
+        """Return the arrays as a safetensors file. `info` is not in it, and must be stored beside it."""
         tensors = named_arrays(self.train, self.test, self.public)
-        beside = {"source_rows": self.source_rows, "persons": self.persons}
-        return safetensors.numpy.save(tensors | {name: array for name, array in beside.items() if array is not None})
+        optional = {"source_rows": self.source_rows, "persons": self.persons}
+        return safetensors.numpy.save(tensors | {name: array for name, array in optional.items() if array is not None})
 
     @classmethod
     def load(cls, path: Path, info: DatasetInfo) -> Self:
-        """The file is mapped, so a job reads only the rows that it uses. Windows could not delete it meanwhile."""
+        """Open a file that `to_bytes` wrote.
+
+        It is memory-mapped, so a job reads only the rows that it uses; but not on Windows, which could not delete it
+        meanwhile.
+        """
         with safetensors.safe_open(path, framework="pt" if os.name == "posix" else "numpy") as file:
             tensors = {name: np.asarray(file.get_tensor(name)) for name in file.keys()}  # noqa: SIM118
         return cls(
@@ -69,12 +75,12 @@ class Dataset:
         )
 
 
-# Loads the data set of this name.
+# A function that loads a data set by its name.
 Sources = Callable[[str], Dataset]
 
 
 def named_arrays(train: Examples, test: Examples, public: Examples | None) -> dict[str, Array]:
-    """The arrays under the names `x_train`, `y_train` and so on, each contiguous in memory."""
+    """Return the arrays under the names `x_train`, `y_train` and so on, each contiguous in memory."""
     parts = {"train": train, "test": test, "public": public}
     return {
         f"{axis}_{part}": np.ascontiguousarray(array)

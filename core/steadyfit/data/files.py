@@ -16,7 +16,7 @@ Files = Mapping[Part, IO[bytes]]
 Format = Literal["npz", "text", "parquet", "xlsx", "zip", "tar"]
 
 # What zipfile, tarfile and their decompressors raise on bytes that make no sense.
-ZIP_DAMAGE = (
+ARCHIVE_ERRORS = (
     zipfile.BadZipFile,
     tarfile.TarError,
     zlib.error,
@@ -28,7 +28,7 @@ ZIP_DAMAGE = (
     ValueError,
 )
 _COMPRESSED = (b"\x1f\x8b", b"\xfd7zXZ\0", *(b"BZh%d1AY&SY" % level for level in range(1, 10)))
-_OTHERS = {
+_UNSUPPORTED = {
     b"\xd0\xcf\x11\xe0": "an old .xls workbook, or one with a password. Save it as xlsx or CSV, with no password",
     b"\x93NUMPY": "a lone .npy array. Save inputs and labels together, as in numpy.savez(path, x=x, y=y)",
     b"Rar!\x1a": "a RAR archive. Pack the images as zip or tar",
@@ -39,7 +39,7 @@ _OTHERS = {
 
 
 def format_of(file: IO[bytes]) -> Format:
-    """Raises `DataError`. It leaves the file at its start."""
+    """Return the file's format, and leave the file at its start. Raises `DataError` for a known, unsupported one."""
     file.seek(0)
     try:
         start = file.read(512)
@@ -47,7 +47,7 @@ def format_of(file: IO[bytes]) -> Format:
             return _format_of_zip(file)
         if start.startswith(_COMPRESSED) or start[257:263] in (b"ustar\0", b"ustar "):
             return "tar"
-        for magic, words in _OTHERS.items():
+        for magic, words in _UNSUPPORTED.items():
             if start.startswith(magic):
                 raise DataError(f"This is {words}.")
         return "parquet" if start.startswith(b"PAR1\x15") else "text"
@@ -56,11 +56,12 @@ def format_of(file: IO[bytes]) -> Format:
 
 
 def _format_of_zip(file: IO[bytes]) -> Format:
+    """Tell a workbook, an `.npz` file and a plain zip apart by the names of their members."""
     try:
         with zipfile.ZipFile(file) as archive:
             names = [name.lower() for name in archive.namelist()]
-    except ZIP_DAMAGE as error:
-        raise damaged("zip, xlsx or .npz file", error) from None
+    except ARCHIVE_ERRORS as error:
+        raise damaged_file_error("zip, xlsx or .npz file", error) from None
     if "xl/workbook.xml" in names:
         return "xlsx"
     if "xl/workbook.bin" in names or {"mimetype", "content.xml"} <= set(names):
@@ -68,22 +69,24 @@ def _format_of_zip(file: IO[bytes]) -> Format:
     return "npz" if all(name.endswith(".npy") and "/" not in name for name in names) else "zip"
 
 
-def damaged(what: str, cause: Exception) -> DataError:
+def damaged_file_error(what: str, cause: Exception) -> DataError:
+    """Return the error for a file of the kind `what` that its library could not read."""
     return DataError(
         f"This is not a whole {what} ({printable(str(cause))[:200]}). It may be cut off or damaged. Save it again."
     )
 
 
-def check_unpacked(size: int, most_bytes: float, what: str) -> None:
-    if size > most_bytes:
+def check_unpacked(size: int, max_bytes: float, what: str) -> None:
+    """Raise `DataError` if `size` exceeds `max_bytes`. `what` is the plural subject of the message."""
+    if size > max_bytes:
         raise DataError(
-            f"{what} unpack to at least {size:,} bytes, past the limit of {most_bytes:,}. Send fewer or smaller rows."
+            f"{what} unpack to at least {size:,} bytes, past the limit of {max_bytes:,}. Send fewer or smaller rows."
         )
 
 
 @contextmanager
-def naming(part: Part) -> Iterator[None]:
-    """Say which file an error is about, unless it is the main one."""
+def naming_file(part: Part) -> Iterator[None]:
+    """Put the file's role before the message of a `DataError`, unless it is the main file."""
     try:
         yield
     except DataError as error:

@@ -21,9 +21,9 @@ _SUFFIXES = (".npz", ".parquet", ".csv", ".tsv", ".xlsx", ".zip", ".tar", ".tar.
 
 
 class LocalDatasets:
-    """A name is a built-in one, the path of a file, or the name of one in STEADYFIT_DATA_DIR.
+    """Finds and caches data sets by name: a built-in one, a file's path, or a file's name in STEADYFIT_DATA_DIR.
 
-    `data` tells how to read its own data set.
+    `data` holds the options for reading the spec's own data set.
     """
 
     def __init__(self, folders: Folders, on_progress: OnProgress, data: Data | None = None) -> None:
@@ -34,10 +34,11 @@ class LocalDatasets:
         self._loaded: dict[str, Dataset] = {}
 
     def info(self, name: str) -> DatasetInfo:
-        """Downloads nothing, so a bad spec is refused at once. Raises `SpecError` if there is no such data set."""
+        """Describe a data set, or raise `SpecError`. Nothing is downloaded, so a bad spec is refused at once."""
         return BUILTIN[name] if name in BUILTIN else self.load(name).info
 
     def load(self, name: str) -> Dataset:
+        """Return the data set, which is read only once."""
         if name not in self._loaded:
             is_builtin = name in BUILTIN
             self._loaded[name] = (
@@ -65,6 +66,7 @@ class LocalDatasets:
                 raise DataError(f"{error}{' In a spec, such options go under data.read.' * is_about_options}") from None
 
     def _path(self, name: str, part: Part) -> Path:
+        """Return the file that `name` means: a bare name in the data folder, a path, or a full name in that folder."""
         data_dir = self._folders.data_dir
         found = (
             [(path, suffix) for suffix in reversed(_SUFFIXES) for path in data_dir.glob(f"*{suffix}")]

@@ -13,7 +13,7 @@ from steadyfit.base.errors import DataError
 from steadyfit.base.hashing import content_hash
 from steadyfit.base.messages import printable
 from steadyfit.data.dataset import UPLOADED_PIXELS, Dataset, Examples, named_arrays
-from steadyfit.data.files import ZIP_DAMAGE
+from steadyfit.data.files import ARCHIVE_ERRORS
 from steadyfit.data.splits import hold_out_test
 from steadyfit.spec.dataset_info import DatasetInfo
 
@@ -26,12 +26,15 @@ _LAYOUTS = (
 # What astype(str) makes of a missing value.
 _MISSING_LABELS = ("", "nan", "None", "<NA>")
 # NumPy's header parser raises the last three on bytes that make no sense.
-_DAMAGE = (*ZIP_DAMAGE, tokenize.TokenError, SyntaxError, TypeError)
+_READ_ERRORS = (*ARCHIVE_ERRORS, tokenize.TokenError, SyntaxError, TypeError)
 
 
-def read_npz(source: Path | IO[bytes], most_bytes: float = math.inf) -> Dataset:
-    """Raises `DataError`. Nothing in the file is ever unpickled, and no more than `most_bytes` unpacked."""
-    arrays = _read_arrays(source, most_bytes)
+def read_npz(source: Path | IO[bytes], max_bytes: float = math.inf) -> Dataset:
+    """Read the data set in an `.npz` file. Nothing is unpickled, and at most `max_bytes` are unpacked.
+
+    Raises `DataError`.
+    """
+    arrays = _read_arrays(source, max_bytes)
     suffixes = [suffix for suffix in ("", "_train", "_test", "_public") if f"x{suffix}" in arrays]
     inputs = {suffix: _inputs(f"x{suffix}", arrays[f"x{suffix}"]) for suffix in suffixes}
     labels = {suffix: _labels(f"y{suffix}", arrays[f"y{suffix}"]) for suffix in suffixes}
@@ -66,7 +69,8 @@ def read_npz(source: Path | IO[bytes], most_bytes: float = math.inf) -> Dataset:
     return Dataset(info, train, test, public, source_rows)
 
 
-def _read_arrays(source: Path | IO[bytes], most_bytes: float) -> dict[str, Array]:
+def _read_arrays(source: Path | IO[bytes], max_bytes: float) -> dict[str, Array]:
+    """Return the file's arrays by lower-case name, if the names are one of `_LAYOUTS`."""
     try:
         with zipfile.ZipFile(source) as archive:
             members = archive.namelist()
@@ -78,15 +82,15 @@ def _read_arrays(source: Path | IO[bytes], most_bytes: float) -> dict[str, Array
                     "numpy.savez(path, x=x, y=y). x_public and y_public may be added."
                 )
             # zipfile reads no more of a member than its header declares.
-            if (unpacked := sum(member.file_size for member in archive.infolist())) > most_bytes:
+            if (unpacked := sum(member.file_size for member in archive.infolist())) > max_bytes:
                 raise DataError(
-                    f"The arrays unpack to {unpacked:,} bytes, past the limit of {most_bytes:,}. Save fewer rows, "
+                    f"The arrays unpack to {unpacked:,} bytes, past the limit of {max_bytes:,}. Save fewer rows, "
                     "features as float32, or images as uint8."
                 )
             return {name: _read_array(archive, member) for name, member in zip(names, members, strict=True)}
     except MemoryError:
         raise DataError("The arrays do not fit in memory. Save fewer rows or features.") from None
-    except _DAMAGE as error:
+    except _READ_ERRORS as error:
         raise DataError(
             f"This is not a whole .npz file ({printable(str(error))[:200]}). It may be cut off or damaged, or "
             "of another format. Save it with numpy.savez and try again."
@@ -111,7 +115,7 @@ def _read_array(archive: zipfile.ZipFile, member: str) -> Array:
 
 
 def _inputs(name: str, x: Array) -> Array:
-    """uint8 images with the channels first, or else float32 features."""
+    """Return `x` as uint8 images [n, channels, height, width], or else as float32 features [n, ...]."""
     if x.dtype.kind not in "biuf":
         raise DataError(f"{name} holds values of type {x.dtype}. Encode them as real numbers.")
     if x.ndim == 0 or x.size == 0:
@@ -141,7 +145,7 @@ def _channels_first(name: str, images: Array) -> Array:
 
 
 def _labels(name: str, y: Array) -> Array:
-    """One whole number or text for each row."""
+    """Return `y` as one whole number or one text for each row, of shape [n]."""
     if y.ndim == 2 and y.shape[1] == 1:
         y = y[:, 0]
     if y.ndim != 1:
@@ -166,6 +170,7 @@ def _labels(name: str, y: Array) -> Array:
 
 
 def _classes(name: str, labels: Array) -> Array:
+    """Return the distinct labels, sorted, unless they are too few or look like measurements."""
     classes, counts = np.unique(labels, return_counts=True)
     if len(classes) < 2:
         raise DataError(f"{name} holds only one class. A classifier needs rows of at least two.")
@@ -178,7 +183,7 @@ def _classes(name: str, labels: Array) -> Array:
 
 
 def _check_agreement(suffix: str, main: str, inputs: dict[str, Array], labels: dict[str, Array]) -> None:
-    """Inputs and labels must pair up, and look like those of the training rows."""
+    """Check that one part's inputs and labels pair up, and look like those of the training rows."""
     x, y = inputs[suffix], labels[suffix]
     if len(x) != len(y):
         raise DataError(f"x{suffix} has {len(x)} rows but y{suffix} has {len(y)}. Give one label for each row.")
@@ -196,5 +201,6 @@ def _check_agreement(suffix: str, main: str, inputs: dict[str, Array], labels: d
 
 
 def _first_row(faults: Array) -> int | None:
+    """Return the number of the first row that has a true entry, or None."""
     rows = np.flatnonzero(faults.any(axis=tuple(range(1, faults.ndim))))
     return int(rows[0]) if len(rows) else None

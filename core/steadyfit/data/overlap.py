@@ -1,4 +1,4 @@
-"""Whether rows that are said to be public, or for a test, are the private ones."""
+"""Detect public or test rows that are copies of the private training rows."""
 
 from collections import Counter
 
@@ -7,13 +7,14 @@ from steadyfit.data.dataset import Examples
 
 
 def check_public_rows(private: Examples, public: Examples | None) -> None:
+    """Raise `DataError` if most public rows are also private ones, or the other way round."""
     if public is None:
         return
     for some, others, name, other_name in (
         (public, private, "public_file", "file"),
         (private, public, "file", "public_file"),
     ):
-        if shared := _mostly_among(some, others):
+        if shared := _count_overlap(some, others):
             raise DataError(
                 f"{shared:,} of the {len(some):,} rows of `{name}` are in `{other_name}` too, and a row cannot be both "
                 f"public and private. Take them out of `{other_name}`."
@@ -21,18 +22,19 @@ def check_public_rows(private: Examples, public: Examples | None) -> None:
 
 
 def notes_on_test_rows(train: Examples, test: Examples) -> list[str]:
-    if shared := _mostly_among(test, train):
+    """Return a warning, in a list, if most test rows are also training rows or the other way round."""
+    if shared := _count_overlap(test, train):
         return [f"{shared:,} of the {len(test):,} test rows are training rows too, so test accuracy will be too high."]
-    if shared := _mostly_among(train, test):
+    if shared := _count_overlap(train, test):
         return [f"{shared:,} of the {len(train):,} training rows are test rows too, so test accuracy will be too high."]
     return []
 
 
-def _mostly_among(some: Examples, others: Examples) -> int:
-    """How many are, if that is most of them and no chance; else 0.
+def _count_overlap(some: Examples, others: Examples) -> int:
+    """Count the rows of `some` that are in `others`, if that is most of them and more than chance; else return 0.
 
-    Different people have equal rows about as often as `others` have twins among themselves. Each of `others`
-    stands for one row only, or a few public rows would seem to hold a whole table of few distinct ones.
+    Different people have equal rows about as often as `others` have duplicates among themselves. Each of `others`
+    matches one row only, or a few public rows would seem to hold a whole table of few distinct ones.
     """
     counts = Counter(hash(row.tobytes()) for row in others.x)
     chance = sum(count for count in counts.values() if count > 1) / len(others)

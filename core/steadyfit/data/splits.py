@@ -1,4 +1,4 @@
-"""Which rows are public, private, validation and test. None of this depends on a spec's seed."""
+"""Decide which rows are public, private, validation and test. None of this depends on a spec's seed."""
 
 from dataclasses import dataclass
 
@@ -10,19 +10,22 @@ from steadyfit.spec.data import Data
 
 
 def fixed_order(rows: int) -> Indices:
-    """The one shuffle of a table with this many rows. Stored experiments rely on it: never change it."""
+    """Return the one permutation of this many rows. Stored experiments rely on it: never change it."""
     return shuffled(stream(0, "fixed order"), rows)
 
 
 def order_by_person(persons: Indices) -> tuple[Indices, Indices]:
-    """The rows of one person after another, in the persons' fixed order; and where each starts, and the last ends."""
+    """Group rows by person, given each row's person [rows], with the persons in their fixed order.
+
+    Returns the row numbers [rows] and offsets [persons + 1]: the i-th person has `rows[offsets[i]:offsets[i + 1]]`.
+    """
     ranks = np.argsort(fixed_order(int(persons.max()) + 1))[persons]
     return np.argsort(ranks, kind="stable"), np.concatenate([[0], np.cumsum(np.bincount(ranks))])
 
 
 @dataclass(frozen=True)
 class Splits:
-    """Positions in the fixed order: of the training rows or their persons, or for `test` of the test rows."""
+    """Each split's positions in the fixed order: of the training rows or their persons, or for `test` of test rows."""
 
     public: range
     pool: range
@@ -31,7 +34,7 @@ class Splits:
 
 
 def split(data: Data, records: int, test_rows: int) -> Splits:
-    """Public rows start the order, validation rows end it, and the pool lies between."""
+    """Return the splits that `data` asks for: public rows first, validation rows last, and the pool between them."""
     pool_end = records - data.validation_size
     return Splits(
         public=range(data.public_size),
@@ -42,7 +45,7 @@ def split(data: Data, records: int, test_rows: int) -> Splits:
 
 
 def hold_out_test(labels: Indices) -> tuple[Indices, Indices]:
-    """Training and test row numbers, both ascending. A fifth of each class, rounded, goes to the test."""
+    """Return training and test row numbers, both ascending. A fifth of each class, rounded, goes to the test."""
     order = fixed_order(len(labels))
     by_class = order[np.argsort(labels[order], kind="stable")]
     is_test = np.zeros(len(labels), dtype=bool)
@@ -52,7 +55,7 @@ def hold_out_test(labels: Indices) -> tuple[Indices, Indices]:
 
 
 def hold_out_persons(labels: Indices, persons: Indices) -> tuple[Indices, Indices]:
-    """As `hold_out_test`, but of whole persons, each of whom counts under the class of most of their rows."""
+    """Split as `hold_out_test` does, but whole persons, each of whom counts under the class of most of their rows."""
     (owners, classes), counts = np.unique(np.stack([persons, labels]), axis=1, return_counts=True)
     order = np.lexsort((-counts, owners))
     usual = classes[order][np.unique(owners[order], return_index=True)[1]]

@@ -1,4 +1,4 @@
-"""YAML and JSON files as plain data. The spec is not imported here, so that a client starts quickly."""
+"""Read YAML and JSON files as plain data. The spec is not imported here, so that a client starts quickly."""
 
 import json
 import os
@@ -18,6 +18,8 @@ _TEXT_FIELDS = frozenset({"name", "dataset", "sha256", "model", "weights"})
 
 
 class _KeepsText(SafeConstructor):
+    """A YAML constructor that reads the values of `_TEXT_FIELDS` as text, whatever they look like."""
+
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
         for position, (key, value) in enumerate(node.value):
             is_text = isinstance(key, ScalarNode) and key.value in _TEXT_FIELDS
@@ -27,7 +29,7 @@ class _KeepsText(SafeConstructor):
 
 
 def parse_json(text: str | bytes) -> object:
-    """Like `json.loads`, but a repeated key is a `ValueError`: its first value would be lost unseen."""
+    """Parse as `json.loads` does, but raise `ValueError` on a repeated key, whose first value would be lost."""
 
     def unique(pairs: list[tuple[str, object]]) -> dict[str, object]:
         fields: dict[str, object] = {}
@@ -41,7 +43,7 @@ def parse_json(text: str | bytes) -> object:
 
 
 def read_fields(path: str | os.PathLike[str]) -> object:
-    """What a YAML or JSON file holds. Raises `SpecError`."""
+    """Return what a YAML file holds, or a JSON file if its name ends in `.json`. Raises `SpecError`."""
     path = Path(path)
     is_json = path.suffix.lower() == ".json"
     try:

@@ -7,11 +7,11 @@ const OPTIONS = {
   defaultStyle: false,
   tooltip: { disableDefaultStyle: true },
 };
-const ROOM_FOR_THE_AXIS = 72;
+const AXIS_WIDTH = 72;
 const drawn = new Map();
 let drawing = Promise.resolve();
 
-// One pass at a time, so that an older picture never replaces a newer one.
+// One pass at a time, so that an older chart never replaces a newer one.
 export function drawCharts() {
   drawing = drawing.catch(() => {}).then(drawChanged);
   return drawing;
@@ -24,18 +24,18 @@ async function drawChanged() {
     drawn.delete(box);
   }
   for (const box of document.querySelectorAll(".chart")) {
-    const [text, room, before] = [box.dataset.spec, box.clientWidth, drawn.get(box)];
-    if (before?.text === text && before.room === room) continue;
+    const [text, width, before] = [box.dataset.spec, box.clientWidth, drawn.get(box)];
+    if (before?.text === text && before.width === width) continue;
     await import("./vega.js");
     const spec = JSON.parse(text);
     if (spec.width) {
-      spec.width = Math.max(room - ROOM_FOR_THE_AXIS, 180);
+      spec.width = Math.max(width - AXIS_WIDTH, 180);
       spec.height = Math.min(spec.height, Math.round(0.75 * spec.width));
     }
-    const picture = document.createElement("div");
-    const { finalize } = await window.vegaEmbed(picture, spec, OPTIONS);
+    const rendered = document.createElement("div");
+    const { finalize } = await window.vegaEmbed(rendered, spec, OPTIONS);
     before?.finalize();
-    box.replaceChildren(picture);
-    drawn.set(box, { text, room, finalize });
+    box.replaceChildren(rendered);
+    drawn.set(box, { text, width, finalize });
   }
 }

@@ -1,6 +1,6 @@
 // Name, tags and notes. Only what was typed in is sent, so that someone else's change to the rest stays.
 
-import { ask } from "./service.js";
+import { request } from "./service.js";
 
 const READ = {
   name: (text) => text.trim() || null,
@@ -14,7 +14,7 @@ export const noteTyping = (field) => typedIn.add(field);
 export async function save(form) {
   const changes = Object.fromEntries([...typedIn].map(({ name, value }) => [name, READ[name](value)]));
   const headers = { "Content-Type": "application/json" };
-  await ask(form.getAttribute("action"), { method: "PATCH", headers, body: JSON.stringify(changes) });
+  await request(form.getAttribute("action"), { method: "PATCH", headers, body: JSON.stringify(changes) });
 }
 
 export function close(form) {

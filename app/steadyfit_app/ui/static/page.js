@@ -4,45 +4,45 @@ import { drawCharts } from "./charts.js";
 import * as editor from "./editor.js";
 import * as list from "./list.js";
 import { morph } from "./morph.js";
-import { ask, download, token } from "./service.js";
+import { download, request, token } from "./service.js";
 
 const MS_WHILE_ACTIVE = 1000;
 const MS_AT_REST = 5000;
 const byId = (id) => document.getElementById(id);
 const main = byId("main");
-let timer, shown, latest = 0, isAway = false;
+let timer, shown, latest = 0, isUnreachable = false;
 
 async function refresh() {
   clearTimeout(timer);
-  const [turn, started] = [++latest, performance.now()];
+  const [sequence, started] = [++latest, performance.now()];
   let pause = MS_AT_REST;
   try {
-    const html = await (await ask(location.pathname.replace("/ui", "/ui/parts") + location.search)).text();
-    if (turn !== latest) return;
-    if (isAway) warn(null);
-    isAway = false;
+    const html = await (await request(location.pathname.replace("/ui", "/ui/parts") + location.search)).text();
+    if (sequence !== latest) return;
+    if (isUnreachable) warn(null);
+    isUnreachable = false;
     if (html !== shown) show(html);
     await drawCharts();
     if (main.firstElementChild.dataset.isActive === "True") pause = MS_WHILE_ACTIVE;
   } catch (problem) {
-    if (turn !== latest) return;
-    if (problem.status < 500) return refuse(problem);
-    isAway = true;
+    if (sequence !== latest) return;
+    if (problem.status < 500) return showRefusal(problem);
+    isUnreachable = true;
     warn(`${problem.message} This page will try again.`);
   }
   // A large page asks less often, so that watching it leaves the service free for others.
   pause = Math.max(pause, 4 * (performance.now() - started));
-  if (turn === latest) timer = setTimeout(() => document.hidden || refresh(), pause);
+  if (sequence === latest) timer = setTimeout(() => document.hidden || refresh(), pause);
 }
 
 function show(html) {
   morph(main, html);
   shown = html;
   list.showChosen();
-  settle();
+  updateHeader();
 }
 
-function refuse(problem) {
+function showRefusal(problem) {
   if (problem.code === "forbidden" && location.pathname === "/ui") return location.replace("/ui/releases");
   shown = undefined;
   main.replaceChildren(byId(problem.status === 401 ? "signing-in" : "refused").content.cloneNode(true));
@@ -55,10 +55,10 @@ function refuse(problem) {
     main.querySelector("h1").textContent = problem.title;
     main.querySelector("p").textContent = problem.message;
   }
-  settle();
+  updateHeader();
 }
 
-function settle() {
+function updateHeader() {
   document.title = `${main.querySelector("h1").textContent} · steadyfit`;
   byId("sign-out").hidden = !token.get();
 }

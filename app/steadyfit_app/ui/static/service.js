@@ -16,18 +16,18 @@ export class Problem extends Error {
   }
 }
 
-export async function ask(path, { headers = {}, ...options } = {}) {
+export async function request(path, { headers = {}, ...options } = {}) {
   const authorization = token.get() ? { Authorization: `Bearer ${token.get()}` } : {};
   const response = await fetch(path, { ...options, headers: { ...headers, ...authorization } }).catch(() => {
     throw new Problem({ status: 503, title: "No answer", detail: "The service is not answering. Is it running?" });
   });
   if (response.ok) return response;
-  const ofAProxy = { status: response.status, title: "No answer", detail: `The answer was HTTP ${response.status}.` };
-  throw new Problem(await response.json().catch(() => ofAProxy));
+  const fromProxy = { status: response.status, title: "No answer", detail: `The answer was HTTP ${response.status}.` };
+  throw new Problem(await response.json().catch(() => fromProxy));
 }
 
 export async function download(path) {
-  const response = await ask(path);
+  const response = await request(path);
   const link = document.createElement("a");
   link.download = response.headers.get("Content-Disposition").match(/filename="(.*)"/)[1];
   // As plain bytes, since a browser would open a blob of HTML with the rights of this page.

@@ -1,1 +1,1 @@
-"""Archives of images in class folders."""
+"""Read archives of images that have a folder for each class."""

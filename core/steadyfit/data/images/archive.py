@@ -1,4 +1,4 @@
-"""The files in a zip or a tar. Nothing is ever unpacked to a disk."""
+"""List and read the files in a zip or a tar. Nothing is ever unpacked to a disk."""
 
 import re
 import stat
@@ -13,22 +13,26 @@ from typing import IO
 
 from steadyfit.base.errors import DataError
 from steadyfit.base.messages import printable
-from steadyfit.data.files import ZIP_DAMAGE, check_unpacked, damaged, format_of
+from steadyfit.data.files import ARCHIVE_ERRORS, check_unpacked, damaged_file_error, format_of
 
-MOST_FILES = 2_000_000
+MAX_FILES = 2_000_000
 _UTF8_NAME = 0x800
 _ENCRYPTED = 0x1
 
 
 @dataclass(frozen=True)
 class Member:
+    """One file of an archive: the parts of its path, and a function that reads it."""
+
     path: tuple[str, ...]
     read: Callable[[], bytes]
-    """Call it before taking the next member."""
+    """It returns the file's bytes. Call it before taking the next member."""
 
 
 @dataclass(frozen=True)
 class _Entry:
+    """An entry of either format, before it is checked. A plain one is no link and no special file."""
+
     name: str
     size: int
     is_folder: bool
@@ -36,16 +40,16 @@ class _Entry:
     read: Callable[[], bytes]
 
 
-def members(file: IO[bytes], most_bytes: float) -> Iterator[Member]:
-    """In the archive's order, without hidden files. Raises `DataError`."""
+def members(file: IO[bytes], max_bytes: float) -> Iterator[Member]:
+    """Yield the archive's files in its own order, without hidden ones. Raises `DataError`."""
     kind, size = format_of(file), 0
     if kind not in ("zip", "tar"):
         raise DataError("This is not an archive. Send a zip or tar of images, with a folder for each class.")
     try:
         for count, entry in enumerate(_zipped(file) if kind == "zip" else _tarred(file), start=1):
-            check_unpacked(size := size + entry.size, most_bytes, "The archive's files")
-            if count > MOST_FILES:
-                raise DataError(f"The archive has more files than the limit of {MOST_FILES:,}. Send fewer.")
+            check_unpacked(size := size + entry.size, max_bytes, "The archive's files")
+            if count > MAX_FILES:
+                raise DataError(f"The archive has more files than the limit of {MAX_FILES:,}. Send fewer.")
             path = _path(entry.name)
             if entry.is_folder or not path or any(name.startswith(".") or name == "__MACOSX" for name in path):
                 continue
@@ -55,18 +59,19 @@ def members(file: IO[bytes], most_bytes: float) -> Iterator[Member]:
                     "--dereference --hard-dereference`."
                 )
             yield Member(path, partial(_read, entry))
-    except ZIP_DAMAGE as error:
-        raise damaged(f"{kind} archive", error) from None
+    except ARCHIVE_ERRORS as error:
+        raise damaged_file_error(f"{kind} archive", error) from None
 
 
 def _read(entry: _Entry) -> bytes:
     try:
         return entry.read()
-    except ZIP_DAMAGE as error:
-        raise damaged(f"archive, at {entry.name!r}", error) from None
+    except ARCHIVE_ERRORS as error:
+        raise damaged_file_error(f"archive, at {entry.name!r}", error) from None
 
 
 def _path(name: str) -> tuple[str, ...]:
+    """Split a member's name into its parts, and refuse one that leads out of the archive."""
     parts = re.split(r"[/\\]", unicodedata.normalize("NFC", printable(name)))
     if ".." in parts or re.match(r"[/\\]|[A-Za-z]:[/\\]", name):
         raise DataError(

@@ -1,4 +1,4 @@
-"""From archives of images to a data set."""
+"""Build a data set from archives of images."""
 
 import hashlib
 import statistics
@@ -11,10 +11,10 @@ from steadyfit.base.hashing import content_hash
 from steadyfit.base.messages import listed
 from steadyfit.base.progress import OnProgress, Progress
 from steadyfit.data.dataset import UPLOADED_PIXELS, Dataset, Examples, named_arrays
-from steadyfit.data.files import Files, Part, check_unpacked, naming
+from steadyfit.data.files import Files, Part, check_unpacked, naming_file
 from steadyfit.data.images.archive import members
-from steadyfit.data.images.classes import Picture, sort_images
-from steadyfit.data.images.decoding import BrokenImage, RowShape, decode, form_of
+from steadyfit.data.images.classes import LabelledImage, index_images
+from steadyfit.data.images.decoding import BrokenImage, ImageShape, decode, shape_of
 from steadyfit.data.overlap import check_public_rows, notes_on_test_rows
 from steadyfit.data.splits import hold_out_test
 from steadyfit.spec.dataset_info import DatasetInfo, Lineage
@@ -22,16 +22,17 @@ from steadyfit.spec.dataset_info import DatasetInfo, Lineage
 LONGEST_SIDE = 256
 
 
-def read_archives(files: Files, most_bytes: float, on_progress: OnProgress) -> Dataset:
-    """Raises `DataError`. Each archive is gone through three times, so that only one image is ever held undecoded."""
-    sorting = sort_images(files, most_bytes)
-    pictures, forms, digests = sorting.pictures, dict[int, RowShape](), dict[int, bytes]()
-    rows = {
-        use: np.flatnonzero([picture.use == use for picture in pictures])
-        for use in ("file", "test_file", "public_file")
-    }
-    numbers = {label: number for number, label in enumerate(sorting.classes)}
-    y = np.array([numbers[picture.label] for picture in pictures], dtype=np.int64)
+def read_archives(files: Files, max_bytes: float, on_progress: OnProgress) -> Dataset:
+    """Return the images as a data set of uint8 arrays [n, channels, height, width]. Raises `DataError`.
+
+    Each archive is read three times, for its names, its sizes and its pixels, so that only one image is ever held
+    undecoded.
+    """
+    index = index_images(files, max_bytes)
+    images, shapes, digests = index.images, dict[int, ImageShape](), dict[int, bytes]()
+    rows = {use: np.flatnonzero([image.use == use for image in images]) for use in ("file", "test_file", "public_file")}
+    numbers = {label: number for number, label in enumerate(index.classes)}
+    y = np.array([numbers[image.label] for image in images], dtype=np.int64)
     source_rows = None
     if not len(rows["test_file"]):
         source_rows, held_out = hold_out_test(y[rows["file"]])
@@ -40,31 +41,35 @@ def read_archives(files: Files, most_bytes: float, on_progress: OnProgress) -> D
         rows["file"], rows["test_file"] = rows["file"][source_rows], rows["file"][held_out]
 
     def measure(row: int, content: bytes) -> None:
-        on_progress(Progress(stage="decoding", done=0, total=len(pictures)))
-        forms[row], digests[row] = form_of(content), hashlib.sha256(content).digest()
+        on_progress(Progress(stage="decoding", done=0, total=len(images)))
+        shapes[row], digests[row] = shape_of(content), hashlib.sha256(content).digest()
 
     def fill(row: int, content: bytes) -> None:
-        x[row] = decode(content, form)
-        on_progress(Progress(stage="decoding", done=next(done), total=len(pictures)))
+        x[row] = decode(content, target)
+        on_progress(Progress(stage="decoding", done=next(done), total=len(images)))
 
-    _visit(files, pictures, most_bytes, measure)
-    form = _common_form([forms[int(row)] for row in (rows["public_file"] if "public_file" in files else rows["file"])])
-    shape = (1 if form.is_grey else 3, form.height, form.width)
-    check_unpacked(len(pictures) * int(np.prod(shape)), most_bytes, "The images")
-    x, done = np.empty((len(pictures), *shape), dtype=np.uint8), iter(range(1, len(pictures) + 1))
-    _visit(files, pictures, most_bytes, fill)
+    _for_each_image(files, images, max_bytes, measure)
+    target = _common_shape(
+        [shapes[int(row)] for row in (rows["public_file"] if "public_file" in files else rows["file"])]
+    )
+    shape = (1 if target.is_grey else 3, target.height, target.width)
+    check_unpacked(len(images) * int(np.prod(shape)), max_bytes, "The images")
+    x, done = np.empty((len(images), *shape), dtype=np.uint8), iter(range(1, len(images) + 1))
+    _for_each_image(files, images, max_bytes, fill)
 
     train, test = Examples(x, y).take(rows["file"]), Examples(x, y).take(rows["test_file"])
     public = Examples(x, y).take(rows["public_file"]) if "public_file" in files else None
     check_public_rows(train, public)
-    notes = [*sorting.notes, *(notes_on_test_rows(train, test) if source_rows is None else [])]
-    if odd := sum((each.width, each.height) != (form.width, form.height) for each in forms.values()):
-        notes.append(f"{odd:,} image(s) were scaled, and cut in the middle, to {form.width} by {form.height} pixels.")
-    if odd := sum(each.is_grey != form.is_grey for each in forms.values()):
-        notes.append(f"{odd:,} image(s) were turned to {'grey' if form.is_grey else 'three equal channels'}.")
+    notes = [*index.notes, *(notes_on_test_rows(train, test) if source_rows is None else [])]
+    if odd := sum((each.width, each.height) != (target.width, target.height) for each in shapes.values()):
+        notes.append(
+            f"{odd:,} image(s) were scaled, and cut in the middle, to {target.width} by {target.height} pixels."
+        )
+    if odd := sum(each.is_grey != target.is_grey for each in shapes.values()):
+        notes.append(f"{odd:,} image(s) were turned to {'grey' if target.is_grey else 'three equal channels'}.")
 
     def content_of(archive: Part) -> str:
-        own = sorted(digests[row] for row, picture in enumerate(pictures) if picture.archive == archive)
+        own = sorted(digests[row] for row, image in enumerate(images) if image.archive == archive)
         return hashlib.sha256(b"".join([b"images", *own])).hexdigest()
 
     if public and content_of("file") == content_of("public_file"):
@@ -75,8 +80,8 @@ def read_archives(files: Files, most_bytes: float, on_progress: OnProgress) -> D
         test_rows=len(test),
         public_rows=len(public) if public else 0,
         shape=shape,
-        classes=len(sorting.classes),
-        labels=sorting.classes,
+        classes=len(index.classes),
+        labels=index.classes,
         pixels=UPLOADED_PIXELS[shape[0]],
         notes=tuple(notes),
         lineage=Lineage(
@@ -88,13 +93,15 @@ def read_archives(files: Files, most_bytes: float, on_progress: OnProgress) -> D
     return Dataset(info, train, test, public, source_rows)
 
 
-def _visit(files: Files, pictures: Sequence[Picture], most_bytes: float, use: Callable[[int, bytes], None]) -> None:
-    """Go on past a broken image, so that one message names them all."""
-    rows = {(picture.archive, picture.path): row for row, picture in enumerate(pictures)}
+def _for_each_image(
+    files: Files, images: Sequence[LabelledImage], max_bytes: float, use: Callable[[int, bytes], None]
+) -> None:
+    """Call `use` with each image's row and bytes. It goes on past a broken image, so one error names them all."""
+    rows = {(image.archive, image.path): row for row, image in enumerate(images)}
     for part, file in files.items():
         broken = []
-        with naming(part):
-            for member in members(file, most_bytes):
+        with naming_file(part):
+            for member in members(file, max_bytes):
                 try:
                     if (row := rows.get((part, member.path))) is not None:
                         use(row, member.read())
@@ -106,8 +113,10 @@ def _visit(files: Files, pictures: Sequence[Picture], most_bytes: float, use: Ca
                 )
 
 
-def _common_form(forms: Sequence[RowShape]) -> RowShape:
-    """The median size, which is the usual one if most share it."""
-    width, height = (statistics.median_low(getattr(form, side) for form in forms) for side in ("width", "height"))
+def _common_shape(shapes: Sequence[ImageShape]) -> ImageShape:
+    """Return the median size, scaled down to fit `LONGEST_SIDE`. It is grey only if every image is."""
+    width, height = (statistics.median_low(getattr(shape, side) for shape in shapes) for side in ("width", "height"))
     scale = min(LONGEST_SIDE / max(width, height), 1)
-    return RowShape(max(round(width * scale), 1), max(round(height * scale), 1), all(form.is_grey for form in forms))
+    return ImageShape(
+        max(round(width * scale), 1), max(round(height * scale), 1), all(shape.is_grey for shape in shapes)
+    )

@@ -1,4 +1,4 @@
-"""Which image of an archive has which class, and whether it is for training, a test or public."""
+"""Decide from an archive's paths which class each image has, and whether it is a training, test or public one."""
 
 import re
 from collections import Counter
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from steadyfit.base.errors import DataError
 from steadyfit.base.messages import listed
-from steadyfit.data.files import Files, Part, naming
+from steadyfit.data.files import Files, Part, naming_file
 from steadyfit.data.images.archive import members
 
 _Path = tuple[str, ...]
@@ -19,7 +19,9 @@ _TRAINING, _TESTS, _VALIDATION = {"train", "training"}, {"test", "testing"}, {"v
 
 
 @dataclass(frozen=True)
-class Picture:
+class LabelledImage:
+    """An image's place in an upload, and its class. `use` differs from `archive` if that has a test folder."""
+
     archive: Part
     path: _Path
     use: Part
@@ -27,42 +29,45 @@ class Picture:
 
 
 @dataclass(frozen=True)
-class Sorting:
-    pictures: list[Picture]
-    """By archive and path, so the order in which they were packed does not matter."""
+class ImageIndex:
+    """All images of an upload, their classes in order, and notes on what was skipped or assumed."""
+
+    images: list[LabelledImage]
+    """They are sorted by archive and path, so the order in which they were packed does not matter."""
     classes: tuple[str, ...]
     notes: tuple[str, ...]
 
 
-def sort_images(files: Files, most_bytes: float) -> Sorting:
-    """Raises `DataError`."""
-    pictures: list[Picture] = []
+def index_images(files: Files, max_bytes: float) -> ImageIndex:
+    """List and label the images in the archives, without decoding any. Raises `DataError`."""
+    images: list[LabelledImage] = []
     notes: list[str] = []
     for part, file in files.items():
-        with naming(part):
-            paths = sorted(member.path for member in members(file, most_bytes))
+        with naming_file(part):
+            paths = sorted(member.path for member in members(file, max_bytes))
             if twice := [path for path, count in Counter(paths).items() if count > 1]:
-                raise DataError(f"The archive holds {_shown(twice[0])} twice. Pack it again.")
-            images = [path for path in paths if not _NO_IMAGE.fullmatch(path[-1].lower())]
-            if skipped := [_shown(path) for path in sorted(set(paths) - set(images))]:
+                raise DataError(f"The archive holds {_quoted(twice[0])} twice. Pack it again.")
+            image_paths = [path for path in paths if not _NO_IMAGE.fullmatch(path[-1].lower())]
+            if skipped := [_quoted(path) for path in sorted(set(paths) - set(image_paths))]:
                 notes.append(f"These files of `{part}` are no images, and were skipped: {listed(skipped, 5)}.")
-            if not images:
+            if not image_paths:
                 raise DataError(f"The archive holds no images. {_LAYOUT} If it holds a table, unpack it.")
-            pictures += _sort(part, images, "test_file" in files, notes)
-    labels = {picture.label for picture in pictures if picture.use == "file"}
+            images += _label_images(part, image_paths, "test_file" in files, notes)
+    labels = {image.label for image in images if image.use == "file"}
     if len(labels) < 2:
         raise DataError(f"All images are of one class, and a classifier needs two. {_LAYOUT}")
-    if stray := next((picture for picture in pictures if picture.label not in labels), None):
-        with naming(stray.archive):
+    if stray := next((image for image in images if image.label not in labels), None):
+        with naming_file(stray.archive):
             raise DataError(
-                f"{_shown(stray.path)} is of a class that the training images lack. Name the folders alike."
+                f"{_quoted(stray.path)} is of a class that the training images lack. Name the folders alike."
             )
     are_numbers = all(re.fullmatch(r"[0-9]{1,18}", label) for label in labels)
     classes = sorted(labels, key=lambda label: (int(label) if are_numbers else 0, label))
-    return Sorting(pictures, tuple(classes), tuple(notes))
+    return ImageIndex(images, tuple(classes), tuple(notes))
 
 
-def _sort(part: Part, paths: list[_Path], has_test_file: bool, notes: list[str]) -> list[Picture]:
+def _label_images(part: Part, paths: list[_Path], has_test_file: bool, notes: list[str]) -> list[LabelledImage]:
+    """Give each path its class and its use from its folders, and append to `notes` what was assumed."""
     depth = 0
     while all(len(path) > depth + 2 and path[depth] == paths[0][depth] for path in paths):
         depth += 1  # a folder around all the others
@@ -79,21 +84,24 @@ def _sort(part: Part, paths: list[_Path], has_test_file: bool, notes: list[str])
         )
     at = depth + bool(is_split)
     if loose := next((path for path in paths if len(path) < at + 2), None):
-        raise DataError(f"{_shown(loose)} is in no class's folder. {_LAYOUT}")
+        raise DataError(f"{_quoted(loose)} is in no class's folder. {_LAYOUT}")
     _check_for_splits(paths, at)
-    return [Picture(part, path, uses[path[depth].lower()], path[at]) for path in paths]
+    return [LabelledImage(part, path, uses[path[depth].lower()], path[at]) for path in paths]
 
 
 def _check_for_splits(paths: list[_Path], at: int) -> None:
-    """A class may have folders of its own, and may be named `train`. One with both is a split of another name."""
+    """Refuse a class folder that seems to be a split, such as `train_set`.
+
+    A class may have folders of its own, and may be named `train`. One with both is a split of another name.
+    """
     splits = _TRAINING | _TESTS | _VALIDATION
     for path in paths:
         if len(path) > at + 2 and splits & {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", path[at])}:
             raise DataError(
-                f"{_shown(path)} would be of the class {path[at]!r}, which seems to be a split. Keep only folders "
+                f"{_quoted(path)} would be of the class {path[at]!r}, which seems to be a split. Keep only folders "
                 "named `train`, `test` and `val` above the classes. If it is a class, put its images directly in it."
             )
 
 
-def _shown(path: _Path) -> str:
+def _quoted(path: _Path) -> str:
     return repr("/".join(path))

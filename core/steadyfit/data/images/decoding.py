@@ -1,4 +1,4 @@
-"""One image file as pixels of a given size."""
+"""Decode one image file to pixels of a given size."""
 
 import io
 import struct
@@ -14,33 +14,39 @@ from steadyfit.base.arrays import Array
 
 # Pillow reads others too, some by running another program.
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
-_BROKEN = (OSError, ValueError, SyntaxError, EOFError, TypeError, IndexError, struct.error)
+_DECODE_ERRORS = (OSError, ValueError, SyntaxError, EOFError, TypeError, IndexError, struct.error)
 _TOO_LARGE = (Image.DecompressionBombError, Image.DecompressionBombWarning)
-_TURNED = (5, 6, 7, 8)
+_SIDEWAYS = (5, 6, 7, 8)
 
 
 class BrokenImage(Exception):
-    """Its text says why, in a few words."""
+    """An image cannot be decoded. The message says why, in a few words."""
 
 
 @dataclass(frozen=True)
-class RowShape:
+class ImageShape:
+    """An image's size in pixels, and whether it has one channel or three."""
+
     width: int
     height: int
     is_grey: bool
 
 
-def form_of(content: bytes) -> RowShape:
+def shape_of(content: bytes) -> ImageShape:
+    """Return the shape that the image has when it is upright. Raises `BrokenImage`."""
     with _opened(content) as image:
-        is_turned = image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation) in _TURNED
-        width, height = reversed(image.size) if is_turned else image.size
+        is_sideways = image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation) in _SIDEWAYS
+        width, height = reversed(image.size) if is_sideways else image.size
         palette = np.reshape(image.getpalette() or (), (-1, 3)) if image.mode == "P" else None
         is_grey = Image.getmodebase(image.mode) == "L" if palette is None else not np.ptp(palette, axis=1).any()
-        return RowShape(width, height, is_grey)
+        return ImageShape(width, height, is_grey)
 
 
-def decode(content: bytes, form: RowShape) -> Array:
-    """[channels, height, width] of uint8: upright, on white, scaled to cover the form and cut to it in the middle."""
+def decode(content: bytes, target: ImageShape) -> Array:
+    """Return the image as uint8 [channels, height, width]. Raises `BrokenImage`.
+
+    It is turned upright, laid on white if it is transparent, scaled to cover `target`, and cropped in the middle.
+    """
     with _opened(content) as opened:
         image = ImageOps.exif_transpose(opened)
         if image.mode.startswith("I;16") or (image.mode == "I" and opened.format == "PPM"):
@@ -49,14 +55,15 @@ def decode(content: bytes, form: RowShape) -> Array:
             raise BrokenImage("its 32-bit pixels have no known white")
         if image.has_transparency_data:
             image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-        image = image.convert("L" if form.is_grey else "RGB")
-        if image.size != (form.width, form.height):
-            image = ImageOps.fit(image, (form.width, form.height), Image.Resampling.BICUBIC)
+        image = image.convert("L" if target.is_grey else "RGB")
+        if image.size != (target.width, target.height):
+            image = ImageOps.fit(image, (target.width, target.height), Image.Resampling.BICUBIC)
         return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
 
 
 @contextmanager
 def _opened(content: bytes) -> Iterator[Image.Image]:
+    """Open an image, and turn Pillow's errors, there or in the block, into `BrokenImage`."""
     try:
         with warnings.catch_warnings(action="ignore"):  # about metadata, mostly
             warnings.simplefilter("error", Image.DecompressionBombWarning)
@@ -66,5 +73,5 @@ def _opened(content: bytes) -> Iterator[Image.Image]:
         raise BrokenImage("not PNG, JPEG, BMP, GIF, TIFF, WebP or PNM") from None
     except _TOO_LARGE:
         raise BrokenImage(f"over {Image.MAX_IMAGE_PIXELS:,} pixels") from None
-    except _BROKEN:
+    except _DECODE_ERRORS:
         raise BrokenImage("cut off or damaged") from None

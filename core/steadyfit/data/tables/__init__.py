@@ -1,1 +1,1 @@
-"""Tables: from a file as people save it to features, and the same encoding for new rows."""
+"""Turn a table as people save it into features, and apply the same encoding to new rows."""

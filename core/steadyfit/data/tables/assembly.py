@@ -1,4 +1,4 @@
-"""From a table, and perhaps one of test rows and one of public rows, to a data set."""
+"""Build a data set from a table, and perhaps one of test rows and one of public rows."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -10,13 +10,13 @@ from steadyfit.base.arrays import Indices
 from steadyfit.base.errors import DataError
 from steadyfit.base.hashing import content_hash
 from steadyfit.data.dataset import Dataset, Examples, named_arrays
-from steadyfit.data.files import Files, Part, check_unpacked, naming
+from steadyfit.data.files import Files, Part, check_unpacked, naming_file
 from steadyfit.data.overlap import check_public_rows, notes_on_test_rows
 from steadyfit.data.splits import hold_out_persons, hold_out_test
-from steadyfit.data.tables.cells import shown
-from steadyfit.data.tables.encoding import Tally, encode, locate
+from steadyfit.data.tables.cells import quoted
+from steadyfit.data.tables.encoding import EncodingReport, encode, locate
 from steadyfit.data.tables.fingerprint import fingerprints
-from steadyfit.data.tables.header import Expectation
+from steadyfit.data.tables.header import HeaderHints
 from steadyfit.data.tables.labels import read_labels, read_persons
 from steadyfit.data.tables.reading import read_table
 from steadyfit.data.tables.roles import Roles
@@ -26,13 +26,16 @@ from steadyfit.spec.dataset_info import DatasetInfo, Lineage
 from steadyfit.spec.tables import TableOptions
 
 
-def read_tables(files: Files, options: TableOptions, most_bytes: float) -> Dataset:
-    """Raises `DataError`. Encodings are fitted on the public rows if there are any, and else on the training rows."""
+def read_tables(files: Files, options: TableOptions, max_bytes: float) -> Dataset:
+    """Read and encode the tables as a data set of float32 features [n, features]. Raises `DataError`.
+
+    Encodings are fitted on the public rows if there are any, and else on the training rows.
+    """
     names = [name for name in (options.label, options.person, *options.columns) if name]
-    table = read_table(files["file"], Expectation(names, options.header), most_bytes)
+    table = read_table(files["file"], HeaderHints(names, options.header), max_bytes)
     roles = Roles(table, options)
     tables = {
-        part: table if part == "file" else _read_further(part, file, table, options, most_bytes)
+        part: table if part == "file" else _read_other_file(part, file, table, options, max_bytes)
         for part, file in files.items()
     }
 
@@ -42,60 +45,61 @@ def read_tables(files: Files, options: TableOptions, most_bytes: float) -> Datas
     persons = _persons(tables, roles)
     kept, held_out = (np.arange(len(table)), None) if "test_file" in tables else _split(y["file"], persons)
     fitted_on = np.arange(len(public)) if public else kept
-    columns = [label if at == roles.label else roles.infer_column(at, public, fitted_on) for at in roles.shown]
+    columns = [label if at == roles.label else roles.infer_column(at, public, fitted_on) for at in roles.columns]
     features = [column for column in columns if column.width]
     if not features:
-        reasons = " ".join(f"{shown(column.name)}: {column.note}" for column in columns[:5] if column.note)
+        reasons = " ".join(f"{quoted(column.name)}: {column.note}" for column in columns[:5] if column.note)
         raise DataError(f"No column is left to learn from. {reasons}".strip())
     size = 4 * sum(map(len, tables.values())) * sum(feature.width for feature in features)
-    check_unpacked(size, most_bytes, "The table's features")
+    check_unpacked(size, max_bytes, "The table's features")
 
     rows: dict[Part, Examples] = {}
-    tallies: dict[int, list[tuple[Part, Tally]]] = {}
+    reports: dict[int, list[tuple[Part, EncodingReport]]] = {}
     for part, each in tables.items():
-        x, met = encode(each, features, locate(each, features, table.width, by_name=bool(table.header)))
+        x, found = encode(each, features, locate(each, features, table.width, by_name=bool(table.header)))
         rows[part] = Examples(x, y[part])
-        for feature, tally in zip(features, met, strict=True):
-            tallies.setdefault(feature.position, []).append((part, tally))
+        for feature, report in zip(features, found, strict=True):
+            reports.setdefault(feature.position, []).append((part, report))
     check_public_rows(rows["file"], rows.get("public_file"))
     train = rows["file"] if held_out is None else rows["file"].take(kept)
     test = rows["test_file"] if held_out is None else rows["file"].take(held_out)
-    owners = None if persons is None else np.unique(persons[kept], return_inverse=True)[1]
-    beside = {} if owners is None else {"persons": owners}
+    train_persons = None if persons is None else np.unique(persons[kept], return_inverse=True)[1]
+    person_arrays = {} if train_persons is None else {"persons": train_persons}
     (content, order), public_content = fingerprints(table), fingerprints(public)[0] if public else None
     if content == public_content:
         raise DataError("`public_file` is the same table as `file`, and a row cannot be both public and private.")
-    notes = [_of(part, note) for part, each in tables.items() for note in each.notes]
+    notes = [_prefixed(part, note) for part, each in tables.items() for note in each.notes]
     notes += notes_on_test_rows(train, test) if held_out is None else []
     info = DatasetInfo(
-        sha256=content_hash(named_arrays(train, test, rows.get("public_file")) | beside),
+        sha256=content_hash(named_arrays(train, test, rows.get("public_file")) | person_arrays),
         train_rows=len(train),
         test_rows=len(test),
         public_rows=len(public) if public else 0,
         shape=train.x.shape[1:],
         classes=len(label.categories or ()),
         labels=label.categories,
-        persons=None if owners is None else int(owners.max()) + 1,
-        columns=tuple(_with_tallies(column, tallies.get(column.position, ())) for column in columns),
+        persons=None if train_persons is None else int(train_persons.max()) + 1,
+        columns=tuple(_with_reports(column, reports.get(column.position, ())) for column in columns),
         header=bool(table.header),
         notes=tuple(notes),
         lineage=Lineage(
             content=content,
-            arrangement=content_hash({"order": np.array(order), "rows": kept, **beside}),
+            arrangement=content_hash({"order": np.array(order), "rows": kept, **person_arrays}),
             public_content=public_content,
         ),
     )
-    return Dataset(info, train, test, rows.get("public_file"), None if held_out is None else kept, owners)
+    return Dataset(info, train, test, rows.get("public_file"), None if held_out is None else kept, train_persons)
 
 
-def _read_further(part: Part, file: IO[bytes], first: Table, options: TableOptions, most_bytes: float) -> Table:
-    expected = Expectation([name for name in first.header or () if name], options.header, if_unclear=False)
-    with naming(part):
-        return dataclasses.replace(read_table(file, expected, most_bytes), source=part)
+def _read_other_file(part: Part, file: IO[bytes], first: Table, options: TableOptions, max_bytes: float) -> Table:
+    """Read the test or public table, whose header would repeat that of the `first`."""
+    hints = HeaderHints([name for name in first.header or () if name], options.header, if_unclear=False)
+    with naming_file(part):
+        return dataclasses.replace(read_table(file, hints, max_bytes), source=part)
 
 
 def _persons(tables: dict[Part, Table], roles: Roles) -> Indices | None:
-    """Each private row's person, numbered in order of appearance. None of them may be in another file."""
+    """Return each private row's person, numbered in order of appearance. None of them may be in another file."""
     if roles.person is None:
         return None
     table, numbers = tables["file"], dict[str, int]()
@@ -116,6 +120,7 @@ def _persons(tables: dict[Part, Table], roles: Roles) -> Indices | None:
 
 
 def _split(labels: Indices, persons: Indices | None) -> tuple[Indices, Indices]:
+    """Return training and test row numbers, with each person's rows on one side."""
     train, test = hold_out_test(labels) if persons is None else hold_out_persons(labels, persons)
     if not len(test):
         units = "rows" if persons is None else "persons"
@@ -123,15 +128,17 @@ def _split(labels: Indices, persons: Indices | None) -> tuple[Indices, Indices]:
     return train, test
 
 
-def _with_tallies(column: Column, tallies: Sequence[tuple[Part, Tally]]) -> Column:
-    notes = [column.note, *(_of(part, tally.note) for part, tally in tallies if tally.note)]
-    met = {
-        "missing_rows": sum(tally.missing_rows for _, tally in tallies),
-        "unknown_rows": sum(tally.unknown_rows for _, tally in tallies),
+def _with_reports(column: Column, reports: Sequence[tuple[Part, EncodingReport]]) -> Column:
+    """Return the column with its counts of missing and unknown values, and its notes, from all files."""
+    notes = [column.note, *(_prefixed(part, report.note) for part, report in reports if report.note)]
+    found = {
+        "missing_rows": sum(report.missing_rows for _, report in reports),
+        "unknown_rows": sum(report.unknown_rows for _, report in reports),
         "note": " ".join(filter(None, notes)) or None,
     }
-    return column.model_copy(update=met)
+    return column.model_copy(update=found)
 
 
-def _of(part: Part, note: str) -> str:
+def _prefixed(part: Part, note: str) -> str:
+    """Put the file's role before a note, unless it is the main file."""
     return note if part == "file" else f"{part}: {note}"

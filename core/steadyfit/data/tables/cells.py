@@ -32,16 +32,16 @@ _DAYS = (
 )
 DATE = rf"^(({'|'.join(_DAYS)})([T ]\d.*)?|\d\d?:\d\d(:\d\d(\.\d+)?)?)$"
 _PLAIN_NUMBER = re.compile(r"[+-]?(0|[1-9][0-9]{0,99})(\.[0-9]{0,99}|,[0-9]{1,2})?(e[+-]?[0-9]{1,3})?")
-_UNSEEN = str.maketrans({"\0": None, "\ufeff": None, "\u200b": None, "\u00ad": None, "\u2212": "-"})
+_INVISIBLE = str.maketrans({"\0": None, "\ufeff": None, "\u200b": None, "\u00ad": None, "\u2212": "-"})
 
 
 def tidy(text: str) -> str:
-    """One spelling for text that looks the same."""
-    return " ".join(unicodedata.normalize("NFC", text.translate(_UNSEEN)).split())
+    """Return the text in NFC, with single spaces and no invisible characters, so that what looks the same is equal."""
+    return " ".join(unicodedata.normalize("NFC", text.translate(_INVISIBLE)).split())
 
 
-def fold(text: str) -> str:
-    """What is left of tidy text without its case, a final stop, or the way in which a number is written."""
+def match_key(text: str) -> str:
+    """Return the key under which spellings of tidy text match: without case, a final stop, or a number's notation."""
     folded = unicodedata.normalize("NFKC", text).casefold().replace("’", "'").replace("–", "-")
     if _PLAIN_NUMBER.fullmatch(folded):
         exact = Context(prec=200)
@@ -50,23 +50,28 @@ def fold(text: str) -> str:
 
 
 def is_number(text: str) -> bool:
+    """Tell whether the text is a number with either decimal mark."""
     return any(re.match(pattern, text) for pattern in NUMBER.values())
 
 
-def shown(text: str) -> str:
-    """For a message."""
+def quoted(text: str) -> str:
+    """Quote a cell for a message, cut to 40 characters."""
     return repr(text if len(text) <= 40 else f"{text[:40]}…")
 
 
 @dataclass(frozen=True)
 class Cells:
-    """Row i holds `values[codes[i]]`. Values are distinct, in order of appearance, and each mask has one entry each."""
+    """A dictionary-encoded column: row i holds `values[codes[i]]`.
+
+    The values are distinct and in order of appearance. Every mask here has one entry for each value, not each row.
+    """
 
     values: pa.Array
     codes: Array
 
     @classmethod
     def of(cls, parts: Iterable[pa.Array]) -> Self:
+        """Build a column from chunks of text, with each value tidied and nulls made empty."""
         written = pa.chunked_array(parts, pa.large_string()).combine_chunks().fill_null("").dictionary_encode()
         values, codes = written.dictionary, written.indices.to_numpy()
         untidy = pc.match_substring_regex(values, r"[^ -~]|^ | $|  ")
@@ -83,11 +88,12 @@ class Cells:
 
     @cached_property
     def numbers(self) -> dict[Mark, Mask]:
-        """Which values are numbers, if this is the decimal mark."""
+        """For each decimal mark, a mask of the values that are numbers with that mark."""
         return {mark: self.matching(pattern) for mark, pattern in NUMBER.items()}
 
     @property
     def numeric(self) -> Mask:
+        """A mask of the values that are numbers with either decimal mark."""
         return self.numbers["."] | self.numbers[","]
 
     @property
@@ -95,20 +101,26 @@ class Cells:
         return bool(self.among([""]).all())
 
     def matching(self, pattern: str) -> Mask:
+        """Return a mask of the values in which the regular expression is found."""
         return np.asarray(pc.match_substring_regex(self.values, pattern))
 
     def among(self, texts: Iterable[str]) -> Mask:
+        """Return a mask of the values that are one of `texts`."""
         return np.asarray(pc.is_in(self.values, pa.array(texts, pa.large_string())))
 
     def counts(self, rows: Indices | None = None) -> Indices:
-        """How many of these rows, or of all, hold each value."""
+        """Count how many of these rows, or of all rows, hold each value."""
         return np.bincount(self.codes if rows is None else self.codes[rows], minlength=len(self.values))
 
     def is_mostly(self, these: Mask, present: Mask) -> bool:
-        """By rows, or by distinct values: 200 different numbers make a column of numbers, even if most say `no`."""
+        """Tell whether `these` values are most of those `present`, counted by rows or by distinct values.
+
+        So 200 different numbers make a column of numbers, even if most rows say `no`.
+        """
         counts, these = self.counts(), these & present
         return bool(2 * counts[these].sum() > counts[present].sum() or 2 * these.sum() > max(present.sum(), 4))
 
     def text(self, row: int) -> str:
+        """Return the value in one row."""
         text: str = self.values[int(self.codes[row])].as_py()
         return text

@@ -1,4 +1,4 @@
-"""CSV and TSV files, with whichever encoding and separator they were saved."""
+"""Read CSV and TSV files, with whichever encoding and separator they were saved."""
 
 import csv
 import io
@@ -9,9 +9,9 @@ from itertools import islice
 
 from steadyfit.base.errors import DataError
 from steadyfit.base.text import CODE_PAGES, UNICODE, NotTextError, line_of, open_text
-from steadyfit.data.tables.cells import is_number, shown, tidy
-from steadyfit.data.tables.header import Expectation
-from steadyfit.data.tables.layout import Numbered, lay_out
+from steadyfit.data.tables.cells import is_number, quoted, tidy
+from steadyfit.data.tables.header import HeaderHints
+from steadyfit.data.tables.layout import NumberedRow, table_from_rows
 from steadyfit.data.tables.table import Table
 
 _SEPARATORS = "\t;|,"
@@ -22,7 +22,7 @@ _NO_TEXT = (
 _SAMPLE_CHARACTERS = 2**20
 
 
-def read_delimited(content: bytes, expected: Expectation, most_bytes: float) -> Table:
+def read_delimited(content: bytes, hints: HeaderHints, max_bytes: float) -> Table:
     """Read the table in a text file, with the separator that it names or that fits it best. Raises `DataError`."""
     try:
         lines = open_text(content, (*CODE_PAGES, *UNICODE))
@@ -38,9 +38,9 @@ def read_delimited(content: bytes, expected: Expectation, most_bytes: float) -> 
     sample = lines.readlines(_SAMPLE_CHARACTERS)[:300]
     lines.seek(0)
     hint = re.fullmatch(r'\ufeff?"?sep=([^\w"])"?\s*', sample[0]) if sample else None  # as Excel reads it
-    separator = hint[1] if hint else max(_SEPARATORS, key=lambda each: _fit(sample, each))
+    separator = hint[1] if hint else max(_SEPARATORS, key=lambda each: _separator_score(sample, each))
     rows = islice(_rows(lines, separator), bool(hint), None)
-    return lay_out(rows, expected, most_bytes, "." if separator == "," else None, notes)
+    return table_from_rows(rows, hints, max_bytes, "." if separator == "," else None, notes)
 
 
 def _notes_on_code_page(lines: io.TextIOWrapper) -> list[str]:
@@ -50,13 +50,13 @@ def _notes_on_code_page(lines: io.TextIOWrapper) -> list[str]:
     if not cells:
         return []
     return [
-        f"The text is not UTF-8. It was read as {lines.encoding}, as in {shown(' '.join(cells))}. If that is garbled, "
+        f"The text is not UTF-8. It was read as {lines.encoding}, as in {quoted(' '.join(cells))}. If that is garbled, "
         "save it as UTF-8."
     ]
 
 
-def _fit(lines: list[str], separator: str) -> float:
-    """How evenly it cuts the lines, and how seldom it leaves what looks like another separator."""
+def _separator_score(lines: list[str], separator: str) -> float:
+    """Score a separator by how evenly it cuts the lines, and how seldom it leaves what looks like another one."""
     try:
         rows = [row for row in csv.reader(lines, delimiter=separator, skipinitialspace=True) if any(map(tidy, row))]
     except csv.Error:
@@ -69,17 +69,18 @@ def _fit(lines: list[str], separator: str) -> float:
     return max(widths.values()) / len(rows) * (whole + 1) / len(cells)
 
 
-def _rows(lines: Iterable[str], separator: str) -> Iterator[Numbered]:
+def _rows(lines: Iterable[str], separator: str) -> Iterator[NumberedRow]:
+    """Yield each row with the number of the line on which it starts."""
     taken: list[str] = []
 
-    def loader() -> Iterator[str]:
+    def recorded() -> Iterator[str]:
         for line in lines:
             taken.append(line)
             yield line
 
     number = 1
     try:
-        for row in csv.reader(loader(), delimiter=separator, skipinitialspace=True):
+        for row in csv.reader(recorded(), delimiter=separator, skipinitialspace=True):
             if len(taken) > 1:  # a line break in quotes, or a stray quote that has swallowed rows
                 list(csv.reader(taken, delimiter=separator, skipinitialspace=True, strict=True))
             yield number, row

@@ -1,4 +1,4 @@
-"""What a table holds, however it was saved and however it is read. Ledgers are kept under this: never change it."""
+"""Hash what a table holds, however it was saved or is read. Ledgers are kept under this hash: never change it."""
 
 import hashlib
 
@@ -16,7 +16,7 @@ _FRACTION = r"^[+-]?[0-9]*[.,][0-9]+([eE][+-]?[0-9]{1,3})?$"
 
 
 def fingerprints(table: Table) -> tuple[str, str]:
-    """One that no order of rows or columns changes, and one that tells the orders of the rows apart.
+    """Return two hashes: one that no order of rows or columns changes, and one that tells orders of rows apart.
 
     Neither counts the header, nor a column that has one value, only numbers the rows, or holds dates, which every
     spreadsheet spells anew.
@@ -27,6 +27,7 @@ def fingerprints(table: Table) -> tuple[str, str]:
 
 
 def _digests(cells: Cells) -> tuple[bytes, bytes] | None:
+    """Return a column's hashes without and with the order of its rows, or None if the column does not count."""
     absent = cells.among(NO_NUMBER)
     if (len(cells.values) == len(cells.codes) and _is_a_count(cells)) or cells.is_mostly(cells.matching(DATE), ~absent):
         return None
@@ -42,13 +43,14 @@ def _digests(cells: Cells) -> tuple[bytes, bytes] | None:
 
 
 def _rounded(cells: Cells) -> pa.Array:
-    """To the 15 digits that a spreadsheet keeps. NumPy writes 7.4 as 7.400000000000000355e+00."""
+    """Round long numbers to the 15 digits that a spreadsheet keeps. NumPy writes 7.4 as 7.400000000000000355e+00."""
     is_long = pa.array(cells.matching(_FRACTION) & cells.matching(r"([0-9][.,]?){16}"))
     numbers = pc.replace_substring(cells.values.filter(is_long), ",", ".").cast(pa.float64()).to_numpy()
     return pc.replace_with_mask(cells.values, is_long, pa.array(map("{:.14e}".format, numbers), pa.large_string()))
 
 
 def _is_a_count(cells: Cells) -> bool:
+    """Tell whether the distinct values are consecutive whole numbers, in any order."""
     if not cells.matching(r"^[0-9]{1,18}$").all():
         return False
     numbers = cells.values.cast(pa.int64()).to_numpy()

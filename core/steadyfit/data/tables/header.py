@@ -1,4 +1,4 @@
-"""Where a table starts among a file's first rows, and whether that row names the columns."""
+"""Find where a table starts among a file's first rows, and whether that row names the columns."""
 
 import re
 from collections import Counter
@@ -6,37 +6,41 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from steadyfit.base.errors import DataError
-from steadyfit.data.tables.cells import NO_NUMBER, fold, is_number
+from steadyfit.data.tables.cells import NO_NUMBER, is_number, match_key
 from steadyfit.data.tables.table import name_key
 
 Row = Sequence[str]
-_MOST_TITLE_ROWS = 100
+_MAX_TITLE_ROWS = 100
 
 
 @dataclass(frozen=True)
-class Expectation:
+class HeaderHints:
     """What is known of a file's header before it is read."""
 
     names: Collection[str] = ()
-    """Names that it would hold."""
+    """The names that a header would hold."""
     header: bool | None = None
-    """Whether there is one, if the user said so."""
+    """Whether there is a header, if the user said so."""
     if_unclear: bool | None = None
-    """Whether to assume one, if the rows do not tell. None asks the user."""
+    """Whether to assume a header, if the rows do not tell. None asks the user."""
 
     def found_in(self, row: Row) -> int:
+        """Count the expected names that this row holds."""
         keys = {name_key(name) for name in self.names if not is_number(name)}
         return len(keys & {name_key(cell) for cell in as_names(row)})
 
 
 def as_names(row: Row) -> list[str]:
-    """NumPy writes a header as a comment, and pandas makes up a name for a column that has none."""
+    """Return a header row as column names, without NumPy's comment sign or pandas' "Unnamed: 0"."""
     names = [re.sub(r"^# ", "", row[0]), *row[1:]]
     return ["" if re.fullmatch(r"Unnamed: \d+", name) else name for name in names]
 
 
-def find_start(rows: Sequence[Row], numbers: Sequence[int], expected: Expectation) -> tuple[int, bool]:
-    """The place of the table's first row among these tidy ones, none of them blank, and whether it is a header."""
+def find_start(rows: Sequence[Row], numbers: Sequence[int], hints: HeaderHints) -> tuple[int, bool]:
+    """Return the index of the table's first row among `rows`, and whether that row is a header.
+
+    The rows are tidy and none is blank. `numbers` are their numbers in the file, for messages.
+    """
     filled = [sum(map(bool, row)) for row in rows]
     usual = Counter(reversed(filled)).most_common(1)[0][0]
 
@@ -46,16 +50,16 @@ def find_start(rows: Sequence[Row], numbers: Sequence[int], expected: Expectatio
         return filled[at] < usual and (is_lone or text.startswith("#"))
 
     first = next(at for at in range(len(rows)) if not is_title(at))
-    if expected.header is False:
+    if hints.header is False:
         return first, False
-    if (named := _row_with_names(rows, filled, expected)) is not None:
+    if (named := _row_with_names(rows, filled, hints)) is not None:
         return named, True
     # Only a header shows that the sparse rows above it are no data.
     full = next(at for at in range(first, len(rows)) if 2 * filled[at] > usual)
     verdict = _is_header(rows[full], rows[full + 1 :])
-    if expected.header:
+    if hints.header:
         return full if verdict else first, True
-    if verdict is None and (verdict := expected.if_unclear) is None:
+    if verdict is None and (verdict := hints.if_unclear) is None:
         if len(rows) == 1:
             raise DataError("The file has only one row. Save the table with its rows.")
         if usual == 1:  # no table at all, which is the better thing to be told
@@ -67,9 +71,12 @@ def find_start(rows: Sequence[Row], numbers: Sequence[int], expected: Expectatio
     return full if verdict else first, verdict
 
 
-def _row_with_names(rows: Sequence[Row], filled: Sequence[int], expected: Expectation) -> int | None:
-    """A word that comes again in its column is a value, unless its whole row does."""
-    scores = [(expected.found_in(row), count) for row, count in zip(rows[:_MOST_TITLE_ROWS], filled, strict=False)]
+def _row_with_names(rows: Sequence[Row], filled: Sequence[int], hints: HeaderHints) -> int | None:
+    """Return the index of the row that holds the most expected names, or None if that row seems to be data.
+
+    A word that comes again in its column is a value, unless its whole row does.
+    """
+    scores = [(hints.found_in(row), count) for row, count in zip(rows[:_MAX_TITLE_ROWS], filled, strict=False)]
     found = [score[0] for score in scores]
     if not any(found):
         return None
@@ -80,7 +87,7 @@ def _row_with_names(rows: Sequence[Row], filled: Sequence[int], expected: Expect
 
 
 def _is_header(row: Row, below: Sequence[Row]) -> bool | None:
-    """Each column has a say: a name is unlike the values under it."""
+    """Tell whether `row` is a header, or return None if unclear. Each column votes: a name is unlike its values."""
     names = [cell for cell in row if cell]
     if len(names) > 2 and names in ([str(n) for n in range(start, start + len(names))] for start in (0, 1)):
         return None  # pandas numbers its columns so
@@ -91,7 +98,7 @@ def _is_header(row: Row, below: Sequence[Row]) -> bool | None:
             continue
         if 2 * sum(map(is_number, values)) > len(values):
             votes["number" if is_number(cell) else "name over numbers"] += 1
-        elif fold(cell) in (known := set(map(fold, values))):
+        elif match_key(cell) in (known := set(map(match_key, values))):
             votes["known word"] += 1
         elif 2 * len(known) <= len(values):
             votes["new word"] += 1

@@ -8,21 +8,24 @@ import numpy as np
 
 from steadyfit.base.arrays import Indices
 from steadyfit.base.errors import DataError
-from steadyfit.data.tables.categories import find_categories, no_category
-from steadyfit.data.tables.cells import DATE, shown, tidy
-from steadyfit.data.tables.numbers import no_number, read_numbers
+from steadyfit.data.tables.categories import find_categories, missing_categories
+from steadyfit.data.tables.cells import DATE, quoted, tidy
+from steadyfit.data.tables.numbers import missing_numbers, read_numbers
 from steadyfit.data.tables.table import Table
 from steadyfit.spec.columns import Column, Derived
 from steadyfit.spec.tables import Declaration
 
-MOST_CATEGORIES = 1000
+MAX_CATEGORIES = 1000
 _WITH_UNIT = r"^[-+(]?[$€£¥<>~]? ?[-+]?\d[\d., ]*[^\d]{0,8}$"
 _ONE_VALUE = "It has the same value in every row that it was fitted on."
 _USE_IT = "To use it all the same, declare its kind."
 
 
 def infer_column(table: Table, column: int, rows: Indices, declared: Declaration) -> Column:
-    """Fitted on these rows. `from_private_rows` lists what they gave, whether they are private or not."""
+    """Return a column's kind and encoding: as declared, and for the rest fitted on `rows`.
+
+    The result's `from_private_rows` lists what the rows gave, whether they are private or not.
+    """
     kind, reason = (declared.known_kind, None) if declared.known_kind else _kind(table, column, declared)
     derived: tuple[Derived, ...] = () if declared.known_kind else ("kind",)
     make = partial(Column, name=table.name(column), position=column + 1, missing=declared.missing)
@@ -34,15 +37,17 @@ def infer_column(table: Table, column: int, rows: Indices, declared: Declaration
 
 
 def declared_categories(name: str, declared: Declaration) -> tuple[str, ...]:
+    """Return the declared categories, tidied. Raises `DataError` if one is empty or repeated."""
     categories = tuple(map(tidy, declared.categories or ()))
     if len(set(categories) - {""}) < len(categories):
-        raise DataError(f"In `columns`, the `categories` of {shown(name)} hold an empty one, or one twice. Remove it.")
+        raise DataError(f"In `columns`, the `categories` of {quoted(name)} hold an empty one, or one twice. Remove it.")
     return categories
 
 
 def _kind(table: Table, column: int, declared: Declaration) -> tuple[str, str | None]:
+    """Return "number", "category" or "ignored" for an undeclared column, and the reason if it is ignored."""
     cells = table.columns[column]
-    present = ~no_number(cells, declared.missing)
+    present = ~missing_numbers(cells, declared.missing)
     distinct, filled = int(present.sum()), int(cells.counts()[present].sum())
     if not filled:
         return "ignored", "It has no values."
@@ -66,7 +71,7 @@ def _kind(table: Table, column: int, declared: Declaration) -> tuple[str, str | 
 
 
 def _numbers_the_rows(table: Table, column: int) -> bool:
-    """Such a column gives the label away if the rows are sorted by it."""
+    """Tell whether a column of distinct numbers is an id, which gives the label away if the rows are sorted by it."""
     cells = table.columns[column]
     if not cells.matching(r"^[0-9]{1,18}(\.0)?$").all():
         return False
@@ -83,6 +88,7 @@ def _number(
     make: Callable[..., Column],
     derived: tuple[Derived, ...],
 ) -> Column:
+    """Return a column of numbers with its mean and standard deviation, or an ignored one if it is constant."""
     make = partial(make, decimal=declared.decimal)
     if declared.std:
         return make(kind="number", mean=declared.mean, std=declared.std)
@@ -108,13 +114,14 @@ def _category(
     make: Callable[..., Column],
     derived: tuple[Derived, ...],
 ) -> Column:
+    """Return a column of categories with their list, or an ignored one if it is constant."""
     if declared.categories:
         return make(kind="category", categories=declared_categories(table.name(column), declared))
     cells = table.columns[column]
-    counts = cells.counts(rows) * ~no_category(cells, declared.missing)
-    if (distinct := np.count_nonzero(counts)) > MOST_CATEGORIES:
+    counts = cells.counts(rows) * ~missing_categories(cells, declared.missing)
+    if (distinct := np.count_nonzero(counts)) > MAX_CATEGORIES:
         raise table.error(
-            f"Column {shown(table.name(column))} has {distinct:,} categories, past the limit of {MOST_CATEGORIES:,}. "
+            f"Column {quoted(table.name(column))} has {distinct:,} categories, past the limit of {MAX_CATEGORIES:,}. "
             "In `columns`, list those that matter as its `categories`, or make it `ignored`."
         )
     categories, note = find_categories(table, column, counts)

@@ -1,11 +1,11 @@
-"""The label column, and the person column."""
+"""Read the label column and the person column."""
 
 import numpy as np
 
 from steadyfit.base.arrays import Indices
 from steadyfit.base.messages import listed
-from steadyfit.data.tables.categories import ABSENT, UNKNOWN, find_categories, match_categories, no_category
-from steadyfit.data.tables.cells import fold, shown
+from steadyfit.data.tables.categories import ABSENT, UNKNOWN, find_categories, match_categories, missing_categories
+from steadyfit.data.tables.cells import match_key, quoted
 from steadyfit.data.tables.inference import declared_categories
 from steadyfit.data.tables.table import Table
 from steadyfit.spec.columns import Column, Feature
@@ -15,14 +15,15 @@ _LIST_THEM = "list the label's `categories` in `columns`"
 
 
 def infer_label(table: Table, column: int, declared: Declaration) -> Column:
+    """Return the label column with its classes, as declared or as found. Raises `DataError`."""
     name = table.name(column)
     if declared.known_kind not in (None, "category"):
-        raise table.error(f"The label {shown(name)} holds classes. In `columns`, give it only `categories`.")
+        raise table.error(f"The label {quoted(name)} holds classes. In `columns`, give it only `categories`.")
     classes, note = (
         (declared_categories(name, declared), None) if declared.categories else _classes(table, column, declared)
     )
     if len(classes) < 2:
-        raise table.error(f"The label {shown(name)} has {len(classes)} class(es). A classifier needs at least two.")
+        raise table.error(f"The label {quoted(name)} has {len(classes)} class(es). A classifier needs at least two.")
     return Column(
         name=name,
         position=column + 1,
@@ -35,30 +36,34 @@ def infer_label(table: Table, column: int, declared: Declaration) -> Column:
 
 
 def read_labels(table: Table, column: int, label: Feature) -> Indices:
+    """Return each row's class number [rows]. Raises `DataError` if a label is missing or unknown."""
     cells, classes = table.columns[column], label.categories or ()
     places = match_categories(cells, classes, label.missing)
     table.refuse(column, places == ABSENT, f"is no label. Delete such rows; or if it is a class, {_LIST_THEM}.")
-    known = listed([*map(shown, classes)], 10)
+    known = listed([*map(quoted, classes)], 10)
     table.refuse(column, places == UNKNOWN, f"is none of the classes {known}. Correct it, or {_LIST_THEM}.")
     labels: Indices = places[cells.codes]
     return labels
 
 
 def read_persons(table: Table, column: int, missing: tuple[str, ...]) -> list[str]:
-    """A key for each distinct value. In doubt two ids are one person, which can only protect more."""
+    """Return a person's key for each distinct value. In doubt two ids are one person, which can only protect more."""
     cells = table.columns[column]
-    table.refuse(column, no_category(cells, missing), "names no person. Give every row one, or delete such rows.")
-    return [fold(text.lstrip("0") or "0") for text in cells.texts]
+    table.refuse(
+        column, missing_categories(cells, missing), "names no person. Give every row one, or delete such rows."
+    )
+    return [match_key(text.lstrip("0") or "0") for text in cells.texts]
 
 
 def _classes(table: Table, column: int, declared: Declaration) -> tuple[tuple[str, ...], str | None]:
+    """Return the classes found and a note on merged spellings, unless the column looks like a measurement."""
     cells = table.columns[column]
-    present = ~no_category(cells, declared.missing)
+    present = ~missing_categories(cells, declared.missing)
     counts = cells.counts() * present
     are_fractions = cells.is_mostly(cells.numeric & cells.matching(r"[.,]\d*[1-9]"), present)
     if present.sum() > 20 and (np.median(counts[present]) < 3 or are_fractions):
         raise table.error(
-            f"The label {shown(table.name(column))} has {present.sum():,} different values, like a measurement or an "
+            f"The label {quoted(table.name(column))} has {present.sum():,} different values, like a measurement or an "
             f"id. Name another column, or group the values into classes; or if they are classes, {_LIST_THEM}."
         )
     words = present & ~cells.numeric

@@ -1,4 +1,4 @@
-"""From the rows of a text file or a sheet to a table: without its title, and with every row as wide as the others."""
+"""Make a table of the rows of a text file or a sheet: without its title, and with every row equally wide."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,27 +9,30 @@ import pyarrow as pa
 
 from steadyfit.base.errors import DataError
 from steadyfit.data.files import check_unpacked
-from steadyfit.data.tables.cells import Cells, fold, shown, tidy
-from steadyfit.data.tables.header import Expectation, Row, as_names, find_start
+from steadyfit.data.tables.cells import Cells, match_key, quoted, tidy
+from steadyfit.data.tables.header import HeaderHints, Row, as_names, find_start
 from steadyfit.data.tables.table import Table, check_header, check_width
 from steadyfit.spec.tables import Mark
 
-Numbered = tuple[int, Row]
-_ROWS_LOOKED_AT = 500
-_CELLS_LOOKED_AT = 2**17
-_ROWS_AT_ONCE = 512
+NumberedRow = tuple[int, Row]
+_HEAD_ROWS = 500
+_HEAD_CELLS = 2**17
+_BATCH_ROWS = 512
 _SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average", "summe", "gesamt", "totale", "totaal"}
 
 
-def lay_out(
-    rows: Iterable[Numbered], expected: Expectation, most_bytes: float, mark: Mark | None, notes: Sequence[str]
+def table_from_rows(
+    rows: Iterable[NumberedRow], hints: HeaderHints, max_bytes: float, mark: Mark | None, notes: Sequence[str]
 ) -> Table:
-    """Raises `DataError`."""
+    """Find the header and the data among numbered rows, and return them as a table. Raises `DataError`.
+
+    `mark` is the decimal mark that the format suggests, and `notes` are those that its reader has made so far.
+    """
     filled = ((number, row) for number, row in rows if any(map(tidy, row)))
     head = [*_head(filled)]
     if not head:
         raise DataError("The file is empty. Save the table again.")
-    start, has_header = find_start([row for _, row in head], [number for number, _ in head], expected)
+    start, has_header = find_start([row for _, row in head], [number for number, _ in head], hints)
     body, names = head[start + has_header :], as_names(head[start][1]) if has_header else None
     if not body:
         raise DataError(f"No rows follow the header, row {head[start][0]}. Save the table with its rows.")
@@ -40,31 +43,37 @@ def lay_out(
     numbers: list[int] = []
     parts: list[list[pa.Array]] = [[] for _ in range(width)]
     size, rest = 0, chain(body, filled)
-    while batch := list(islice(rest, _ROWS_AT_ONCE)):
+    while batch := list(islice(rest, _BATCH_ROWS)):
         numbers += (number for number, _ in batch)
-        even = [row if len(row) == usual == width else _evened(number, row, usual, names) for number, row in batch]
+        even = [
+            row if len(row) == usual == width else _fit_to_width(number, row, usual, names) for number, row in batch
+        ]
         for column, cells in zip(parts, zip(*even, strict=True), strict=True):
             column.append(pa.array(cells, pa.large_string()))
-        check_unpacked(size := size + sum(column[-1].nbytes for column in parts), most_bytes, "The table's cells")
+        check_unpacked(size := size + sum(column[-1].nbytes for column in parts), max_bytes, "The table's cells")
     if start:
         notes = [*notes, f"The table starts in row {head[start][0]}. What is above it was skipped."]
     columns = [Cells.of(parts.pop(0)) for _ in range(width)]
     table = Table(columns, names, np.array(numbers), mark, tuple(notes))
-    _check_for_strays(table)
+    _refuse_totals_and_repeated_header(table)
     return table
 
 
-def _head(rows: Iterator[Numbered]) -> Iterator[Numbered]:
+def _head(rows: Iterator[NumberedRow]) -> Iterator[NumberedRow]:
+    """Yield the first rows, tidied, among which the header is looked for."""
     cells = 0
-    for count, (number, row) in enumerate(islice(rows, _ROWS_LOOKED_AT)):
+    for count, (number, row) in enumerate(islice(rows, _HEAD_ROWS)):
         check_width(len(row))
         yield number, [*map(tidy, row)]
-        if (cells := cells + len(row)) > _CELLS_LOOKED_AT and count > 20:
+        if (cells := cells + len(row)) > _HEAD_CELLS and count > 20:
             return
 
 
-def _evened(number: int, row: Row, usual: int, names: Row | None) -> Row:
-    """Only a separator at the end of every row, or of the header, is let pass. Any other may have shifted the cells."""
+def _fit_to_width(number: int, row: Row, usual: int, names: Row | None) -> Row:
+    """Pad or cut a row to the table's width, or refuse it.
+
+    Only a separator at the end of every row, or of the header, is accepted. Any other may have shifted the cells.
+    """
     width = len(names) if names else usual
     if len(row) in (usual, width) and not any(map(tidy, row[width:])) and not any((names or ())[len(row) :]):
         return [*row[:width], *[""] * (width - len(row))]
@@ -74,17 +83,17 @@ def _evened(number: int, row: Row, usual: int, names: Row | None) -> Row:
         remedy = "Give it a cell for each column, or delete it if it is a remark or was cut off"
     others = "the header has" if names else "the others have"
     raise DataError(
-        f"Row {number}, which starts with {shown(tidy(row[0]))}, has {len(row)} cell(s) where {others} {width}. "
+        f"Row {number}, which starts with {quoted(tidy(row[0]))}, has {len(row)} cell(s) where {others} {width}. "
         f"{remedy}."
     )
 
 
-def _check_for_strays(table: Table) -> None:
-    """Rows that are as wide as the data, but none of it."""
+def _refuse_totals_and_repeated_header(table: Table) -> None:
+    """Refuse the rows that are as wide as the data but hold none: a last row of totals, or the header again."""
     last = len(table) - 1
     column = next(column for column, cells in enumerate(table.columns) if cells.text(last))
     cells = table.columns[column]
-    if last and fold(cells.text(last)).rstrip(":") in _SUMMARIES and cells.counts()[cells.codes[last]] == 1:
+    if last and match_key(cells.text(last)).rstrip(":") in _SUMMARIES and cells.counts()[cells.codes[last]] == 1:
         table.refuse(column, cells.among([cells.text(last)]), "seems to start a row of totals. Delete that row.")
     if table.header:
         repeats = np.ones(len(table), dtype=bool)

@@ -1,4 +1,4 @@
-"""The raw rows that a released model is asked about."""
+"""Encode the raw rows that a released model is asked about."""
 
 import dataclasses
 import math
@@ -9,7 +9,7 @@ from pathlib import Path
 from steadyfit.base.arrays import Floats
 from steadyfit.base.errors import DataError
 from steadyfit.data.tables.encoding import encode, locate
-from steadyfit.data.tables.header import Expectation
+from steadyfit.data.tables.header import HeaderHints
 from steadyfit.data.tables.reading import read_table
 from steadyfit.data.tables.table import Table
 from steadyfit.data.tables.typed import read_in_memory
@@ -17,7 +17,10 @@ from steadyfit.spec.columns import Encoding
 
 
 def encode_new_rows(rows: object, encoding: Encoding) -> Floats:
-    """Raises `DataError`, and warns of a category that the model does not know."""
+    """Return float32 features [rows, features] for a data frame, what pandas can make one of, or a file's path.
+
+    Raises `DataError`, and warns of a category that the model does not know.
+    """
     table = _read(Path(rows), encoding) if isinstance(rows, str | os.PathLike) else read_in_memory(rows)
     features, width = encoding.features, encoding.width
     if not (table.header and encoding.has_header) and len(table.columns) == width - 1:  # all but the label
@@ -26,10 +29,10 @@ def encode_new_rows(rows: object, encoding: Encoding) -> Floats:
             for each in features
         )
         features, width = tuple(moved), width - 1
-    x, tallies = encode(table, features, locate(table, features, width, by_name=encoding.has_header))
-    for tally in tallies:
-        if tally.unknown_rows and tally.note:
-            warnings.warn(tally.note, stacklevel=2)
+    x, reports = encode(table, features, locate(table, features, width, by_name=encoding.has_header))
+    for report in reports:
+        if report.unknown_rows and report.note:
+            warnings.warn(report.note, stacklevel=2)
     return x
 
 
@@ -37,7 +40,7 @@ def _read(path: Path, encoding: Encoding) -> Table:
     names = [feature.name for feature in (*encoding.features, encoding.label)] if encoding.has_header else []
     try:
         with path.expanduser().open("rb") as file:
-            table = read_table(file, Expectation(names, if_unclear=False), math.inf)
+            table = read_table(file, HeaderHints(names, if_unclear=False), math.inf)
     except OSError as error:
         raise DataError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     return dataclasses.replace(table, source=str(path))

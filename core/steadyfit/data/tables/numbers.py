@@ -1,4 +1,4 @@
-"""Numbers, with either decimal mark and with or without marks between the thousands."""
+"""Read numbers, with either decimal mark and with or without marks between the thousands."""
 
 import numpy as np
 import pyarrow as pa
@@ -13,23 +13,24 @@ _OTHER: dict[Mark, Mark] = {".": ",", ",": "."}
 _LARGEST = float(np.finfo(np.float32).max)
 
 
-def no_number(cells: Cells, missing: tuple[str, ...]) -> Mask:
+def missing_numbers(cells: Cells, missing: tuple[str, ...]) -> Mask:
+    """Return a mask of the distinct values that mean "missing" among numbers: the usual marks, and those declared."""
     return cells.among([*NO_NUMBER, *map(tidy, missing)])
 
 
 def read_numbers(
     table: Table, column: int, missing: tuple[str, ...], decimal: Mark | None
 ) -> tuple[Floats, str | None]:
-    """Each row's number, or NaN where it is missing; and a note if a mark was taken to part thousands."""
+    """Return each row's number [rows], NaN where it is missing; and a note if a mark was taken to part thousands."""
     cells = table.columns[column]
-    absent = no_number(cells, missing)
+    absent = missing_numbers(cells, missing)
     table.refuse(
         column,
         ~(cells.numeric | absent),
         "is not a number. Correct it, or in `columns` list it under `missing`, or make the column a `category` or "
         "`ignored`.",
     )
-    mark = _mark(table, column, ~absent, decimal)
+    mark = _decimal_mark(table, column, ~absent, decimal)
     text = pc.if_else(pa.array(absent), pa.scalar("nan", pa.large_string()), cells.values)
     if (grouped := cells.matching(f"[{_OTHER[mark]} '’]") & ~absent).any():
         text = pc.replace_substring_regex(text, f"[{_OTHER[mark]} '’]", "")
@@ -45,8 +46,8 @@ def read_numbers(
     return values[cells.codes], note
 
 
-def _mark(table: Table, column: int, present: Mask, declared: Mark | None) -> Mark:
-    """As the column shows it; failing that, as declared, as the other columns show it, or as the format suggests."""
+def _decimal_mark(table: Table, column: int, present: Mask, declared: Mark | None) -> Mark:
+    """Return the mark that the column shows; failing that, the declared one, the other columns', or the format's."""
     cells = table.columns[column]
     proof = {mark: present & ~cells.numbers[other] for mark, other in _OTHER.items()}
     rarer, commoner = sorted(proof, key=lambda mark: cells.counts()[proof[mark]].sum())

@@ -1,8 +1,8 @@
-"""Which column of the private table a user's options mean, and where that column is in the other files."""
+"""Find which column of the private table a user's options mean, and where that column is in the other files."""
 
 from steadyfit.base.arrays import Indices
 from steadyfit.base.errors import DataError
-from steadyfit.data.tables.cells import shown
+from steadyfit.data.tables.cells import quoted
 from steadyfit.data.tables.encoding import locate
 from steadyfit.data.tables.inference import infer_column
 from steadyfit.data.tables.labels import infer_label
@@ -12,6 +12,8 @@ from steadyfit.spec.tables import Declaration, TableOptions
 
 
 class Roles:
+    """The private table's `label` and `person` columns, counted from 0, and what is declared of each column."""
+
     def __init__(self, table: Table, options: TableOptions) -> None:
         if table.width < 2:
             raise DataError(
@@ -27,26 +29,28 @@ class Roles:
         self._declared: dict[int, Declaration] = {}
         for reference, declaration in options.columns.items():
             if (column := table.find(reference, "`columns`")) in self._declared:
-                raise DataError(f"`columns` declares {shown(table.name(column))} twice. Keep one.")
+                raise DataError(f"`columns` declares {quoted(table.name(column))} twice. Keep one.")
             if column == self.person and declaration.known_kind not in (None, "ignored"):
                 raise DataError("The `person` column is never a feature. Remove it from `columns`.")
             self._declared[column] = declaration
 
     @property
-    def shown(self) -> list[int]:
-        """All columns but the gaps around the table."""
+    def columns(self) -> list[int]:
+        """All columns but the blank ones around the table."""
         return [column for column in range(self._table.width) if not self._table.is_blank(column)]
 
     def declared(self, column: int) -> Declaration:
+        """Return what the user declared of a column, which may be nothing."""
         return self._declared.get(column) or Declaration()
 
     def place(self, other: Table, column: int) -> int:
+        """Return where a column of the private table is in `other`."""
         table = self._table
         wanted = Feature(name=table.name(column), position=column + 1, kind="ignored")
         return locate(other, [wanted], table.width, by_name=bool(table.header))[0]
 
     def infer_column(self, column: int, public: Table | None, rows: Indices) -> Column:
-        """From these rows of the public table; or if there is none, of the private one."""
+        """Return a column's encoding, fitted on these rows of the public table, or if there is none of the private."""
         table, declared = self._table, self.declared(column)
         own = {"name": table.name(column), "position": column + 1}
         if column == self.person or (declared.known_kind == "ignored" and column != self.label):

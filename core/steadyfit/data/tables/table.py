@@ -10,25 +10,26 @@ import numpy as np
 from steadyfit.base.arrays import Indices, Mask
 from steadyfit.base.errors import DataError
 from steadyfit.base.messages import did_you_mean, listed
-from steadyfit.data.tables.cells import NO_NUMBER, Cells, fold, shown, tidy
+from steadyfit.data.tables.cells import NO_NUMBER, Cells, match_key, quoted, tidy
 from steadyfit.spec.tables import Mark
 
-MOST_COLUMNS = 50_000
+MAX_COLUMNS = 50_000
 POSITION = re.compile(r"-?[0-9]{1,9}")
 
 
 def name_key(name: str) -> str:
-    return re.sub(r"[ _-]+", " ", fold(tidy(name)))
+    """Return the key under which column names match, whatever their case, spaces, hyphens and underscores."""
+    return re.sub(r"[ _-]+", " ", match_key(tidy(name)))
 
 
 @dataclass(frozen=True)
 class Table:
-    """Columns are counted from 0 here, and from 1 in all that a user sees."""
+    """Columns of text, with their header. They are counted from 0 here, and from 1 in all that a user sees."""
 
     columns: Sequence[Cells]
     header: Sequence[str] | None
     row_numbers: Indices
-    """As an editor or a spreadsheet shows them."""
+    """Each row's number, as an editor or a spreadsheet shows it."""
     usual_mark: Mark | None = "."
     """The decimal mark that the format suggests."""
     notes: tuple[str, ...] = ()
@@ -41,12 +42,12 @@ class Table:
 
     @cached_property
     def width(self) -> int:
-        """Without the empty columns at the end."""
+        """The number of columns, without the blank ones at the end."""
         return next((column + 1 for column in reversed(range(len(self.columns))) if not self.is_blank(column)), 0)
 
     @cached_property
     def marks(self) -> set[Mark]:
-        """The decimal marks that its columns of numbers are seen to have."""
+        """The decimal marks that the table's columns of numbers are seen to have."""
         seen: set[Mark] = set()
         for cells in self.columns:
             missing = cells.among(NO_NUMBER)
@@ -55,47 +56,50 @@ class Table:
         return seen
 
     def is_blank(self, column: int) -> bool:
+        """Tell whether a column has neither a name nor a value."""
         return not (self.header and self.header[column]) and self.columns[column].is_empty
 
     def name(self, column: int) -> str:
+        """Return a column's name, or its position from 1 if it has none."""
         return (self.header[column] if self.header else "") or str(column + 1)
 
     def named(self, name: str) -> int | None:
-        """The column of this name; failing that, the one whose name differs only in case or spacing."""
+        """Return the column of this name; failing that, the one whose name differs only in case or spacing; or None."""
         exact, alike = self._by_name
         found = alike.get(name_key(name), [])
         return exact.get(tidy(name), found[0] if len(found) == 1 else None)
 
     def find(self, reference: str, purpose: str) -> int:
-        """By name, or else by position."""
+        """Return the column that a user means, by name or else by position. `purpose` names the option for errors."""
         if (column := self.named(reference)) is not None:
             return column
         if POSITION.fullmatch(reference.strip()) and 0 < abs(position := int(reference)) <= self.width:
             return position - 1 if position > 0 else self.width + position
-        raise self.error(f"There is no column {shown(reference)} for {purpose}.{self.choices(reference)}")
+        raise self.error(f"There is no column {quoted(reference)} for {purpose}.{self.choices(reference)}")
 
     def choices(self, near: str = "") -> str:
-        """Sentences with a space before them."""
+        """Return sentences, with a space before them, that say how a column of this table can be named."""
         positions = f"a position from 1 to {self.width}, or -1 for the last"
         if not self.header:
             return f" No row names the columns, so give {positions}; or set `header` to true."
         names = [name for name in self.header if name]
-        return f"{did_you_mean(near, names)} Give one of {listed([*map(shown, names)], 30)}; or {positions}."
+        return f"{did_you_mean(near, names)} Give one of {listed([*map(quoted, names)], 30)}; or {positions}."
 
     def error(self, message: str) -> DataError:
+        """Return a `DataError` whose message says which file it is about."""
         return DataError(f"{self.source}: {message}" if self.source else message)
 
     def place(self, column: int, values: Mask) -> str:
-        """Names the first cell that holds one of these values, and counts the others."""
+        """Describe for a message the first cell that holds one of the masked values, and count the others."""
         cells = self.columns[column]
         rows = np.flatnonzero(values[cells.codes])
-        name = shown(self.header[column]) if self.header and self.header[column] else column + 1
+        name = quoted(self.header[column]) if self.header and self.header[column] else column + 1
         more = f" (and {len(rows) - 1:,} more)" if len(rows) > 1 else ""
         text = cells.text(rows[0])
-        return f"Row {self.row_numbers[rows[0]]}{more}, column {name}: {shown(text) if text else 'an empty cell'}"
+        return f"Row {self.row_numbers[rows[0]]}{more}, column {name}: {quoted(text) if text else 'an empty cell'}"
 
     def refuse(self, column: int, values: Mask, reason: str) -> None:
-        """Raise, if the column holds any of these values."""
+        """Raise `DataError`, with the cell and the reason, if the column holds any of the masked values."""
         if values.any():
             raise self.error(f"{self.place(column, values)} {reason}")
 
@@ -109,14 +113,14 @@ class Table:
 
 
 def check_header(names: Sequence[str]) -> None:
+    """Raise `DataError` if two columns have the same name."""
     first: dict[str, int] = {}
     for column, name in enumerate(names, start=1):
         if name and first.setdefault(name, column) != column:
-            raise DataError(f"Columns {first[name]} and {column} are both named {shown(name)}. Rename one.")
+            raise DataError(f"Columns {first[name]} and {column} are both named {quoted(name)}. Rename one.")
 
 
 def check_width(width: int) -> None:
-    if width > MOST_COLUMNS:
-        raise DataError(
-            f"The table has {width:,} columns, past the limit of {MOST_COLUMNS:,}. Save it as an .npz file."
-        )
+    """Raise `DataError` if a table has more than `MAX_COLUMNS` columns."""
+    if width > MAX_COLUMNS:
+        raise DataError(f"The table has {width:,} columns, past the limit of {MAX_COLUMNS:,}. Save it as an .npz file.")

@@ -1,4 +1,4 @@
-"""Parquet files and data frames, whose columns have names and types."""
+"""Read Parquet files and data frames, whose columns have names and types."""
 
 from collections.abc import Sequence
 from typing import IO, Any
@@ -9,15 +9,16 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from steadyfit.base.errors import DataError
-from steadyfit.data.files import check_unpacked, damaged
+from steadyfit.data.files import check_unpacked, damaged_file_error
 from steadyfit.data.tables.cells import Cells, tidy
 from steadyfit.data.tables.header import as_names
 from steadyfit.data.tables.table import Table, check_header, check_width
 
-_ROWS_AT_ONCE = 4096
+_BATCH_ROWS = 4096
 
 
-def read_parquet(file: IO[bytes], most_bytes: float) -> Table:
+def read_parquet(file: IO[bytes], max_bytes: float) -> Table:
+    """Read the table in a Parquet file, without a data frame's unnamed index. Raises `DataError`."""
     try:
         parquet = pq.ParquetFile(file)
         facts, stored = parquet.metadata, parquet.schema_arrow.names
@@ -26,23 +27,23 @@ def read_parquet(file: IO[bytes], most_bytes: float) -> Table:
         check_width(len(names))
         chunks = [facts.row_group(n).column(c) for n in range(facts.num_row_groups) for c in range(facts.num_columns)]
         size = sum(max(chunk.total_uncompressed_size, 8 * chunk.num_values) for chunk in chunks)
-        check_unpacked(size, most_bytes, "The table's cells")
+        check_unpacked(size, max_bytes, "The table's cells")
         parts: list[list[pa.Array]] = [[] for _ in names]
         size = 0
-        for batch in parquet.iter_batches(_ROWS_AT_ONCE, use_threads=False):
+        for batch in parquet.iter_batches(_BATCH_ROWS, use_threads=False):
             batch.validate(full=True)
             for column, values in zip(parts, batch.select(names).columns, strict=True):
                 column.append(_as_text(values))
-            check_unpacked(size := size + sum(column[-1].nbytes for column in parts), most_bytes, "The table's cells")
+            check_unpacked(size := size + sum(column[-1].nbytes for column in parts), max_bytes, "The table's cells")
     except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
-        raise damaged("Parquet file", error) from None
+        raise damaged_file_error("Parquet file", error) from None
     if not size:
         raise DataError("The table has no rows. Save it with its rows.")
     return _table([Cells.of(parts.pop(0)) for _ in names], names)
 
 
 def read_in_memory(rows: Any) -> Table:
-    """A data frame, or what pandas can make one of. Columns that are only numbered have no header."""
+    """Read a data frame, or what pandas can make one of. Columns that are only numbered have no header."""
     import pandas as pd
 
     if isinstance(rows, pd.Series) or (isinstance(rows, dict) and all(map(pd.api.types.is_scalar, rows.values()))):
@@ -70,7 +71,7 @@ def _table(columns: list[Cells], names: Sequence[str] | None) -> Table:
 
 
 def _as_text(values: pa.Array) -> pa.Array:
-    """A number is written so that it can be read in only one way."""
+    """Return typed values as text, with each number written so that it can be read in only one way."""
     kind, text = values.type, pa.large_string()
     if pa.types.is_dictionary(kind):
         return _as_text(values.dictionary_decode())

@@ -1,4 +1,4 @@
-"""The table in an xlsx workbook."""
+"""Read the table in an xlsx workbook."""
 
 import datetime
 import re
@@ -11,10 +11,10 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 
 from steadyfit.base.errors import DataError
 from steadyfit.base.messages import listed
-from steadyfit.data.files import ZIP_DAMAGE, check_unpacked, damaged
-from steadyfit.data.tables.cells import shown, tidy
-from steadyfit.data.tables.header import Expectation
-from steadyfit.data.tables.layout import Numbered, lay_out
+from steadyfit.data.files import ARCHIVE_ERRORS, check_unpacked, damaged_file_error
+from steadyfit.data.tables.cells import quoted, tidy
+from steadyfit.data.tables.header import HeaderHints
+from steadyfit.data.tables.layout import NumberedRow, table_from_rows
 from steadyfit.data.tables.table import Table
 
 _CELL_BYTES = 32
@@ -23,21 +23,25 @@ _SHARED_TEXT = re.compile(rb"""\st=["']s["'][^>]*>\s*<(?:\w+:)?v>(\d{1,10})<""")
 _LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
 
-def read_workbook(file: IO[bytes], expected: Expectation, most_bytes: float) -> Table:
+def read_workbook(file: IO[bytes], hints: HeaderHints, max_bytes: float) -> Table:
+    """Read the table on the one visible sheet that has it. Raises `DataError`."""
     try:
-        _check_size(file, most_bytes)
+        _check_size(file, max_bytes)
         file.seek(0)
         with CalamineWorkbook.from_filelike(file) as book:
-            sheet, notes = _choose_sheet(book, expected)
-    except (CalamineError, *ZIP_DAMAGE) as error:
-        raise damaged("xlsx file", error) from None
-    return lay_out(_rows(sheet), expected, most_bytes, None, notes)
+            sheet, notes = _choose_sheet(book, hints)
+    except (CalamineError, *ARCHIVE_ERRORS) as error:
+        raise damaged_file_error("xlsx file", error) from None
+    return table_from_rows(_rows(sheet), hints, max_bytes, None, notes)
 
 
-def _check_size(file: IO[bytes], most_bytes: float) -> None:
-    """calamine holds a sheet as one rectangle, with each text in full, and ends the process if that does not fit."""
+def _check_size(file: IO[bytes], max_bytes: float) -> None:
+    """Refuse a workbook that would take more than `max_bytes` in memory, before calamine opens it.
+
+    calamine holds a sheet as one rectangle, with each text in full, and ends the process if that does not fit.
+    """
     with zipfile.ZipFile(file) as archive:
-        check_unpacked(sum(member.file_size for member in archive.infolist()), most_bytes, "The workbook's parts")
+        check_unpacked(sum(member.file_size for member in archive.infolist()), max_bytes, "The workbook's parts")
         parts = [name for name in archive.namelist() if name.lower().endswith(".xml")]
         shared = b"".join(archive.read(name) for name in parts if name.lower() == "xl/sharedstrings.xml")
         lengths, size = dict(enumerate(map(len, re.split(rb"<(?:\w+:)?si\b", shared)[1:]))), 0
@@ -52,26 +56,27 @@ def _check_size(file: IO[bytes], most_bytes: float) -> None:
                     "Delete the stray cells, or copy the table to a new workbook."
                 )
             size += area * _CELL_BYTES + sum(lengths.get(int(cell[1]), 0) for cell in _SHARED_TEXT.finditer(xml))
-            check_unpacked(size, most_bytes, "The workbook's cells")
+            check_unpacked(size, max_bytes, "The workbook's cells")
 
 
-def _choose_sheet(book: CalamineWorkbook, expected: Expectation) -> tuple[CalamineSheet, list[str]]:
+def _choose_sheet(book: CalamineWorkbook, hints: HeaderHints) -> tuple[CalamineSheet, list[str]]:
+    """Return the visible sheet that holds the most expected names, and a note if there were others."""
     kinds = (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
     sheets = [book.get_sheet_by_name(each.name) for each in book.sheets_metadata if (each.typ, each.visible) == kinds]
     sheets = [sheet for sheet in sheets if sheet.start]
     if not sheets:
         raise DataError("No sheet that is shown has any values. Save the workbook with its table.")
     tables = [sheet for sheet in sheets if sheet.width > 1 and sheet.height > 1] or sheets
-    found = [max(expected.found_in([*map(tidy, row)]) for _, row in islice(_rows(each), 100)) for each in tables]
+    found = [max(hints.found_in([*map(tidy, row)]) for _, row in islice(_rows(each), 100)) for each in tables]
     tables = [sheet for sheet, count in zip(tables, found, strict=True) if count == max(found)]
     if len(tables) > 1:
-        names = listed([shown(sheet.name) for sheet in tables], 10)
+        names = listed([quoted(sheet.name) for sheet in tables], 10)
         raise DataError(f"The sheets {names} could each be the table. Hide the others, or save it by itself.")
-    return tables[0], [f"The sheet {shown(tables[0].name)} was read, and no other."] * (len(sheets) > 1)
+    return tables[0], [f"The sheet {quoted(tables[0].name)} was read, and no other."] * (len(sheets) > 1)
 
 
-def _rows(sheet: CalamineSheet) -> Iterator[Numbered]:
-    """Numbered as in the sheet. A cell that is merged with those below it gives them its value."""
+def _rows(sheet: CalamineSheet) -> Iterator[NumberedRow]:
+    """Yield the rows, numbered as in the sheet. A cell that is merged with those below it gives them its value."""
     assert sheet.start is not None
     left, below = sheet.start[1], dict[int, tuple[int, str]]()
     merged = {start: end[0] for start, end in sheet.merged_cell_ranges or () if start[1] == end[1]}
@@ -86,7 +91,7 @@ def _rows(sheet: CalamineSheet) -> Iterator[Numbered]:
 
 
 def _as_text(value: object) -> str:
-    """A number is written so that it can be read in only one way."""
+    """Return a cell as text, with a number written so that it can be read in only one way."""
     if isinstance(value, float):
         text = repr(value).removesuffix(".0")
         return f"{text}0" if _LIKE_THOUSANDS.fullmatch(text) else text
