@@ -26,7 +26,7 @@ from steadyfit.base.devices import choose_device, device_name
 from steadyfit.base.folders import Folders
 from steadyfit.data.local import LocalDatasets
 from steadyfit.experiment.preparation import new_trainer, prepare_data
-from steadyfit.models.build import first_network
+from steadyfit.models.build import initial_network
 from steadyfit.spec.experiment import Spec
 from steadyfit.spec.files import parse_spec
 from steadyfit.spec.resolve import resolve
@@ -112,7 +112,7 @@ def turn(side: Side, fields: dict[str, Any]) -> tuple[float, int, Floats]:
 def needed_operations(spec: Spec, data: PreparedData) -> float:
     """In products, to train on each replica's own rows and to measure it. Work on masked rows does not count."""
     with FlopCounterMode(display=False) as counter:
-        first_network(spec, data.info).module(torch.zeros(2, *data.info.shape))
+        initial_network(spec, data.info).module(torch.zeros(2, *data.info.shape))
     rows = draw_subsets(spec.replicas, len(data.pool), spec.seed).kept.sum()
     # A linear model needs no gradient in its inputs, and its full batch gives the loss too.
     passes = 2 if spec.model.kind == "linear" else 4
@@ -145,7 +145,7 @@ def compare(name: str, case: Case, pool: ProcessPoolExecutor) -> None:
     if case.checked:
         theta, expected = (pool.submit(turn, side, case.checked).result()[2] for side in (ours, case.peer))
     spec, data = load(case.spec)
-    start = torch.nn.utils.parameters_to_vector(first_network(spec, data.info).module.parameters()).detach().numpy()
+    start = torch.nn.utils.parameters_to_vector(initial_network(spec, data.info).module.parameters()).detach().numpy()
     apart = np.linalg.norm(theta - expected) / np.linalg.norm(expected - start)
     share = needed_operations(spec, data) / own / rate
     print(

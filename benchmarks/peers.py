@@ -24,7 +24,7 @@ from steadyfit.base.arrays import Floats, Indices
 from steadyfit.base.chunks import chunked
 from steadyfit.base.devices import choose_device
 from steadyfit.data.dataset import Examples
-from steadyfit.models.build import first_network
+from steadyfit.models.build import initial_network
 from steadyfit.spec.dataset_info import Pixels
 from steadyfit.spec.experiment import Spec
 from steadyfit.spec.training import GroupClipping
@@ -107,7 +107,7 @@ def network(spec: Spec, data: PreparedData) -> Floats:
     """Θ [R, m], with crop and flip."""
     device, training, pixels = choose_device(), spec.training, data.info.pixels
     assert pixels is not None
-    start, subsets = first_network(spec, data.info).module, draw_subsets(spec.replicas, len(data.pool), spec.seed)
+    start, subsets = initial_network(spec, data.info).module, draw_subsets(spec.replicas, len(data.pool), spec.seed)
     pool, test, curves = _Images(data.pool, pixels), _Images(data.test, pixels), []
 
     def load(images: _Images, batches: list[Indices]) -> Iterator[tuple[Tensor, Tensor]]:

@@ -40,7 +40,7 @@ def test_our_figures_are_the_specs_own_and_stand_beside_the_papers(table):
         f"2x250x2 {100 * summary.accuracy:.1f} (75.2) {summary.deviation:.3g} {summary.percent_deviation:.3g} (1.6)"
         in printed
     )
-    assert "It does not protect a record" in printed
+    assert "and protects no record. This is not differential privacy." in printed
 
 
 def test_with_noise_each_round_the_accuracy_shown_is_the_noised_one(table):

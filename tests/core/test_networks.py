@@ -8,7 +8,7 @@ from torch.nn.functional import cross_entropy
 import steadyfit
 from steadyfit.data.catalog import BUILTIN
 from steadyfit.models import network as networks
-from steadyfit.models.build import first_network
+from steadyfit.models.build import initial_network
 from steadyfit.spec.files import parse_spec
 from steadyfit.spec.resolve import resolve
 from steadyfit.training import row_gradients
@@ -32,7 +32,7 @@ def kind(section):
 
 def for_cifar(**model):
     spec = resolve(parse_spec({"data": {"dataset": "cifar10"}, "model": model, "privacy": []}), BUILTIN.get)
-    return first_network(spec, BUILTIN["cifar10"]).module
+    return initial_network(spec, BUILTIN["cifar10"]).module
 
 
 @pytest.mark.parametrize(
@@ -135,7 +135,7 @@ def test_batch_norm_takes_a_lone_row_even_where_the_image_has_shrunk_to_a_pixel(
 
 
 def test_a_full_batch_takes_bounded_memory_and_is_still_one_step(monkeypatch):
-    monkeypatch.setattr(networks, "_VALUES_A_PASS", 16 * 64)
+    monkeypatch.setattr(networks, "_VALUES_PER_PASS", 16 * 64)
     with LargestTensor() as largest:
         run = Run(tiny("resnet8", {"pool_size": 600}, {"epochs": 1}, replicas={"count": 2}))
     assert largest.size <= 2 * run.theta.size < 300 * 16 * 8 * 8  # Θ in float64; one layer's outputs for a subset

@@ -10,7 +10,7 @@ from torch.nn.utils import prune
 from steadyfit.base.folders import Folders
 from steadyfit.data.local import LocalDatasets
 from steadyfit.experiment.preparation import new_trainer, prepare_data
-from steadyfit.models.build import first_network
+from steadyfit.models.build import initial_network
 from steadyfit.spec.files import parse_spec
 from steadyfit.spec.resolve import resolve
 from steadyfit.stability.ensemble import Ensemble
@@ -79,7 +79,7 @@ class Plain:
 
     def __init__(self, run, start=None, layers=("",), live_norm=None):
         self.spec, self.data = run.spec, run.data
-        network = first_network(run.spec, run.data.info)
+        network = initial_network(run.spec, run.data.info)
         if start is not None:
             network.load(start)
         self.module, self.preprocessing = network.module.double(), network.preprocessing or (lambda x: x)

@@ -11,7 +11,7 @@ from steadyfit.experiment.preparation import new_trainer
 from steadyfit.spec.dataset_info import DatasetInfo
 from steadyfit.spec.experiment import Spec
 from steadyfit.stability.checkpoint import Checkpoint
-from steadyfit.stability.divergence import overflow, warnings_about
+from steadyfit.stability.divergence import instability_warnings, overflow
 from steadyfit.stability.input_stability import measure_input_stability
 from steadyfit.stability.replicas import TrainedReplicas
 from steadyfit.stability.results import round_deviations
@@ -154,7 +154,7 @@ def _publish(attempt: Attempt, replicas: TrainedReplicas) -> None:
     def publish(session: Session) -> None:
         row, points = attempt.experiment(session), curve(session, attempt.claim.owner_id)
         row.replicas_artifact = key
-        row.warnings, row.round_deviations = warnings_about(points), round_deviations(points)
+        row.warnings, row.round_deviations = instability_warnings(points), round_deviations(points)
         shards.forget(session, row.id)
 
     key = attempt.put_result("replicas.safetensors", replicas.to_bytes())

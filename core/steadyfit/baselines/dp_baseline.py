@@ -12,7 +12,7 @@ from steadyfit.base.errors import DivergedError
 from steadyfit.base.messages import bound_percent
 from steadyfit.base.progress import Progress
 from steadyfit.base.random_streams import stream, uniform
-from steadyfit.baselines.report import ROWS_ONLY, DpComparison, DpSettings, steps_an_epoch
+from steadyfit.baselines.report import ROWS_ONLY, DpComparison, DpSettings, steps_per_epoch
 from steadyfit.guarantees.bounds import guess_bound
 from steadyfit.mechanisms.accounting import Accountant
 from steadyfit.mechanisms.dp_sgd import GhostSteps, RowSteps
@@ -25,7 +25,7 @@ def dp_baseline(ensemble: Ensemble, settings: DpSettings) -> list[DpComparison]:
     The models are scored and thrown away, so their noise follows from the spec's seed.
     """
     assert settings.epochs is not None
-    steps, bound = steps_an_epoch(settings, len(ensemble.data.pool_rows)), guess_bound(settings.budget, 2)
+    steps, bound = steps_per_epoch(settings, len(ensemble.data.pool_rows)), guess_bound(settings.budget, 2)
     accountant = Accountant(1 / steps, steps * settings.epochs, bound)
     done, total = count(1), 2 * settings.runs * settings.epochs
 
@@ -54,7 +54,7 @@ def dp_baseline(ensemble: Ensemble, settings: DpSettings) -> list[DpComparison]:
 def train_dp(ensemble: Ensemble, settings: DpSettings, noise: float, run: int, on_epoch: Callable[[], None]) -> Tensor:
     """One run of DP-SGD from the experiment's start, on Poisson-sampled batches. Returns the parameters [m]."""
     spec, learner, pool_size = ensemble.spec, ensemble.learner, len(ensemble.data.pool_rows)
-    steps, source = steps_an_epoch(settings, pool_size), stream(spec.seed, "dp", run)
+    steps, source = steps_per_epoch(settings, pool_size), stream(spec.seed, "dp", run)
     sgd = {
         "lr": settings.learning_rate,
         "momentum": settings.momentum,

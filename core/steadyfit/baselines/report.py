@@ -69,7 +69,7 @@ class DpComparison(FrozenModel):
     """Mean accuracy on the validation rows; null when there are none."""
 
 
-def steps_an_epoch(settings: DpSettings, pool_size: int) -> int:
+def steps_per_epoch(settings: DpSettings, pool_size: int) -> int:
     return math.ceil(pool_size / (settings.batch_size or pool_size))
 
 
@@ -98,7 +98,7 @@ def _errors(settings: DpSettings, pool_size: int) -> Iterator[FieldError]:
     for name in ("max_norm", "learning_rate", "weight_decay"):
         if getattr(settings, name) > 1e30:
             yield FieldError((name,), "This is too large for float32 training. Use at most 1e30.")
-    steps = steps_an_epoch(settings, pool_size)
+    steps = steps_per_epoch(settings, pool_size)
     sampled = 1 - (1 - 1 / steps) ** (steps * (settings.epochs or 0))
     # Near this limit the noise that matches goes to zero, and the accountant's grid grows without end.
     if steps > 1 and 2 * guess_bound(settings.budget, 2) - 1 > 0.8 * sampled:

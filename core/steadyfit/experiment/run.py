@@ -16,7 +16,7 @@ from steadyfit.spec.factories import Factory, using_factory
 from steadyfit.spec.files import load_spec, parse_spec
 from steadyfit.spec.models import Custom
 from steadyfit.spec.resolve import resolve
-from steadyfit.stability.divergence import warnings_about
+from steadyfit.stability.divergence import instability_warnings
 from steadyfit.stability.ensemble import Ensemble
 from steadyfit.stability.input_stability import measure_input_stability
 from steadyfit.stability.results import CurvePoint, round_deviations
@@ -73,7 +73,7 @@ def _run(spec: Spec, report: OnProgress) -> Result:
         privatizations=privatizations,
         round_deviations=round_deviations(curves),
         input_stability=measure_input_stability(spec, data),
-        warnings=warnings_about(curves),
+        warnings=instability_warnings(curves),
     )
 
 

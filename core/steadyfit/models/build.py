@@ -18,7 +18,7 @@ from steadyfit.spec.hierarchy import numbered
 from steadyfit.spec.models import ConvNet, Custom, LeastSquares, Linear, Model, Timm, Tree
 
 
-def first_network(spec: Spec, inputs: DatasetInfo, *, fetch: bool = True) -> Network:
+def initial_network(spec: Spec, inputs: DatasetInfo, *, fetch: bool = True) -> Network:
     """Return the spec's model as it is before any training, for rows as `inputs` describes them.
 
     A linear model starts from zero, unless it is to be pruned before any training. `fetch` is as in `build_network`.

@@ -14,8 +14,8 @@ from steadyfit.base.devices import send
 from steadyfit.base.random_streams import stream
 
 # Values in one pass through a network: few enough that its activations stay small at any image size.
-_VALUES_A_PASS = 128 * 3 * 32 * 32
-_MOST_ROWS_A_PASS = 4096
+_VALUES_PER_PASS = 128 * 3 * 32 * 32
+_MAX_ROWS_PER_PASS = 4096
 
 
 @dataclass(frozen=True)
@@ -68,9 +68,9 @@ class Network:
         return [name for name, _ in self.module.named_parameters() if name not in self.frozen]
 
     @property
-    def rows_a_pass(self) -> int:
+    def rows_per_pass(self) -> int:
         """The number of rows in one forward pass: few enough that the activations stay small."""
-        return min(max(_VALUES_A_PASS // self.row_values, 8), _MOST_ROWS_A_PASS)
+        return min(max(_VALUES_PER_PASS // self.row_values, 8), _MAX_ROWS_PER_PASS)
 
     def preprocess(self, x: Tensor) -> Tensor:
         """Return a batch as the module takes it: resized, normalized and in its preferred memory layout."""

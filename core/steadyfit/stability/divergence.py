@@ -40,7 +40,7 @@ def overflow(spec: Spec, epoch: int, replicas: list[int]) -> ReplicaOverflowErro
     return error
 
 
-def warnings_about(curve: Sequence[CurvePoint]) -> list[str]:
+def instability_warnings(curve: Sequence[CurvePoint]) -> list[str]:
     """Return a warning if the training loss more than doubled from its start, and otherwise none.
 
     Softmax gradients are bounded, so too large a step makes the loss leap about and never overflow.

@@ -14,7 +14,7 @@ from steadyfit.base.devices import choose_device, exact_kernels
 from steadyfit.base.errors import DivergedError
 from steadyfit.base.progress import Progress
 from steadyfit.data.dataset import Examples
-from steadyfit.models.build import first_network
+from steadyfit.models.build import initial_network
 from steadyfit.models.layers import trainable_names
 from steadyfit.models.network import Network
 from steadyfit.spec.experiment import Spec
@@ -50,7 +50,7 @@ class Learner:
     @classmethod
     def start(cls, spec: Spec, data: PreparedData) -> Self:
         """Build the model, pretrain it and prune it, as far as the spec asks."""
-        network = first_network(spec, data.info)
+        network = initial_network(spec, data.info)
         learner = cls(spec, data, network)  # first, so that a wrong layer name does not wait for the pretraining
         if spec.pretrain:
             assert data.public is not None
@@ -69,7 +69,7 @@ class Learner:
     @classmethod
     def restore(cls, spec: Spec, data: PreparedData, start: dict[str, Array], mask: Mask | None) -> Self:
         """Rebuild a learner from its stored starting tensors and mask, with no download and no pretraining."""
-        network = first_network(spec, data.info, fetch=False)
+        network = initial_network(spec, data.info, fetch=False)
         network.load(start)
         return cls(spec, data, network, None if mask is None else torch.from_numpy(mask).to(choose_device()))
 

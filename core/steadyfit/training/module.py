@@ -64,7 +64,7 @@ class ModuleEngine:
         for replica, (rows, kept) in enumerate(zip(self._rows, self._subsets.kept, strict=True)):
             weights, statistics = state.weights[replica].clone(), state.statistics_of(replica)
             with _replica_context(self._subsets.first + replica, state.epoch):
-                for x, y in self._loader.plain(rows[kept], self._model.network.rows_a_pass):
+                for x, y in self._loader.plain(rows[kept], self._model.network.rows_per_pass):
                     sums[replica] += self._model.losses(weights, statistics, x, y, training=False).double().sum()
         return sums.cpu().numpy()
 
@@ -118,7 +118,7 @@ class ModuleEngine:
     def _chunks(self, replica: int, slots: Indices) -> list[Indices]:
         """Cut the replica's rows in these slots into the chunks that go through the network together."""
         if not self._model.has_live_norm:
-            return list(chunked(self._kept_rows(replica, slots), self._model.network.rows_a_pass))
+            return list(chunked(self._kept_rows(replica, slots), self._model.network.rows_per_pass))
         # Cut like batches, before rows are dropped, so that one missing row changes one chunk.
         return [rows for part in chunked(slots, self._norm_slots) if len(rows := self._kept_rows(replica, part))]
 

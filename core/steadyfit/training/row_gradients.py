@@ -13,7 +13,7 @@ ENTRIES_AT_ONCE = 2**23
 
 def rows_at_once(model: VectorizedModel, weights: Tensor) -> int:
     """Return how many rows' gradients to compute together, so that they fit in `ENTRIES_AT_ONCE` entries."""
-    return min(max(ENTRIES_AT_ONCE // len(weights), 1), model.network.rows_a_pass)
+    return min(max(ENTRIES_AT_ONCE // len(weights), 1), model.network.rows_per_pass)
 
 
 def row_gradients(model: VectorizedModel, loader: DeviceLoader, weights: Tensor, rows: Indices, epoch: int) -> Tensor:

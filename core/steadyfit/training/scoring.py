@@ -71,7 +71,7 @@ class Scorer:
             return torch.cat([learner.model.margins(vector, statistics, x, y) for x, y in batches])
 
     def _batches(self, loader: DeviceLoader) -> Iterator[tuple[Tensor, Tensor]]:
-        return loader.plain(np.arange(len(loader.rows)), self._learner.model.network.rows_a_pass)
+        return loader.plain(np.arange(len(loader.rows)), self._learner.model.network.rows_per_pass)
 
     @cached_property
     def _loaders(self) -> list[DeviceLoader]:

@@ -27,7 +27,7 @@ class FeatureExtractor:
 
     def __call__(self, images: Array) -> Floats:
         def compute() -> dict[str, Array]:
-            passes = torch.split(torch.from_numpy(images), self._network.rows_a_pass)
+            passes = torch.split(torch.from_numpy(images), self._network.rows_per_pass)
             return {"features": np.concatenate([self._compute(batch) for batch in passes])}
 
         return cached(self._cache, {"images": images}, compute)["features"]
