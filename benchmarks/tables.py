@@ -35,13 +35,11 @@ def measure(path: Path, label: str) -> list[float]:
     )
     peer = make_pipeline(encoding, LogisticRegression(max_iter=1000)).fit(x[is_training], y[is_training])
     ours = steadyfit.run({"data": {"dataset": path, "read": {"label": label}}})
+    clean, noised = ours.summary.accuracy, ours.privatizations[0].accuracy
+    assert clean is not None
+    assert noised is not None
     majority = (y[~is_training] == y[is_training].mode()[0]).mean()
-    return [
-        majority,
-        peer.score(x[~is_training], y[~is_training]),
-        ours.summary.accuracy,
-        ours.privatizations[0].accuracy,
-    ]
+    return [majority, peer.score(x[~is_training], y[~is_training]), clean, noised]
 
 
 def over_shuffles(path: Path, label: str) -> list[list[float]]:

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from sqlalchemy import delete, insert, select
+from sqlalchemy import delete, insert, select, update
 from sqlalchemy.orm import Session
 
 from steadyfit.spec.experiment import Spec, reported_privacy
 from steadyfit.spec.privacy import Privacy
 from steadyfit.stability.results import CurvePoint
+from steadyfit.tasks.scores import MetricFields
 from steadyfit_store import jobs
 from steadyfit_store.datasets import use_datasets
 from steadyfit_store.indexing import reindex, reindex_last_point
@@ -71,6 +72,12 @@ def store_points(session: Session, experiment_id: str, points: Sequence[tuple[Cu
         for point, eigenvalues in points
     ]
     session.connection().execute(insert(CurvePointRow), rows)
+
+
+def store_last_metrics(session: Session, experiment_id: str, point: CurvePoint) -> None:
+    """Add this point's metrics to the stored point of its epoch. The caller must `reindex`."""
+    stored = update(CurvePointRow).filter_by(experiment_id=experiment_id, epoch=point.epoch)
+    session.execute(stored.values(point.model_dump(include=set(MetricFields.__annotations__))))
 
 
 def drop_points(session: Session, experiment_id: str, first_epoch: int) -> None:

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from steadyfit.base.frozen import FrozenModel
 from steadyfit.spec.experiment import Spec
 from steadyfit.stability.results import CurvePoint, Stability
+from steadyfit.tasks.scores import MetricValues
 from steadyfit_store.summaries import Privatized
 from steadyfit_store.tables import Status
 
@@ -52,6 +53,8 @@ class _BesideTheSpec(BaseModel):
     input_stability: Stability
     environment: _Environment
     warnings: list[str]
+    baseline_metrics: MetricValues
+    baseline_validation_metrics: MetricValues
 
 
 @cache

@@ -10,6 +10,7 @@ from steadyfit.base.frozen import FrozenModel
 from steadyfit.spec.experiment import Spec
 from steadyfit.spec.privacy import Protects, Shape
 from steadyfit.stability.results import CurvePoint
+from steadyfit.tasks.scores import MetricValues
 from steadyfit_store.tables import CurvePointRow, ExperimentRow, JobRow, PrivatizationRow, SweepPointRow
 
 
@@ -24,9 +25,9 @@ class Privatized(FrozenModel):
     """How the noise is spread over the parameters."""
     budget: float
     """In nats."""
-    accuracy: float
-    """Mean test accuracy of the noised models."""
-    accuracy_std: float
+    accuracy: float | None
+    """Mean test accuracy of the noised models; null in regression."""
+    accuracy_std: float | None
     """Its standard deviation over the draws."""
     validation_accuracy: float | None
     """Their mean accuracy on the validation rows; null when there are none."""
@@ -34,6 +35,12 @@ class Privatized(FrozenModel):
     """The root mean square length of the noise."""
     membership_bound: float | None
     """The most often that a guess at membership can be right, on average; null where the guarantee bounds none."""
+    metrics: MetricValues | None = None
+    """The task's metrics on the test rows, each averaged over the noised models."""
+    validation_metrics: MetricValues | None = None
+    """The same on the validation rows; null when there are none."""
+    warnings: list[str] = []  # noqa: RUF012
+    """Reasons to doubt the noised models, such as that they are no better than the baseline."""
 
 
 class ExperimentSummary(FrozenModel):
@@ -54,9 +61,13 @@ class ExperimentSummary(FrozenModel):
     round_deviations: list[float]
     """The deviation at the end of each round; without restarts there is one. Filled in when training ends."""
     warnings: list[str]
-    """Reasons to doubt the recipe, such as unstable training. Filled in when training ends."""
+    """Reasons to doubt the recipe, such as instability or no gain on the baseline. Filled in when training ends."""
     environment: Environment | None
     """Where the replicas were trained; null before training starts."""
+    baseline_metrics: MetricValues | None
+    """The test metrics of always predicting the pool's class shares, or its mean. Filled in when training ends."""
+    baseline_validation_metrics: MetricValues | None
+    """The same on the validation rows; null when there are none."""
 
 
 def summaries_of(session: Session, rows: Sequence[ExperimentRow]) -> list[ExperimentSummary]:

@@ -4,18 +4,29 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import get_args
+from typing import Any, get_args
 
 from pydantic import JsonValue
-from sqlalchemy import ColumnElement, Select, SQLColumnExpression, case, func, select
+from sqlalchemy import ColumnElement, Row, Select, SQLColumnExpression, case, func, select
 from sqlalchemy.orm import Session, contains_eager, joinedload
 
 from steadyfit.spec.experiment import Spec
 from steadyfit.stability.results import CurvePoint
+from steadyfit.tasks.metrics import METRICS, Metric
+from steadyfit_store.datasets import look_up
 from steadyfit_store.experiments import Queue, add_experiment
 from steadyfit_store.indexing import reindex
 from steadyfit_store.jobs import ACTIVE
-from steadyfit_store.tables import CurvePointRow, JobRow, PrivatizationRow, Status, SweepPointRow, SweepRow, new_id
+from steadyfit_store.tables import (
+    CurvePointRow,
+    ExperimentRow,
+    JobRow,
+    PrivatizationRow,
+    Status,
+    SweepPointRow,
+    SweepRow,
+    new_id,
+)
 
 _STATUSES: tuple[Status, ...] = get_args(Status)
 
@@ -37,9 +48,10 @@ def add_sweep(
     columns: Sequence[str],
     points: Sequence[tuple[Sequence[JsonValue], Spec]],
     queue: Queue = "default",
+    metric: str | None = None,
 ) -> None:
     """Queue an experiment for each of one or more points: a value for each of `columns`, and a resolved spec."""
-    session.add(SweepRow(id=sweep_id, name=name, columns=list(columns)))
+    session.add(SweepRow(id=sweep_id, name=name, columns=list(columns), metric=metric))
     rows = []
     for position, (values, spec) in enumerate(points):
         row = SweepPointRow(sweep_id=sweep_id, position=position, experiment_id=new_id(), values=list(values))
@@ -72,6 +84,23 @@ def points_with_jobs(session: Session, sweep_id: str) -> dict[SweepPointRow, lis
     for point, job in session.execute(query):
         jobs[point].append(job)
     return jobs
+
+
+def metrics_of_sweep(session: Session, sweep_id: str) -> list[Metric]:
+    """Return the metrics of the tasks that the sweep's data sets pose, whether or not they have been measured yet."""
+    names = select(ExperimentRow.spec["data"]["dataset"].as_string()).distinct()
+    tasks = {
+        look_up(session, name).task
+        for name in session.scalars(names.where(ExperimentRow.id.in_(experiment_ids(sweep_id)))).all()
+    }
+    return [metric for metric in METRICS.values() if metric.task in tasks]
+
+
+def baselines_and_warnings(session: Session, sweep_id: str) -> dict[str, Row[*tuple[Any, ...]]]:
+    """Return the warnings and the baseline's metrics of each of the sweep's experiments, by the experiment's id."""
+    columns = ExperimentRow.warnings, ExperimentRow.baseline_metrics, ExperimentRow.baseline_validation_metrics
+    query = select(ExperimentRow.id, *columns).where(ExperimentRow.id.in_(experiment_ids(sweep_id)))
+    return {row.id: row for row in session.execute(query)}
 
 
 def curves(session: Session, sweep_id: str) -> dict[str, list[CurvePoint]]:

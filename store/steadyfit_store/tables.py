@@ -170,6 +170,9 @@ class ExperimentRow(Base):
     warnings: Mapped[list[str]] = mapped_column(default=list)
     round_deviations: Mapped[list[float]] = mapped_column(default=list)
     input_stability: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)
+    baseline_metrics: Mapped[dict[str, Any] | None]
+    baseline_validation_metrics: Mapped[dict[str, Any] | None]
+    diagnostics: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)
     replicas_artifact: Mapped[str | None]
     created_at: Mapped[datetime] = mapped_column(default=utc_now)
 
@@ -271,12 +274,15 @@ class CurvePointRow(Base):
     percent_deviation: Mapped[float]
     mean_norm: Mapped[float]
     sqrt_eigenvalue_sum: Mapped[float]
-    accuracy: Mapped[float]
-    accuracy_std: Mapped[float]
+    accuracy: Mapped[float | None]
+    accuracy_std: Mapped[float | None]
     validation_accuracy: Mapped[float | None]
     train_loss: Mapped[float]
     round: Mapped[int]
     total_deviation: Mapped[float]
+    metrics: Mapped[dict[str, Any] | None]
+    metrics_std: Mapped[dict[str, Any] | None]
+    validation_metrics: Mapped[dict[str, Any] | None]
     eigenvalues: Mapped[list[float]] = mapped_column(deferred=True)
 
 
@@ -294,6 +300,7 @@ class PrivatizationRow(Base):
     job_id: Mapped[int] = mapped_column(ForeignKey("jobs.id"), index=True)
     entry: Mapped[dict[str, Any]]
     result: Mapped[dict[str, Any] | None]
+    diagnostics: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)
     created_at: Mapped[datetime] = mapped_column(default=utc_now)
 
     experiment: Mapped[ExperimentRow] = relationship()
@@ -350,6 +357,7 @@ class ReleaseRow(Base):
     artifact: Mapped[str | None]
     model_sha256: Mapped[str | None]
     accuracy: Mapped[float | None]
+    metrics: Mapped[dict[str, Any] | None]
     created_at: Mapped[datetime] = mapped_column(default=utc_now)
 
     job: Mapped[JobRow] = relationship()
@@ -375,6 +383,7 @@ class SweepRow(Base):
     id: Mapped[str] = mapped_column(unique=True)
     name: Mapped[str | None]
     columns: Mapped[list[str]]
+    metric: Mapped[str | None]
     created_at: Mapped[datetime] = mapped_column(default=utc_now)
 
 

@@ -107,7 +107,7 @@ def test_grey_images_on_black_train_stably_with_every_default(save):
 def test_unscaled_features_get_a_warning_that_training_was_unstable(save):
     arrays = blobs()
     unscaled = arrays | {name: arrays[name] * 30 + 100 for name in ("x_train", "x_test")}
-    [warning] = steadyfit.run(digits(data={"dataset": save(unscaled)})).warnings
+    warning = steadyfit.run(digits(data={"dataset": save(unscaled)})).warnings[0]
     assert "unstable: the loss rose from 1.1 to" in warning
 
 

@@ -69,11 +69,12 @@ def _release(attempt: Attempt) -> None:
 
     def publish(session: Session) -> None:
         stored = release(session)
-        stored.artifact, stored.model_sha256, stored.accuracy = key, hashlib.sha256(content).hexdigest(), accuracy
+        stored.artifact, stored.model_sha256 = key, hashlib.sha256(content).hexdigest()
+        stored.accuracy, stored.metrics = scores.accuracy_fields()["accuracy"], scores.metric_fields()["metrics"]
 
     row = attempt.transact(release)
     entry, certificate = _privacy_entry(attempt, row.privatization_id), Certificate.model_validate(row.certificate)
-    content, accuracy = make_release(open_ensemble(attempt), entry, certificate)
+    content, scores = make_release(open_ensemble(attempt), entry, certificate)
     key = attempt.put_result("model.safetensors", content)
     attempt.finish(publish)
 

@@ -12,14 +12,15 @@ from steadyfit.spec.dataset_info import DatasetInfo
 from steadyfit.spec.experiment import Spec
 from steadyfit.stability.checkpoint import Checkpoint
 from steadyfit.stability.divergence import instability_warnings, overflow
+from steadyfit.stability.ensemble import Ensemble
+from steadyfit.stability.evaluation import evaluate
 from steadyfit.stability.input_stability import measure_input_stability
-from steadyfit.stability.replicas import TrainedReplicas
 from steadyfit.stability.results import round_deviations
 from steadyfit.stability.train import train
 from steadyfit.stability.trainer import Trainer, origin_of
 from steadyfit_store import jobs, shards
 from steadyfit_store.datasets import look_up
-from steadyfit_store.experiments import curve, drop_points
+from steadyfit_store.experiments import curve, drop_points, store_last_metrics
 from steadyfit_store.jobs import ClaimLost
 from steadyfit_store.shards import Shard
 from steadyfit_store.summaries import last_points
@@ -66,7 +67,7 @@ def train_experiment(attempt: Attempt) -> None:
         ensemble = train(trainer, writer.add, between_epochs)
     finally:
         writer.flush()
-    _publish(attempt, ensemble.replicas)
+    _publish(attempt, ensemble)
 
 
 def _check_memory(attempt: Attempt, spec: Spec) -> None:
@@ -148,14 +149,19 @@ def _split_into_shards(attempt: Attempt, at: Checkpoint, segment: Segment) -> No
     raise ClaimLost
 
 
-def _publish(attempt: Attempt, replicas: TrainedReplicas) -> None:
-    """Store the trained replicas and the experiment's warnings, and finish the job."""
+def _publish(attempt: Attempt, ensemble: Ensemble) -> None:
+    """Store the trained replicas, their metrics, the baseline's and the warnings, and finish the job."""
 
     def publish(session: Session) -> None:
-        row, points = attempt.experiment(session), curve(session, attempt.claim.owner_id)
-        row.replicas_artifact = key
-        row.warnings, row.round_deviations = instability_warnings(points), round_deviations(points)
+        row = attempt.experiment(session)
+        row.replicas_artifact, row.round_deviations = key, round_deviations(points)
+        row.warnings = [*instability_warnings(points), *evaluation.warnings]
+        row.baseline_metrics = evaluation.baseline_metrics
+        row.baseline_validation_metrics = evaluation.baseline_validation_metrics
+        store_last_metrics(session, row.id, evaluation.summary)
         shards.forget(session, row.id)
 
-    key = attempt.put_result("replicas.safetensors", replicas.to_bytes())
+    points = attempt.transact(lambda session: curve(session, attempt.claim.owner_id))
+    evaluation = evaluate(ensemble, points[-1])
+    key = attempt.put_result("replicas.safetensors", ensemble.replicas.to_bytes())
     attempt.finish(publish)

@@ -58,7 +58,8 @@ def _points(run: Run) -> Iterator[Json]:
             yield point(kind, each.budget, each.accuracy, each.accuracy_std) | {"clean": percent(each.clean_accuracy)}
     for baseline in run.baselines:
         for dp in baseline.comparisons:
-            yield point(f"{_DP}, {dp.matched} match", baseline.settings.budget, dp.accuracy, dp.accuracy_std)
+            if dp.accuracy is not None and dp.accuracy_std is not None:
+                yield point(f"{_DP}, {dp.matched} match", baseline.settings.budget, dp.accuracy, dp.accuracy_std)
 
 
 def _ticks(budgets: Sequence[float]) -> list[float]:

@@ -7,11 +7,12 @@ from fastapi.responses import StreamingResponse
 from sqlalchemy import select
 
 from steadyfit.base.frozen import FrozenModel
-from steadyfit.stability.results import CurvePoint, Stability
+from steadyfit.stability.results import CURVE_FIELDS, CurvePoint, Stability
 from steadyfit_app.context import TheService
 from steadyfit_app.csv_files import CSV_RESPONSES, Format, csv_file
 from steadyfit_app.downloads import Download
 from steadyfit_app.experiments.views import find_experiment, replicas_key
+from steadyfit_app.metric_columns import OF_A_CURVE, metric_cells, metric_columns, metrics_in
 from steadyfit_app.pagination import Page
 from steadyfit_app.problems import Refusal, problem_responses
 from steadyfit_app.work import Id
@@ -37,7 +38,10 @@ def get_curves(id: Id, service: TheService, format: Format = "json") -> Page[Cur
         points = curve(session, find_experiment(session, id).id)
     if format == "json":
         return Page[CurvePoint](items=points)
-    return csv_file(f"curves-{id}.csv", list(CurvePoint.model_fields), (point.model_dump() for point in points))
+    metrics = metrics_in(points[:-1])  # a classifier's are at its last epoch alone, and so are no curve
+    columns = [*CURVE_FIELDS, *metric_columns(OF_A_CURVE, metrics)]
+    rows = (dict(point) | metric_cells(point, OF_A_CURVE, metrics) for point in points)
+    return csv_file(f"curves-{id}.csv", columns, rows)
 
 
 @router.get("/eigenvalues", responses=problem_responses(409))

@@ -10,6 +10,7 @@ from steadyfit.guarantees.catalog import guarantee_of
 from steadyfit.spec.experiment import Spec
 from steadyfit.spec.privacy import Privacy, Protects, Shape
 from steadyfit.spec.resolve import privacy_errors
+from steadyfit.tasks.scores import MetricValues
 from steadyfit_app.experiments.views import find_experiment, replicas_key
 from steadyfit_app.problems import Refusal
 from steadyfit_app.work import Work, could_be_id, standing
@@ -31,7 +32,7 @@ class Privatization(Work):
     draws: int
     """Noised models that are scored."""
     accuracy: float | None = None
-    """Mean test accuracy of the noised models, as a fraction."""
+    """Mean test accuracy of the noised models, as a fraction. The fields that name accuracy are null in regression."""
     accuracy_std: float | None = None
     """Standard deviation of test accuracy across the noised models."""
     validation_accuracy: float | None = None
@@ -44,6 +45,18 @@ class Privatization(Work):
     """The best chance, as a fraction, of guessing a record's membership. Null unless under `halves`."""
     guarantee: str | None = None
     """In plain words, what is protected and what is not."""
+    metrics: MetricValues | None = None
+    """The task's metrics on the test rows, each averaged over the noised models, and null if it cannot be computed."""
+    metrics_std: MetricValues | None = None
+    """Their standard deviations across the noised models."""
+    validation_metrics: MetricValues | None = None
+    """The same means on the validation rows; null when there are none."""
+    clean_metrics: MetricValues | None = None
+    """The test metrics of the replicas without this noise."""
+    baseline_metrics: MetricValues | None = None
+    """The test metrics of always predicting the pool's class shares, or its mean."""
+    warnings: list[str] = []  # noqa: RUF012
+    """Reasons to doubt the noised models, such as that they are no better than that baseline."""
 
 
 def show(row: PrivatizationRow) -> Privatization:

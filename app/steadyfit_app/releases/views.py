@@ -4,6 +4,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from steadyfit.releases.certificate import Certificate
+from steadyfit.tasks.scores import MetricValues
 from steadyfit_app.problems import Refusal
 from steadyfit_app.work import Work, could_be_id, standing
 from steadyfit_store.tables import ReleaseRow
@@ -17,7 +18,9 @@ class Release(Certificate, Work):
     privatization_id: str
     """The privatization whose noise it has."""
     accuracy: float | None
-    """This noised model's own test accuracy, as a fraction; null until it succeeds."""
+    """This noised model's own test accuracy, as a fraction; null until it succeeds, and in regression."""
+    metrics: MetricValues | None
+    """All of its test metrics; null until it succeeds."""
     model_sha256: str | None
     """The hash of the model's file; null until it succeeds."""
 
@@ -31,6 +34,7 @@ def show_release(row: ReleaseRow) -> Release:
         experiment_id=row.experiment_id,
         privatization_id=row.privatization_id,
         accuracy=row.accuracy,
+        metrics=row.metrics,
         model_sha256=row.model_sha256,
     )
 

@@ -9,35 +9,41 @@ from fastapi import APIRouter, Query, Response
 from steadyfit.base.frozen import FrozenModel
 from steadyfit.spec.privacy import Protects
 from steadyfit.stability.results import CurvePoint
+from steadyfit.tasks.metrics import ACCURACY, METRICS, Metric
 from steadyfit_app.context import TheService
 from steadyfit_app.csv_files import CSV_RESPONSES, Format, csv_file
+from steadyfit_app.metric_columns import AskedMetric, metrics_in
 from steadyfit_app.privatizations.views import Privatization, show
 from steadyfit_app.problems import Refusal, problem_responses
 from steadyfit_app.sweeps.views import SweepExperiment, find_sweep, show_members
 from steadyfit_app.work import Id
 from steadyfit_store.summaries import last_points
-from steadyfit_store.sweeps import privatizations
+from steadyfit_store.sweeps import baselines_and_warnings, privatizations
 
 router = APIRouter(prefix="/v1/sweeps/{id}", tags=["sweeps"], responses=problem_responses(404, 409) | CSV_RESPONSES)
 
 RANKING_COLUMNS = (
     *("rank", "pareto", "experiment_id", "status", "privatization_id", "shape"),
     *("privatized_validation_accuracy", "validation_accuracy", "deviation", "percent_deviation"),
+    *("metric", "privatized_validation_score", "validation_score", "baseline_validation_score", "warnings"),
 )
 _BUDGET = "In nats. It may be left out if the sweep has only one."
 _PROTECTS = "It may be left out if the sweep has only one at this budget."
 
 
 class Ranking(FrozenModel):
-    """A sweep's experiments by privatized validation accuracy at one budget."""
+    """A sweep's experiments by one metric of their privatized models on the validation rows, at one budget."""
 
     protects: Protects
     """What the ranked privatizations protect."""
     budget: float
     """Their budget, in nats."""
+    metric: str
+    """What they are ranked by. For a loss, the least is first."""
     items: list[dict[str, Any]]
     """A row for each experiment: its varied fields, `rank` (1 is best; null while it has no result), `pareto`
-    (whether no other has at least its clean `validation_accuracy` at no more `deviation`), and those figures."""
+    (whether no other has as good a clean `validation_score` at no more `deviation`), those figures, and its
+    `warnings`. A score is the value of `metric`."""
     next: None = None
     """Always null."""
 
@@ -46,34 +52,38 @@ class Ranking(FrozenModel):
 def get_sweep_ranking(
     id: Id,
     service: TheService,
+    metric: AskedMetric,
     budget: Annotated[float | None, Query(gt=0, allow_inf_nan=False, description=_BUDGET)] = None,
     protects: Annotated[Protects | None, Query(description=_PROTECTS)] = None,
     format: Format = "json",
 ) -> Ranking | Response:
-    """Rank by privatized validation accuracy, and mark the Pareto front of accuracy and deviation.
+    """Rank by a metric of the privatized models on the validation rows, and mark its Pareto front with deviation.
 
+    Left out, `metric` is the sweep's own, or else `accuracy`, or in regression `r2`.
     An experiment with several shapes at this budget counts by its best. Privatizations asked for later count too.
     """
     with service.store.database.reading() as session:
         sweep = find_sweep(session, id)
-        members = show_members(session, sweep)
+        members, judged = show_members(session, sweep), baselines_and_warnings(session, id)
         latest = last_points(session, [member.id for member in members if member.status == "succeeded"])
-        rows = [row for later in (False, True) for row in privatizations(session, id, later=later)]
+        stored = [row for later in (False, True) for row in privatizations(session, id, later=later)]
         # The summed budget of restarts bounds nothing, so it is not the same budget.
-        known = [show(row) for row in rows if not row.experiment.spec["training"]["restarts"]]
+        known = [show(row) for row in stored if not row.experiment.spec["training"]["restarts"]]
     protects, budget = _chosen(known, protects, budget)
     done = [each for each in known if (each.protects, each.budget, each.status) == (protects, budget, "succeeded")]
-    scored = sorted((p for p in done if p.validation_accuracy is not None), key=lambda p: p.validation_accuracy or 0)
-    if done and not scored:
-        detail = "Ranking takes validation rows, and this sweep has none. Run it with data.validation_size."
-        raise Refusal(409, "no_validation_rows", detail)
-    items = _rows(members, latest, {each.experiment_id: each for each in scored})
+    metric = metric or METRICS[sweep.metric or next(iter(metrics_in(done)), ACCURACY).name]
+    rows = _rows(members, latest, _best_shapes(done, metric), metric)
+    for row in rows:
+        own = judged[row["experiment_id"]]
+        row["baseline_validation_score"] = (own.baseline_validation_metrics or {}).get(metric.name)
+        row["warnings"] = [*own.warnings, *(row["warnings"] or ())]
     if format == "csv":
-        return csv_file(f"sweep-ranking-{id}.csv", [*sweep.columns, *RANKING_COLUMNS], items)
-    return Ranking(protects=protects, budget=budget, items=items)
+        return csv_file(f"sweep-ranking-{id}.csv", [*sweep.columns, *RANKING_COLUMNS], rows)
+    return Ranking(protects=protects, budget=budget, metric=metric.name, items=rows)
 
 
 def _chosen(known: Sequence[Privatization], protects: Protects | None, budget: float | None) -> tuple[Protects, float]:
+    """The one pair of secret and budget that fits what was asked for, or a 409 that lists those there are."""
     offered = sorted({(each.protects, each.budget) for each in known})
     matching = [pair for pair in offered if protects in (None, pair[0]) and budget in (None, pair[1])]
     if len(matching) != 1:
@@ -83,24 +93,56 @@ def _chosen(known: Sequence[Privatization], protects: Protects | None, budget: f
     return matching[0]
 
 
+def _score(result: CurvePoint | Privatization, metric: Metric) -> float | None:
+    """The metric on the validation rows. A stored result with no `metrics` still has its accuracy."""
+    return result.validation_accuracy if metric is ACCURACY else (result.validation_metrics or {}).get(metric.name)
+
+
+def _best_shapes(done: Sequence[Privatization], metric: Metric) -> dict[str, tuple[float, Privatization]]:
+    """Each experiment's best score and the privatization that has it, or a 409 that says why none has a score."""
+    scored = [(score, each) for each in done if (score := _score(each, metric)) is not None]
+    if done and not scored:
+        raise _no_scores(done, metric)
+    return {each.experiment_id: (score, each) for score, each in sorted(scored, key=lambda pair: metric.gain(pair[0]))}
+
+
+def _no_scores(done: Sequence[Privatization], metric: Metric) -> Refusal:
+    if all(each.validation_accuracy is None and each.validation_metrics is None for each in done):
+        detail = "Ranking takes validation rows, and this sweep has none. Run it with data.validation_size."
+        return Refusal(409, "no_validation_rows", detail)
+    offered = metrics_in(done)
+    if metric in offered:
+        remedy = "It cannot be computed on the validation rows: see the privatizations' `warnings`, or ask for another"
+    elif offered:
+        remedy = f"Ask for one of {', '.join(each.name for each in offered)}"
+    else:
+        remedy = "Its privatizations hold accuracy alone. Privatize its experiments again to get every metric"
+    return Refusal(409, "metric_unavailable", f"The sweep has no {metric.label} to rank by. {remedy}.")
+
+
 def _rows(
-    members: Sequence[SweepExperiment], latest: dict[str, CurvePoint], best: dict[str, Privatization]
+    members: Sequence[SweepExperiment],
+    latest: dict[str, CurvePoint],
+    best: dict[str, tuple[float, Privatization]],
+    metric: Metric,
 ) -> list[dict[str, Any]]:
-    trade_offs = {(p.validation_accuracy, p.deviation) for p in latest.values() if p.validation_accuracy is not None}
+    """The ranking's rows, best first. `best` is what `_best_shapes` gave."""
+    trade_offs = {(score, p.deviation) for p in latest.values() if (score := _score(p, metric)) is not None}
     front, least = set(), math.inf
-    for accuracy, deviation in sorted(trade_offs, key=lambda pair: (-pair[0], pair[1])):
+    for score, deviation in sorted(trade_offs, key=lambda pair: (-metric.gain(pair[0]), pair[1])):
         if deviation < least:
-            front.add((accuracy, least := deviation))
-    scores = [each.validation_accuracy or 0 for each in best.values()]
-    rows = []
+            front.add((score, least := deviation))
+    gains, rows = [metric.gain(score) for score, _ in best.values()], []
     for member in members:
-        row = member.values | dict.fromkeys(RANKING_COLUMNS) | {"experiment_id": member.id, "status": member.status}
+        row = member.values | dict.fromkeys(RANKING_COLUMNS)
+        row |= {"experiment_id": member.id, "status": member.status, "metric": metric.name}
         if point := latest.get(member.id):
-            row |= point.model_dump(include=set(RANKING_COLUMNS))
-            row["pareto"] = (point.validation_accuracy, point.deviation) in front
-        if private := best.get(member.id):
-            score = private.validation_accuracy or 0
-            row |= {"privatization_id": private.id, "shape": private.shape, "privatized_validation_accuracy": score}
-            row["rank"] = 1 + sum(other > score for other in scores)
+            row |= point.model_dump(include=set(RANKING_COLUMNS)) | {"validation_score": _score(point, metric)}
+            row["pareto"] = (row["validation_score"], point.deviation) in front
+        if member.id in best:
+            score, private = best[member.id]
+            row |= {"privatization_id": private.id, "shape": private.shape, "warnings": private.warnings}
+            row |= {"privatized_validation_accuracy": private.validation_accuracy, "privatized_validation_score": score}
+            row["rank"] = 1 + sum(gain > metric.gain(score) for gain in gains)
         rows.append(row)
     return sorted(rows, key=lambda row: row["rank"] or math.inf)

@@ -5,8 +5,12 @@ from typing import Annotated
 
 from fastapi import APIRouter, Body, Query, Response
 from sqlalchemy import select
+from sqlalchemy.orm import Session
 
-from steadyfit.spec.sweep import SweepSpec, expand
+from steadyfit.base.errors import FieldError, SpecError
+from steadyfit.base.messages import did_you_mean
+from steadyfit.spec.sweep import Point, SweepSpec, expand
+from steadyfit.tasks.metrics import metrics_of
 from steadyfit_app.bodies import JsonRoute
 from steadyfit_app.context import TheService
 from steadyfit_app.idempotency import Idempotency
@@ -18,7 +22,7 @@ from steadyfit_app.sweeps.views import DryRun, Sweep, SweepSummary, find_sweep, 
 from steadyfit_app.work import Id
 from steadyfit_app.workers import QueueChoice
 from steadyfit_store import jobs
-from steadyfit_store.datasets import resolve_spec
+from steadyfit_store.datasets import look_up, resolve_spec
 from steadyfit_store.sweeps import add_sweep, experiment_ids
 from steadyfit_store.tables import SweepRow
 
@@ -37,12 +41,13 @@ def submit_sweep(
     """Check every combination of the grid's values, then queue an experiment for each. If one is at fault, none is."""
     with service.store.database.reading() as session:  # checking takes no write lock
         points = expand(body, partial(resolve_spec, session))
+        _check_metric(session, body.metric, points)
     if dry_run:
         return Response(show_dry_run(list(body.grid), points).model_dump_json(), media_type="application/json")
 
     def add(sweep_id: str) -> None:
         check_queue(session, (spec for _, spec in points))
-        add_sweep(session, sweep_id, body.name, list(body.grid), points, queue)
+        add_sweep(session, sweep_id, body.name, list(body.grid), points, queue, body.metric)
 
     with service.store.database.writing() as session:
         sweep_id = idempotency.queue_once(session, body, add)
@@ -50,6 +55,15 @@ def submit_sweep(
     service.wake()  # once is enough: while jobs are ready, idle workers wake themselves
     response.headers["Location"] = f"{router.prefix}/{sweep_id}"
     return sweep
+
+
+def _check_metric(session: Session, metric: str | None, points: list[Point]) -> None:
+    """Raise a `SpecError` unless some experiment of the sweep will have this metric."""
+    tasks = {look_up(session, name).task for name in {spec.data.dataset for _, spec in points}}
+    offered = [each.name for task in sorted(tasks) for each in metrics_of(task)]
+    if metric is not None and metric not in offered:
+        reason = f"{' and '.join(sorted(tasks)).capitalize()} has no such metric.{did_you_mean(metric, offered)}"
+        raise SpecError([FieldError(("metric",), f"{reason} Choose one of {', '.join(offered)}.")])
 
 
 @router.get("")

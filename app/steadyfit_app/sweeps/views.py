@@ -22,6 +22,8 @@ class SweepSummary(Work):
     """The label that it was given."""
     columns: list[str]
     """What varies between its experiments: the grid's keys, in order."""
+    metric: str | None
+    """What it is ranked by unless another is asked for; null is the task's first metric."""
     count: int
     """How many experiments it has."""
     counts: dict[Status, int]
@@ -109,6 +111,7 @@ def _summary(row: SweepRow, overall: SweepStatus, waits_for: str | None) -> Swee
     return SweepSummary(
         id=row.id,
         name=row.name,
+        metric=row.metric,
         columns=row.columns,
         count=sum(overall.counts.values()),
         counts=overall.counts,

@@ -41,7 +41,9 @@ def dp_baseline(ensemble: Ensemble, settings: DpSettings) -> list[DpComparison]:
             epsilon=accountant.epsilon(noise, settings.delta),
             delta=settings.delta,
             noise_multiplier=noise,
-            **scores.fields(),
+            **scores.accuracy_fields(),
+            **scores.metric_fields(),
+            warnings=ensemble.scorer.warnings("DP-SGD models", scores),
         )
 
     generic, tight = accountant.generic_noise(settings.delta), accountant.tight_noise()
@@ -68,7 +70,7 @@ def train_dp(ensemble: Ensemble, settings: DpSettings, noise: float, run: int, o
         "generator": torch.Generator(learner.device).manual_seed(int(source.bit_generator.random_raw()) >> 1),
     }
     pool = learner.linear_pool if learner.mask is None else None
-    model = GhostSteps(learner.model.vector(), pool, sgd, privacy) if pool else RowSteps(learner, sgd, privacy)
+    model = GhostSteps(learner, pool, sgd, privacy) if pool else RowSteps(learner, sgd, privacy)
     for epoch in range(1, (settings.epochs or 0) + 1):
         for _ in range(steps):
             model.step(np.flatnonzero(uniform(source, pool_size) < 1 / steps), epoch)

@@ -13,6 +13,7 @@ from steadyfit.spec.base import WHOLE, Number, Positive, PositiveRowCount, Secti
 from steadyfit.spec.experiment import Spec
 from steadyfit.spec.models import LeastSquares
 from steadyfit.spec.training import Epochs, SampleClipping
+from steadyfit.tasks.scores import MetricValues
 
 STRONGER = (
     "Differential privacy is the stronger kind of guarantee: it is proved, and holds for every record against an "
@@ -61,12 +62,20 @@ class DpComparison(FrozenModel):
     """As it was asked for."""
     noise_multiplier: float
     """The noise's standard deviation, as a multiple of `max_norm`."""
-    accuracy: float
-    """Mean test accuracy, as a fraction."""
-    accuracy_std: float
+    accuracy: float | None
+    """Mean test accuracy, as a fraction; null in regression."""
+    accuracy_std: float | None
     """Its standard deviation across the runs."""
     validation_accuracy: float | None
     """Mean accuracy on the validation rows; null when there are none."""
+    metrics: MetricValues | None = None
+    """The task's metrics on the test rows, each averaged over the runs."""
+    metrics_std: MetricValues | None = None
+    """Their standard deviations across the runs."""
+    validation_metrics: MetricValues | None = None
+    """The same means on the validation rows; null when there are none."""
+    warnings: list[str] = []  # noqa: RUF012
+    """Reasons to doubt these models, such as that they are no better than the experiment's `baseline_metrics`."""
 
 
 def steps_per_epoch(settings: DpSettings, pool_size: int) -> int:

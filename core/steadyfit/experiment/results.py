@@ -4,6 +4,7 @@ from steadyfit.base.frozen import FrozenModel
 from steadyfit.mechanisms.results import Privatization
 from steadyfit.spec.experiment import Spec
 from steadyfit.stability.results import CurvePoint, Stability
+from steadyfit.tasks.scores import MetricValues
 
 
 class Result(FrozenModel):
@@ -24,4 +25,8 @@ class Result(FrozenModel):
     input_stability: Stability
     """The same measures for the transformed data itself: a subset's vector is its class means."""
     warnings: list[str]
-    """Reasons to doubt the recipe, such as unstable training."""
+    """Reasons to doubt the recipe, such as unstable training, or replicas that are no better than the baseline."""
+    baseline_metrics: MetricValues | None = None
+    """The test metrics of always predicting the pool's class shares, or its mean."""
+    baseline_validation_metrics: MetricValues | None = None
+    """The same on the validation rows; null when there are none."""

@@ -18,6 +18,7 @@ from steadyfit.spec.models import Custom
 from steadyfit.spec.resolve import resolve
 from steadyfit.stability.divergence import instability_warnings
 from steadyfit.stability.ensemble import Ensemble
+from steadyfit.stability.evaluation import evaluate
 from steadyfit.stability.input_stability import measure_input_stability
 from steadyfit.stability.results import CurvePoint, round_deviations
 from steadyfit.stability.train import train
@@ -61,19 +62,22 @@ def _run(spec: Spec, report: OnProgress) -> Result:
     spec = resolve(spec, datasets.info)
     data = prepare_data(spec.data, spec.seed, datasets.load, folders, report)
     ensemble, curves, eigenvalues = _train(spec, data)
+    evaluation = evaluate(ensemble, curves[-1])
     privatizations, entries = [], reported_privacy(spec)
     for done, entry in enumerate(entries, start=1):
         privatizations.append(privatize(ensemble, entry))
         report(Progress(stage="privatizing", done=done, total=len(entries)))
     return Result(
         spec=spec,
-        summary=curves[-1],
-        curves=curves,
+        summary=evaluation.summary,
+        curves=[*curves[:-1], evaluation.summary],
         eigenvalues=eigenvalues,
         privatizations=privatizations,
         round_deviations=round_deviations(curves),
         input_stability=measure_input_stability(spec, data),
-        warnings=instability_warnings(curves),
+        warnings=[*instability_warnings(curves), *evaluation.warnings],
+        baseline_metrics=evaluation.baseline_metrics,
+        baseline_validation_metrics=evaluation.baseline_validation_metrics,
     )
 
 

@@ -82,7 +82,8 @@ class PacGuarantee(Guarantee):
 
     def left_out_of_a_release(self, dataset: DatasetInfo) -> Iterator[str]:
         yield from self._left_out(dataset, len(dataset.columns or ()))
-        yield "The class labels, the shape of a row and the size of the pool are given as they are."
+        what = "The shape" if dataset.target else "The class labels, the shape"
+        yield f"{what} of a row and the size of the pool are given as they are."
         if dataset.columns:
             yield "So are the names and places of the label and of the columns that the model uses."
         yield "The budget is for this model alone. Each further release tells more about the pool."
@@ -118,9 +119,12 @@ class PacGuarantee(Guarantee):
 
 
 def _given_away(dataset: DatasetInfo, most_names: int) -> Iterator[str]:
-    """What a table's encoding took from the private rows. A release carries it with no noise."""
+    """What the encoding of columns and target took from the private rows. A release carries it with no noise."""
+    if dataset.target and dataset.target.is_from_private_rows:
+        yield "The target's scale (its mean and standard deviation) comes from the private rows and is unprotected."
+    columns = [column for column in dataset.columns or () if not (dataset.target and column.kind == "label")]
     for what, words in _DERIVED.items():
-        if names := [repr(column.name) for column in dataset.columns or () if what in column.from_private_rows]:
+        if names := [repr(column.name) for column in columns if what in column.from_private_rows]:
             yield words.format(listed(names, most_names))
     if any("kind" in column.from_private_rows for column in dataset.columns or ()):
         yield "Which columns are numbers, categories or left out was decided from the private rows, with no protection."

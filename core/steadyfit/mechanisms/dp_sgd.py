@@ -1,6 +1,7 @@
 """One step of DP-SGD through Opacus, which clips each row's gradient, adds the noise and moves the weights."""
 
 import warnings
+from functools import partial
 from typing import Any
 
 import torch
@@ -22,14 +23,16 @@ _Options = dict[str, Any]
 class GhostSteps:
     """DP-SGD for one linear layer with no pruned weights, by Opacus's ghost clipping, which forms no row's gradient."""
 
-    def __init__(self, start: Tensor, pool: Examples, sgd: _Options, privacy: _Options) -> None:
+    def __init__(self, learner: Learner, pool: Examples, sgd: _Options, privacy: _Options) -> None:
+        start = learner.model.vector()
         self._x, self._y = (torch.from_numpy(array).to(start.device) for array in (pool.x, pool.y))
         features = pool.x.shape[1]
         self._layer = nn.Linear(features, len(start) // (features + 1), device="meta").to_empty(device=start.device)
         nn.utils.vector_to_parameters(start.clone(), self._layer.parameters())
         self._module = GradSampleModuleFastGradientClipping(self._layer, max_grad_norm=privacy["max_grad_norm"])
         self._optimizer = DPOptimizerFastGradientClipping(torch.optim.SGD(self._layer.parameters(), **sgd), **privacy)
-        self._loss = DPLossFastGradientClipping(self._module, self._optimizer, nn.CrossEntropyLoss())
+        # Opacus wants each row's loss from an object on which it can set attributes, which a bound method is not.
+        self._loss = DPLossFastGradientClipping(self._module, self._optimizer, partial(learner.task.losses))
 
     def vector(self) -> Tensor:
         """Return the current parameters [m]."""

@@ -23,8 +23,12 @@ def privatize(ensemble: Ensemble, entry: Privacy) -> Privatization:
     scores = Scores.join([ensemble.scorer.scores(torch.from_numpy(some)) for some in models])
     return Privatization(
         **entry.model_dump(),
-        **scores.fields(),
-        clean_accuracy=ensemble.clean_scores.fields()["accuracy"],
+        **scores.accuracy_fields(),
+        **scores.metric_fields(),
+        clean_accuracy=ensemble.clean_scores.accuracy_fields()["accuracy"],
+        clean_metrics=ensemble.clean_scores.metric_fields()["metrics"],
+        baseline_metrics=ensemble.scorer.baseline.metric_fields()["metrics"],
+        warnings=ensemble.scorer.warnings("noised models", scores),
         noise_norm=mechanism.noise_norm,
         membership_bound=guarantee.membership_bound,
         guarantee=str(guarantee.statement(ensemble.data.dataset.info, mechanism.noise_norm)),

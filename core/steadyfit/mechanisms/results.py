@@ -2,19 +2,29 @@
 
 from steadyfit.base.frozen import FrozenModel
 from steadyfit.spec.privacy import Protects, Shape
+from steadyfit.tasks.scores import MetricValues
 
 
 class Privatization(FrozenModel):
-    """The accuracy that is left once noise has been added, and what that noise protects."""
+    """The scores that are left once noise has been added, and what that noise protects.
+
+    Scores are means over the `draws` noised models. Those that name accuracy are None in regression.
+    """
 
     protects: Protects
     shape: Shape
     budget: float
     draws: int
-    accuracy: float
-    accuracy_std: float
+    accuracy: float | None
+    accuracy_std: float | None
     validation_accuracy: float | None
-    clean_accuracy: float
+    clean_accuracy: float | None
     noise_norm: float
     membership_bound: float | None
     guarantee: str
+    metrics: MetricValues | None = None
+    metrics_std: MetricValues | None = None
+    validation_metrics: MetricValues | None = None
+    clean_metrics: MetricValues | None = None
+    baseline_metrics: MetricValues | None = None
+    warnings: list[str] = []  # noqa: RUF012

@@ -41,19 +41,21 @@ def initial_network(spec: Spec, inputs: DatasetInfo, *, fetch: bool = True) -> N
 def build_network(
     model: Model, shape: tuple[int, ...], pixels: Pixels | None, labels: Sequence[str], seed: int = 0, *, fetch: bool
 ) -> Network:
-    """Build `model` for rows of `shape`, with one output for each label and weights drawn from `seed`.
+    """Build `model` for rows of `shape`, with weights drawn from `seed`.
 
+    It has an output for each label, or a single one for a regression, which has no labels.
     Without `fetch`, pretrained weights are not downloaded, and are left for the caller to load.
     """
     preprocessing, values = Preprocessing(pixels.mean, pixels.std) if pixels else None, math.prod(shape)
+    outputs = len(labels) or 1
     with seeded(seed):
         match model:
             case Linear() | LeastSquares():
-                layers = OrderedDict(flatten=nn.Flatten(), head=nn.Linear(values, len(labels)))
+                layers = OrderedDict(flatten=nn.Flatten(), head=nn.Linear(values, outputs))
                 return Network(nn.Sequential(layers), preprocessing, ("head",), values)
             case ConvNet():
                 return Network(
-                    build_convnet(model.kind, shape[0], len(labels), model.norm), preprocessing, ("head",), values
+                    build_convnet(model.kind, shape[0], outputs, model.norm), preprocessing, ("head",), values
                 )
             case Tree():
                 assert model.hierarchy is not None
@@ -61,9 +63,9 @@ def build_network(
                 heads = tuple(f"{node}.head" for node, _ in tree.named_children())
                 return Network(tree, preprocessing, heads, values, maps_over_rows=False)
             case Timm():
-                return _timm(model, shape, pixels, len(labels), fetch)
+                return _timm(model, shape, pixels, outputs, fetch)
             case Custom():
-                return build_custom(model, shape, len(labels), preprocessing)
+                return build_custom(model, shape, outputs, preprocessing)
             case _:
                 assert_never(model)
 

@@ -41,11 +41,14 @@ class TreeNet(nn.Module):
         # [nodes, classes]: the branch that the class takes at the node, or -1 if it never comes there.
         self.register_buffer("branch_of", torch.tensor(routes), persistent=False)
 
-    def forward(self, x: Tensor, y: Tensor | None = None) -> Tensor:
+    def forward(self, x: Tensor, y: Tensor | None = None, as_probabilities: bool = False) -> Tensor:
         """Without labels, return each row's class, one-hot [n, classes], by hard decisions from the root down.
 
         With labels, return each row's loss [n]: the sum of the cross-entropies at the nodes on the way to its class.
+        With `as_probabilities`, return for each class the product of the nodes' probabilities on the way to it.
         """
+        if as_probabilities:
+            return self._probabilities(x)
         if y is None:
             return functional.one_hot(self._route(self._root, x), self._classes).to(x.dtype)
         losses = x.new_zeros(len(x))
@@ -54,6 +57,12 @@ class TreeNet(nn.Module):
                 logits = node(x[own])
                 losses = losses.index_add(0, own, functional.cross_entropy(logits, branches[own], reduction="none"))
         return losses
+
+    def _probabilities(self, x: Tensor) -> Tensor:
+        logs = x.new_zeros(len(x), self._classes, dtype=torch.float64)
+        for node, branches in zip(self.children(), self.branch_of, strict=True):
+            logs += torch.where(branches >= 0, node(x).double().log_softmax(dim=1)[:, branches], 0.0)
+        return logs.exp()
 
     def _route(self, fork: _Fork | int, x: Tensor) -> Tensor:
         """Return the class [n] that each row reaches from `fork`, taking the likeliest branch at every node."""

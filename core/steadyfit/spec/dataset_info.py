@@ -7,6 +7,7 @@ from pydantic import ConfigDict, Field
 from steadyfit.base.frozen import FrozenModel
 from steadyfit.spec.columns import Column
 from steadyfit.spec.data import Data
+from steadyfit.spec.tables import TaskName
 
 
 class Pixels(FrozenModel):
@@ -21,6 +22,15 @@ class Pixels(FrozenModel):
     """The value of a white pixel. Databases and release files store it under the alias."""
     mean: tuple[float, ...]
     std: tuple[float, ...]
+
+
+class TargetScale(FrozenModel):
+    """How a regression target y is standardized: models are fitted to (y - mean) / std."""
+
+    mean: float
+    std: float
+    is_from_private_rows: bool
+    """False if it was declared, or fitted on public rows. Otherwise a release lists it as unprotected."""
 
 
 class Lineage(FrozenModel):
@@ -43,6 +53,7 @@ class DatasetInfo(FrozenModel):
     public_rows: int = 0
     shape: tuple[int, ...]
     classes: int
+    """0 in regression."""
     labels: tuple[str, ...] | None = None
     pixels: Pixels | None = None
     persons: int | None = None
@@ -50,6 +61,13 @@ class DatasetInfo(FrozenModel):
     header: bool | None = None
     notes: tuple[str, ...] = ()
     lineage: Lineage | None = None
+    target: TargetScale | None = None
+    """None unless the task is regression. The data set's `y` are then float64 numbers in the target's own units."""
+
+    @property
+    def task(self) -> TaskName:
+        """Whether the label is a class or a number."""
+        return "classification" if self.target is None else "regression"
 
     @property
     def origin(self) -> Lineage:

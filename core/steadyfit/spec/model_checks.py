@@ -57,7 +57,10 @@ def _network_errors(spec: Spec, model: NetworkModel, dataset: DatasetInfo) -> It
             ("model", "kind"),
             f"`{model.kind}` takes images, and {holder} features. {remedy}, or use `linear` or `least_squares`.",
         )
-    if isinstance(model, Tree) and model.hierarchy:
+    if isinstance(model, Tree) and dataset.target:
+        reason = "A tree net sorts classes into a hierarchy, and a regression has none. Use another network."
+        yield FieldError(("model", "kind"), reason)
+    elif isinstance(model, Tree) and model.hierarchy:
         for fault in hierarchy_faults(model.hierarchy, dataset.class_names, model.levels):
             yield FieldError(("model", "hierarchy"), fault)
     if spec.has_live_batch_norm and _clips_each_row(spec.training):

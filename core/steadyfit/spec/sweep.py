@@ -37,6 +37,10 @@ class SweepSpec(Section):
     """The values to try for each field, under a key such as `training.weight_decay` or `privacy.0.budget`. They
     replace what `base` has there. Each combination is one experiment, of at most 1,000; the first key varies
     slowest."""
+    # Left out of the JSON when it is null, since stored idempotency keys hold hashes of that JSON.
+    metric: str | None = Field(default=None, exclude_if=lambda metric: metric is None)
+    """What the sweep is ranked by, unless a request asks for another, such as `auc`. Null is `accuracy`, or in
+    regression `r2`."""
 
 
 class Point(NamedTuple):

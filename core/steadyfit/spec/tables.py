@@ -8,6 +8,7 @@ from steadyfit.spec.base import Number, Section
 from steadyfit.spec.transforms import DatasetName
 
 Mark = Literal[".", ","]
+TaskName = Literal["classification", "regression"]
 
 
 def _as_text(value: object) -> object:

@@ -11,13 +11,14 @@ from steadyfit.stability.replicas import TrainedReplicas
 from steadyfit.tasks.scores import Scores
 from steadyfit.training.learner import Learner
 from steadyfit.training.scoring import Scorer
+from steadyfit.training.vectorized import Statistics
 from steadyfit.transforms.prepared_data import PreparedData
 
 
 class Ensemble:
     """An experiment's trained replicas, with what it takes to score them and to train more models like them.
 
-    Its `scorer` is never given `replicas.statistics`, which come from private rows and get no noise.
+    `replicas.statistics` come from private rows and get no noise, so no private model is ever given them.
     """
 
     def __init__(self, learner: Learner, replicas: TrainedReplicas) -> None:
@@ -39,5 +40,20 @@ class Ensemble:
 
     @cached_property
     def clean_scores(self) -> Scores:
-        """The replicas' scores without noise."""
+        """The replicas' scores as private models with no noise: any live BatchNorm gets public statistics."""
         return self.scorer.scores(torch.from_numpy(self.replicas.parameters))
+
+    @cached_property
+    def trained_scores(self) -> Scores:
+        """The replicas' scores as they were trained, which is how their curve has them."""
+        if self.learner.is_stacked:
+            return self.clean_scores
+        return self.scorer.replica_scores(torch.from_numpy(self.replicas.parameters), self.own_statistics())
+
+    def own_statistics(self) -> list[Statistics]:
+        """Each replica's own statistics of its live BatchNorm layers, on the device."""
+        device, statistics = self.learner.device, self.replicas.statistics
+        return [
+            {name: torch.tensor(each[replica], device=device) for name, each in statistics.items()}
+            for replica in range(len(self))
+        ]

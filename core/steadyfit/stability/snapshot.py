@@ -56,13 +56,15 @@ def measure(
 
     `earlier_deviation` is the sum of the deviations at the ends of the rounds before this one.
     """
-    stability = measure_stability(snapshot.weights)
+    stability, scores = measure_stability(snapshot.weights), snapshot.scores
     point = CurvePoint(
         epoch=epoch,
         **stability.model_dump(exclude={"eigenvalues"}),
-        **snapshot.scores.fields(),
+        **scores.accuracy_fields(),
         train_loss=float(np.mean(snapshot.losses)),
         round=training.round_of(epoch),
         total_deviation=earlier_deviation + stability.deviation,
     )
+    if point.accuracy is None:  # the task's own metrics are the curve
+        point = point.model_copy(update=scores.metric_fields())
     return point, stability.eigenvalues

@@ -17,8 +17,6 @@ from steadyfit.stability.replicas import TrainedReplicas
 from steadyfit.stability.results import CurvePoint
 from steadyfit.stability.sampling import draw_subsets
 from steadyfit.stability.snapshot import Snapshot
-from steadyfit.tasks.metrics import ACCURACY
-from steadyfit.tasks.scores import Scores
 from steadyfit.training.engine import Engine, TrainingState
 from steadyfit.training.learner import Learner
 from steadyfit.training.scoring import Scorer
@@ -117,14 +115,7 @@ class Trainer:
         state, replicas = self.checkpoint.state, self.checkpoint.replicas
         losses, rows = engine.loss_sums(state), subsets.kept.sum(axis=1)
         check_finite(self.spec, state.epoch, replicas, torch.from_numpy(losses)[:, None])
-        scores = self._scores(len(replicas) if state.epoch else int(0 in replicas))
+        count = len(replicas) if state.epoch else int(0 in replicas)
+        statistics = [state.statistics_of(replica) for replica in range(count)]
+        scores = self._scorer.replica_scores(state.weights[:count], statistics, self.learner.task.curve_metrics)
         return Snapshot(state.weights.cpu().numpy(), losses[rows > 0] / rows[rows > 0], scores)
-
-    def _scores(self, count: int) -> Scores:
-        """The scores of the first `count` replicas: every metric at the last epoch, and before it accuracy alone."""
-        state, score = self.checkpoint.state, self._scorer.scores
-        metrics = None if state.epoch == self.spec.training.epochs else [ACCURACY]
-        if self.learner.is_stacked:
-            return score(state.weights[:count], metrics=metrics)
-        # One by one, since a product of several models would round by how many a shard has.
-        return Scores.join([score(state.weights[[own]], [state.statistics_of(own)], metrics) for own in range(count)])

@@ -3,11 +3,14 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from steadyfit.tasks.metrics import CLASSIFICATION_METRICS, Metric
+from steadyfit.base.arrays import Array, Floats
+from steadyfit.tasks.metrics import ACCURACY, Metric
+from steadyfit.tasks.predictions import Predictions
 from steadyfit.tasks.task import Task
 
 _LOG2_E = 1 / math.log(2)
@@ -19,13 +22,17 @@ class Classification(Task):
 
     classes: int
 
+    name = "classification"
+    baseline_words = "always predicting the class shares"
+    no_variety_words = "the {} rows hold one class"
+
     @property
     def outputs(self) -> int:
         return self.classes
 
     @property
-    def metrics(self) -> tuple[Metric, ...]:
-        return CLASSIFICATION_METRICS
+    def curve_metrics(self) -> list[Metric]:
+        return [ACCURACY]
 
     def losses(self, outputs: Tensor, y: Tensor) -> Tensor:
         return functional.cross_entropy(outputs, y, reduction="none")
@@ -46,3 +53,18 @@ class Classification(Task):
         """The logit of the true class's probability: its own logit less the log-sum-exp of the others'."""
         own = y.unsqueeze(1)
         return outputs.gather(1, own).squeeze(1) - outputs.scatter(1, own, -torch.inf).logsumexp(dim=1)
+
+    def predictions(self, outputs: Floats) -> Predictions:
+        """The class with the largest logit, of equals the first, and the softmax."""
+        with np.errstate(invalid="ignore"):  # noise can overflow a network
+            weights = np.exp(outputs - outputs.max(axis=1, keepdims=True))
+        return Predictions(outputs.argmax(axis=1), weights / weights.sum(axis=1, keepdims=True))
+
+    def baseline(self, y: Array, rows: int) -> Predictions:
+        shares = np.bincount(y, minlength=self.classes) / len(y)
+        return Predictions(np.full(rows, shares.argmax()), np.broadcast_to(shares, (rows, self.classes)))
+
+    def row_weights(self, y: Array) -> list[tuple[Array, Floats]]:
+        """The rows of each class, evenly, which gives the class means."""
+        by_class = (np.flatnonzero(y == label) for label in np.unique(y))
+        return [(rows, np.ones(len(rows))) for rows in by_class]

@@ -1,10 +1,14 @@
 """The interface through which training, scoring and audits use a task without knowing which it is."""
 
 from abc import ABC, abstractmethod
+from typing import ClassVar
 
 from torch import Tensor
 
-from steadyfit.tasks.metrics import Metric
+from steadyfit.base.arrays import Array, Floats
+from steadyfit.spec.tables import TaskName
+from steadyfit.tasks.metrics import Metric, metrics_of
+from steadyfit.tasks.predictions import Predictions
 
 
 class Task(ABC):
@@ -13,15 +17,26 @@ class Task(ABC):
     In every method the outputs lie along axis 1, and `y` holds the targets as the data set stores them.
     """
 
+    name: ClassVar[TaskName]
+    baseline_words: ClassVar[str]
+    """What the baseline does, for a warning."""
+    no_variety_words: ClassVar[str]
+    """Why a metric is not defined on the rows of the split `{}`, for a warning."""
+
     @property
     @abstractmethod
     def outputs(self) -> int:
         """How many numbers the model gives for each row."""
 
     @property
-    @abstractmethod
-    def metrics(self) -> tuple[Metric, ...]:
+    def metrics(self) -> list[Metric]:
         """The metrics that a finished model is scored by."""
+        return metrics_of(self.name)
+
+    @property
+    @abstractmethod
+    def curve_metrics(self) -> list[Metric]:
+        """The metrics that are measured at every point of a curve."""
 
     @abstractmethod
     def losses(self, outputs: Tensor, y: Tensor) -> Tensor:
@@ -45,3 +60,15 @@ class Task(ABC):
 
         The result has the shape of `y`. It is larger for a better fit.
         """
+
+    @abstractmethod
+    def predictions(self, outputs: Floats) -> Predictions:
+        """What a model predicts if it gives these float64 outputs [n, outputs]."""
+
+    @abstractmethod
+    def baseline(self, y: Array, rows: int) -> Predictions:
+        """The predictions, for so many rows, of the best model of the targets `y` that ignores the features."""
+
+    @abstractmethod
+    def row_weights(self, y: Array) -> list[tuple[Array, Floats]]:
+        """The weighted means of the inputs that sum up a training set, each as row numbers and their weights."""

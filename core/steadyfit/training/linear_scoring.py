@@ -10,6 +10,8 @@ from steadyfit.base.arrays import Array, Floats
 from steadyfit.base.chunks import chunked
 from steadyfit.data.dataset import Examples
 from steadyfit.tasks.metrics import ACCURACY, Metric
+from steadyfit.tasks.predictions import Predictions
+from steadyfit.tasks.scores import score
 from steadyfit.tasks.task import Task
 from steadyfit.training.linear import from_vectors, logits, models_at_once, tile_rows, with_bias_feature
 
@@ -29,17 +31,16 @@ class LinearScorer:
     def scores(self, vectors: Floats, metrics: Sequence[Metric]) -> dict[str, Floats]:
         """Each metric's value [n] for the models [n, m]. Accuracy, which every epoch needs, takes a shorter way."""
         others = [metric for metric in metrics if metric is not ACCURACY]
-        values = [[metric.compute(own, self._y) for metric in others] for own in self.outputs(vectors) if others]
-        scores = dict(zip((metric.name for metric in others), np.array(values).T, strict=False))
+        scores = score(self.predictions(vectors), self._y, others) if others else {}
         return {ACCURACY.name: self.accuracies(vectors), **scores} if ACCURACY in metrics else scores
 
-    def outputs(self, vectors: Floats) -> Iterator[Floats]:
-        """The outputs [rows, outputs] of each of the models [n, m] in turn, in float64."""
+    def predictions(self, vectors: Floats) -> Iterator[Predictions]:
+        """The predictions of each of the models [n, m] in turn."""
         for some in chunked(vectors, max(_OUTPUTS_AT_ONCE // (len(self._y) * self._task.outputs), 1)):
             weights, exponents = self._scaled(some)
             scaled = torch.cat([torch.cat([*self._logits(weights, x)]) for x, _ in self._tiles], dim=2).cpu()
-            for own, exponent in zip(scaled, exponents, strict=True):
-                yield np.ldexp(own.double().numpy().T, exponent)
+            for own, exponent in zip(scaled.numpy(), exponents[:, 0], strict=True):
+                yield self._task.predictions(own.T.astype(np.float64) * 2.0 ** int(exponent))
 
     def accuracies(self, vectors: Floats) -> Floats:
         """The share of rows that each of the models [n, m] classifies correctly. A tie goes to the first class."""

@@ -1,6 +1,6 @@
 """Try a learner's models on rows: their metrics on test and validation rows, and their margins on the pool."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -10,8 +10,10 @@ from torch import Tensor
 from steadyfit.base.arrays import Floats
 from steadyfit.base.devices import exact_kernels
 from steadyfit.data.dataset import Examples
-from steadyfit.tasks.metrics import Metric
-from steadyfit.tasks.scores import Scores
+from steadyfit.tasks.metrics import ACCURACY, Metric
+from steadyfit.tasks.predictions import Predictions
+from steadyfit.tasks.scores import Scores, score
+from steadyfit.tasks.warnings import score_warnings
 from steadyfit.training.learner import Learner
 from steadyfit.training.linear_scoring import LinearScorer
 from steadyfit.training.loader import DeviceLoader
@@ -40,12 +42,44 @@ class Scorer:
             test, *rest = (scorer.scores(vectors.cpu().numpy(), metrics) for scorer in self._linear_scorers)
             return Scores(test, rest[0] if rest else {})
         each = []
-        for number, vector in enumerate(vectors):
-            vector = vector.to(self._learner.device, torch.float32, copy=True)
-            own = self._learner.public_statistics(vector) if statistics is None else statistics[number]
-            test, *rest = (self._network_scores(vector, own, loader, metrics) for loader in self._loaders)
+        for vector, own in self._networks(vectors, statistics):
+            test, *rest = (
+                score([self._network_predictions(vector, own, loader, metrics != [ACCURACY])], loader.rows.y, metrics)
+                for loader in self._loaders
+            )
             each.append(Scores(test, rest[0] if rest else {}))
         return Scores.join(each)
+
+    def replica_scores(
+        self, weights: Tensor, statistics: Sequence[Statistics], metrics: Sequence[Metric] | None = None
+    ) -> Scores:
+        """The scores of replicas [n, m] with their own statistics, which do not depend on how they were sharded."""
+        if self._learner.is_stacked:
+            return self.scores(weights, metrics=metrics)
+        # One by one, since a product of several models would round by how many a shard has.
+        return Scores.join([self.scores(weights[[place]], [own], metrics) for place, own in enumerate(statistics)])
+
+    def test_predictions(
+        self, vectors: Tensor, statistics: Sequence[Statistics] | None = None
+    ) -> Iterator[Predictions]:
+        """What each of the models [n, m] predicts for the test rows. `statistics` is as for `scores`."""
+        if self._learner.linear_inputs:
+            return self._linear_scorers[0].predictions(vectors.cpu().numpy())
+        networks = self._networks(vectors, statistics)
+        return (self._network_predictions(vector, own, self._loaders[0], True) for vector, own in networks)
+
+    @cached_property
+    def baseline(self) -> Scores:
+        """The scores of the one model that ignores the features, and knows only the pool's targets."""
+        data, task = self._learner.data, self._learner.task
+        pool = data.dataset.train.y[data.pool_rows]
+        test, *rest = (score([task.baseline(pool, len(rows))], rows.y, task.metrics) for rows in _scored_rows(data))
+        return Scores(test, rest[0] if rest else {})
+
+    def warnings(self, models: str, scores: Scores) -> list[str]:
+        """The warnings that must go with these scores. `models` names what was scored, in the plural."""
+        learner = self._learner
+        return score_warnings(models, scores, self.baseline, learner.task, learner.data.dataset.info.class_names)
 
     def margins(self, vectors: Tensor) -> Floats:
         """How well each of the models [n, m] fits each pool row, as [n, pool rows]. See `Task.margins`."""
@@ -55,13 +89,29 @@ class Scorer:
             margins = torch.stack([self._network_margins(vector) for vector in vectors])
         return margins.float().nan_to_num().double().cpu().numpy()  # noise can overflow a network
 
-    def _network_scores(
-        self, vector: Tensor, statistics: Statistics, loader: DeviceLoader, metrics: Sequence[Metric]
-    ) -> dict[str, Floats]:
-        with exact_kernels():
-            batches = [self._learner.model.outputs(vector, statistics, x) for x, _ in self._batches(loader)]
-        outputs = torch.cat(batches).cpu().double().numpy()
-        return {metric.name: np.array([metric.compute(outputs, loader.rows.y)]) for metric in metrics}
+    def _networks(
+        self, vectors: Tensor, statistics: Sequence[Statistics] | None
+    ) -> Iterator[tuple[Tensor, Statistics]]:
+        """Each model's parameters on the device, with the statistics of its live BatchNorm layers."""
+        for number, vector in enumerate(vectors):
+            vector = vector.to(self._learner.device, torch.float32, copy=True)
+            yield vector, self._learner.public_statistics(vector) if statistics is None else statistics[number]
+
+    def _network_predictions(
+        self, vector: Tensor, statistics: Statistics, loader: DeviceLoader, needs_probabilities: bool
+    ) -> Predictions:
+        """A tree net's outputs are hard decisions, so its probabilities take a pass of their own."""
+        model = self._learner.model
+
+        def of_all_rows(function: Callable[[Tensor, Statistics, Tensor], Tensor]) -> Floats:
+            with exact_kernels():
+                batches = [function(vector, statistics, x) for x, _ in self._batches(loader)]
+            return torch.cat(batches).cpu().double().numpy()
+
+        predicted = self._learner.task.predictions(of_all_rows(model.outputs))
+        if not model.is_tree:
+            return predicted
+        return Predictions(predicted.values, of_all_rows(model.tree_probabilities) if needs_probabilities else None)
 
     def _network_margins(self, vector: Tensor) -> Tensor:
         learner = self._learner

@@ -47,6 +47,11 @@ class VectorizedModel:
         return bool(self._live)
 
     @property
+    def is_tree(self) -> bool:
+        """Whether the model is a tree net, whose outputs are hard decisions and whose loss is its own."""
+        return isinstance(self._module, TreeNet)
+
+    @property
     def layout(self) -> dict[str, tuple[int, ...]]:
         """The name and shape of each parameter in the vector, in order."""
         return {name: tuple(parameter.shape) for name, parameter in self._parameters.items()}
@@ -77,7 +82,7 @@ class VectorizedModel:
 
     def losses(self, vector: Tensor, statistics: Statistics, x: Tensor, y: Tensor, *, training: bool) -> Tensor:
         """Return each row's loss [n]. In `training`, live layers normalize by these rows and update `statistics`."""
-        if isinstance(self._module, TreeNet):
+        if self.is_tree:
             return self._call(vector, statistics, training, x, y)
         return self.task.losses(self._call(vector, statistics, training, x), y)
 
@@ -87,9 +92,14 @@ class VectorizedModel:
         return self._call(vector, statistics, False, x)
 
     @torch.no_grad()
+    def tree_probabilities(self, vector: Tensor, statistics: Statistics, x: Tensor) -> Tensor:
+        """Return a tree net's probability of each class, as [n, classes], for the rows `x`."""
+        return self._call(vector, statistics, False, x, None, True)
+
+    @torch.no_grad()
     def margins(self, vector: Tensor, statistics: Statistics, x: Tensor, y: Tensor) -> Tensor:
         """Return each row's margin [n]. A tree net's comes from the probability of its path to the class."""
-        if isinstance(self._module, TreeNet):
+        if self.is_tree:
             losses = self._call(vector, statistics, False, x, y).double().clamp(min=1e-8)
             return -losses.expm1().log()
         return self.task.margins(self._call(vector, statistics, False, x), y)
@@ -122,7 +132,7 @@ class VectorizedModel:
         parts = torch.split(vector, [parameter.numel() for parameter in self._parameters.values()])
         return {name: part.view(p.shape) for (name, p), part in zip(self._parameters.items(), parts, strict=True)}
 
-    def _call(self, vector: Tensor, statistics: Statistics, training: bool, x: Tensor, *rest: Tensor) -> Tensor:
+    def _call(self, vector: Tensor, statistics: Statistics, training: bool, x: Tensor, *rest: object) -> Tensor:
         tensors = self.named(vector) | statistics
         with ExitStack() as undo:
             for name, layer in self._live.items() if training else ():
