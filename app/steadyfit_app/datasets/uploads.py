@@ -11,7 +11,7 @@ from steadyfit.base.errors import FieldError
 from steadyfit.base.frozen import FrozenModel
 from steadyfit.data.files import Files, Part
 from steadyfit.spec.reading import parse_json
-from steadyfit.spec.tables import TableOptions
+from steadyfit.spec.tables import TableOptions, TaskName
 from steadyfit_app.limits import check_depth
 from steadyfit_app.problems import Refusal
 from steadyfit_store.datasets import NAME
@@ -21,14 +21,16 @@ _FILE = (
     "A CSV, TSV, Parquet or xlsx table; a zip or tar of images, with a folder for each class; or an `.npz` file with "
     "`x_train`, `y_train`, `x_test` and `y_test`, or with `x` and `y`."
 )
-_TEST_FILE = "Test rows, as a table or an archive like `file`. Without it, a fifth of each class is held out."
+_TEST_FILE = "Test rows, as a table or an archive like `file`. Without it, a fifth of the rows is held out."
 _PUBLIC_FILE = "Rows that need no protection. A table's categories and scales are then fitted on these alone."
-_LABEL = "A table's column of classes: its name, or its position from 1, or -1 for the last."
+_LABEL = "A table's column to predict: its name, or its position from 1, or -1 for the last."
+_TASK = "Whether the label holds classes, or a number to predict. `regression` takes a table or an `.npz` file."
 _PERSON = "The column that tells whose row it is. A person's rows then stay together, and are protected as one."
 _HEADER = "Whether a row names a table's columns. Left out, the rows show it."
 _COLUMNS = (
     'What is known of some columns, as JSON: `{"id": "ignored", "zip": "category", "sex": {"categories": ["f", "m"]}, '
-    '"age": {"mean": 40, "std": 12, "missing": [-1]}}`. What is declared is not taken from the private rows.'
+    '"age": {"mean": 40, "std": 12, "missing": [-1]}}`. What is declared is not taken from the private rows. '
+    "The labels of an `.npz` file or an archive go by the name `y`."
 )
 
 
@@ -62,6 +64,7 @@ def _from_form(
     test_file: Annotated[UploadFile | None, File(description=_TEST_FILE)] = None,
     public_file: Annotated[UploadFile | None, File(description=_PUBLIC_FILE)] = None,
     label: Annotated[str | None, Form(description=_LABEL, examples=[""])] = None,
+    task: Annotated[TaskName, Form(description=_TASK)] = "classification",
     person: Annotated[str | None, Form(description=_PERSON, examples=[""])] = None,
     header: Annotated[bool | None, Form(description=_HEADER)] = None,
     columns: Annotated[str | None, Form(description=_COLUMNS, examples=[""])] = None,
@@ -74,7 +77,8 @@ def _from_form(
         raise _refusal(FieldError(("columns",), f"This is not valid JSON: {error}.")) from None
     check_depth(declared)
     try:
-        options = TableOptions.model_validate({"label": label, "person": person, "header": header, "columns": declared})
+        fields = {"label": label, "task": task, "person": person, "header": header, "columns": declared}
+        options = TableOptions.model_validate(fields)
     except ValidationError as failure:
         raise _refusal(*(FieldError(error["loc"], error["msg"]) for error in failure.errors())) from None
     further: dict[Part, UploadFile | None] = {"test_file": test_file, "public_file": public_file}

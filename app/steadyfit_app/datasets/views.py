@@ -9,7 +9,8 @@ from steadyfit.base.frozen import FrozenModel
 from steadyfit.base.progress import Progress
 from steadyfit.data.catalog import BUILTIN
 from steadyfit.spec.columns import Column
-from steadyfit.spec.dataset_info import DatasetInfo
+from steadyfit.spec.dataset_info import DatasetInfo, TargetScale
+from steadyfit.spec.tables import TaskName
 from steadyfit_app.problems import Refusal
 from steadyfit_app.work import Failure, standing
 from steadyfit_store.datasets import dataset_info, find_upload, why_not_ready
@@ -35,12 +36,14 @@ class Dataset(FrozenModel):
     """Whether it comes with steadyfit. The CIFAR sets are downloaded when first used."""
     kind: Literal["images", "features", "table"]
     """Images are normalized and can go through a backbone. Features are used as they are. A table becomes features."""
+    task: TaskName = "classification"
+    """Whether the label is a class, or a number."""
     notes: tuple[str, ...] = ()
     """What was assumed, skipped or changed in reading the files."""
     train_rows: int | None = None
     """Rows that the pool, and any public and validation rows, are taken from."""
     test_rows: int | None = None
-    """Rows that accuracy is measured on."""
+    """Rows that models are scored on."""
     public_rows: int | None = None
     """Rows uploaded as `public_file` or `x_public`."""
     persons: int | None = None
@@ -48,9 +51,11 @@ class Dataset(FrozenModel):
     shape: tuple[int, ...] | None = None
     """The shape of one row; [channels, height, width] for images."""
     classes: int | None = None
-    """The number of classes."""
+    """The number of classes; 0 in regression."""
     labels: tuple[str, ...] | None = None
-    """Each class's label, in the order of a model's outputs. Null for `cifar100`, which keeps its own order."""
+    """Each class's label, in the order of a model's outputs. Null in regression, and for `cifar100`."""
+    target: TargetScale | None = None
+    """In regression, the target's mean and standard deviation. Predictions and errors are in its own units."""
     header: bool | None = None
     """Whether a row of the table was read as the columns' names."""
     columns: tuple[Column, ...] | None = None
@@ -63,7 +68,8 @@ def show_dataset(session: Session, name: str) -> Dataset:
     """Return the data set of this name as the API shows it, decoded or not, or refuse the request with a 404."""
     if info := dataset_info(session, name):
         kind = "images" if info.pixels else "table" if info.columns else "features"
-        return Dataset.model_validate({"name": name, "builtin": name in BUILTIN, "kind": kind, **dict(info)})
+        known = {"name": name, "builtin": name in BUILTIN, "kind": kind, "task": info.task}
+        return Dataset.model_validate(known | dict(info))
     if (row := find_upload(session, name)) is None or (job := row.job) is None:
         raise Refusal(404, "not_found", f"There is no data set {name!r}. GET /v1/datasets lists them.")
     progress = Progress(stage=job.stage, done=job.done, total=job.total) if job.status == "running" else None

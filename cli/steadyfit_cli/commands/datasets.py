@@ -15,6 +15,7 @@ from steadyfit_cli.views.datasets import print_dataset, print_datasets, print_le
 
 _COLUMN = "by name, or by position from 1; -1 is the last."
 _COLUMNS = """What you know of the columns: a YAML or JSON file, or JSON such as '{"id": "ignored"}'."""
+_TASK = "`classification` to predict a class, which is the default, or `regression` to predict a number."
 _CAP = "Limit the sum of its releases' budgets. `none` lifts the limit."
 
 
@@ -22,6 +23,7 @@ def upload(
     file: Annotated[Path, typer.Argument(help="CSV, TSV, Parquet, xlsx, .npz, or a zip or tar of class folders.")],
     name: Annotated[str | None, typer.Option(help="What specs will call it. Left out, the file's name.")] = None,
     label: Annotated[str | None, typer.Option(help=f"The column to predict: {_COLUMN}")] = None,
+    task: Annotated[str | None, typer.Option(help=_TASK)] = None,
     person: Annotated[str | None, typer.Option(help=f"The column that says whose row it is: {_COLUMN}")] = None,
     header: Annotated[bool | None, typer.Option(help="Whether a row names the columns. Left out, it is found.")] = None,
     columns: Annotated[str | None, typer.Option(help=_COLUMNS)] = None,
@@ -41,6 +43,7 @@ def upload(
                 test_file=test_file,
                 public_file=public_file,
                 label=label,
+                task=task,
                 person=person,
                 header=header,
                 columns=declared,

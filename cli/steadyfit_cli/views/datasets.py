@@ -19,8 +19,9 @@ def print_datasets(datasets: Sequence[Answer]) -> None:
                 "name": each.name,
                 "status": None if each.status == "succeeded" else each.status,
                 "kind": each.kind,
+                "task": each.task if any(other.get("target") for other in datasets) else None,
                 "shape": _shape(each),
-                "classes": each.classes,
+                "classes": each.classes or None,
                 "train": each.train_rows,
                 "test": each.test_rows,
                 "public": each.public_rows or None,
@@ -39,7 +40,8 @@ def print_dataset(dataset: Answer) -> None:
             "persons": dataset.persons,
             "header": {True: "a row names the columns", False: "none"}.get(dataset.header),
             "images" if dataset.kind == "images" else "features": _shape(dataset),
-            "classes": f"{dataset.classes}: {_first_few(dataset.labels)}" if dataset.labels else dataset.classes,
+            "task": dataset.get("task"),
+            **_label_facts(dataset),
             "sha256": dataset.sha256,
         }
     print_facts(facts)
@@ -70,6 +72,14 @@ def print_ledger(ledger: Answer) -> None:
         print_table([{"release": use.release_id, "rows": use.rows} for use in ledger.public_uses])
     print()
     say(ledger.note)
+
+
+def _label_facts(dataset: Answer) -> dict[str, object]:
+    """Describe what is predicted: the classes, or the target's scale."""
+    if target := dataset.get("target"):
+        source = ", from private rows" * bool(target.is_from_private_rows)
+        return {"target": f"mean {target.mean:.6g}, std {target.std:.6g}{source}"}
+    return {"classes": f"{dataset.classes}: {_first_few(dataset.labels)}" if dataset.labels else dataset.classes}
 
 
 def _print_columns(columns: Sequence[Answer]) -> None:

@@ -24,6 +24,7 @@ class Datasets(BaseClient):
         test_file: FilePath | None = None,
         public_file: FilePath | None = None,
         label: str | int | None = None,
+        task: str | None = None,
         person: str | int | None = None,
         header: bool | None = None,
         columns: Mapping[str, Any] | Mapping[int, Any] | None = None,
@@ -32,6 +33,7 @@ class Datasets(BaseClient):
         fields = without_none(
             name=_name_of(file) if name is None else name,
             label=label,
+            task=task,
             person=person,
             header=None if header is None else as_json(header),
             columns=None if columns is None else as_json(columns),

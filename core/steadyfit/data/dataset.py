@@ -22,10 +22,13 @@ UPLOADED_PIXELS = {
 
 @dataclass(frozen=True)
 class Examples:
-    """Inputs x (images [n, channels, height, width], or float32 features [n, ...]) and class numbers y [n]."""
+    """Inputs x (images [n, channels, height, width], or float32 features [n, ...]) and labels y [n].
+
+    The labels are int64 class numbers, or in regression float64 targets in their own units.
+    """
 
     x: Array
-    y: Indices
+    y: Array
 
     def __len__(self) -> int:
         return len(self.y)

@@ -1,6 +1,7 @@
 """The data sets of an in-process run, which has no uploads to look in."""
 
 import os
+import re
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -62,7 +63,7 @@ class LocalDatasets:
             try:
                 return read_files(files, reading, on_progress=self._on_progress)
             except DataError as error:
-                is_about_options = any(f"`{field}`" in str(error) for field in LocalReading.model_fields)
+                is_about_options = any(re.search(f"`{field}[`=]", str(error)) for field in LocalReading.model_fields)
                 raise DataError(f"{error}{' In a spec, such options go under data.read.' * is_about_options}") from None
 
     def _path(self, name: str, part: Part) -> Path:

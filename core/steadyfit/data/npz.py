@@ -8,14 +8,17 @@ from typing import IO
 
 import numpy as np
 
-from steadyfit.base.arrays import Array
+from steadyfit.base.arrays import Array, Indices
 from steadyfit.base.errors import DataError
 from steadyfit.base.hashing import content_hash
 from steadyfit.base.messages import printable
 from steadyfit.data.dataset import UPLOADED_PIXELS, Dataset, Examples, named_arrays
 from steadyfit.data.files import ARCHIVE_ERRORS
-from steadyfit.data.splits import hold_out_test
-from steadyfit.spec.dataset_info import DatasetInfo
+from steadyfit.data.npz_labels import BySuffix, first_row, number_classes, read_labels, read_targets
+from steadyfit.data.splits import hold_out_test, strata
+from steadyfit.data.targets import check_target_declaration, scale_arrays, target_scale
+from steadyfit.spec.dataset_info import DatasetInfo, Lineage
+from steadyfit.spec.tables import Declaration, TaskName
 
 _LAYOUTS = (
     {"x", "y"},
@@ -23,50 +26,78 @@ _LAYOUTS = (
     {"x_train", "y_train", "x_test", "y_test"},
     {"x_train", "y_train", "x_test", "y_test", "x_public", "y_public"},
 )
-# What astype(str) makes of a missing value.
-_MISSING_LABELS = ("", "nan", "None", "<NA>")
 # NumPy's header parser raises the last three on bytes that make no sense.
 _READ_ERRORS = (*ARCHIVE_ERRORS, tokenize.TokenError, SyntaxError, TypeError)
 
 
-def read_npz(source: Path | IO[bytes], max_bytes: float = math.inf) -> Dataset:
+def read_npz(
+    source: Path | IO[bytes],
+    max_bytes: float = math.inf,
+    task: TaskName = "classification",
+    declared: Declaration | None = None,
+) -> Dataset:
     """Read the data set in an `.npz` file. Nothing is unpickled, and at most `max_bytes` are unpacked.
 
-    Raises `DataError`.
+    `declared` is what the user knows of `y`: its classes, or its scale. Raises `DataError`.
     """
-    arrays = _read_arrays(source, max_bytes)
+    arrays, declared = _read_arrays(source, max_bytes), declared or Declaration()
     suffixes = [suffix for suffix in ("", "_train", "_test", "_public") if f"x{suffix}" in arrays]
     inputs = {suffix: _inputs(f"x{suffix}", arrays[f"x{suffix}"]) for suffix in suffixes}
-    labels = {suffix: _labels(f"y{suffix}", arrays[f"y{suffix}"]) for suffix in suffixes}
+    read = read_targets if task == "regression" else read_labels
+    labels = {suffix: read(f"y{suffix}", arrays[f"y{suffix}"]) for suffix in suffixes}
     main = suffixes[0]
-    classes = _classes(f"y{main}", labels[main])
-
-    parts = {}
     for suffix in suffixes:
         _check_agreement(suffix, main, inputs, labels)
-        parts[suffix] = Examples(inputs[suffix], np.searchsorted(classes, labels[suffix]).astype(np.int64))
+    if task == "regression":
+        check_target_declaration(f"y{main}", declared)
+        classes, y = None, {suffix: values.astype(np.float64) + 0.0 for suffix, values in labels.items()}
+    else:
+        classes, y = number_classes(labels, declared)
 
-    source_rows = None
-    if "" in parts:
-        source_rows, test_rows = hold_out_test(parts[""].y)
-        if not len(test_rows):
-            raise DataError(
-                "No class in y has the three rows that a test split needs. Add rows, or save x_train, y_train, "
-                "x_test and y_test."
-            )
-        parts["_train"], parts["_test"] = parts[""].take(source_rows), parts[""].take(test_rows)
-    train, test, public = parts["_train"], parts["_test"], parts.get("_public")
+    train, test, public, source_rows = _split(inputs, y)
+    if not len(test):
+        lacks = "The file lacks" if task == "regression" else "No class in y has"
+        raise DataError(
+            f"{lacks} the three rows that a test split needs. Add rows, or save x_train, y_train, x_test and y_test."
+        )
+    target = None if classes else target_scale(f"y{main}", declared, train.y, public.y if public else None)
     info = DatasetInfo(
-        sha256=content_hash(named_arrays(train, test, public)),
+        sha256=content_hash(named_arrays(train, test, public) | scale_arrays(target)),
         train_rows=len(train),
         test_rows=len(test),
         public_rows=len(public) if public else 0,
         shape=train.x.shape[1:],
-        classes=len(classes),
-        labels=tuple(printable(str(label)) for label in classes),
+        classes=len(classes or ()),
+        labels=classes,
         pixels=UPLOADED_PIXELS[train.x.shape[1]] if train.x.dtype == np.uint8 else None,
+        lineage=_lineage(inputs, labels, source_rows) if target or declared.categories else None,
+        target=target,
     )
     return Dataset(info, train, test, public, source_rows)
+
+
+def _split(inputs: BySuffix, y: BySuffix) -> tuple[Examples, Examples, Examples | None, Indices | None]:
+    """Return the training, test and public examples; and the training rows' numbers, if the file has no own split."""
+    parts = {suffix: Examples(x, y[suffix]) for suffix, x in inputs.items()}
+    if "" not in parts:
+        return parts["_train"], parts["_test"], parts.get("_public"), None
+    kept, held_out = hold_out_test(strata(y[""]))
+    return parts[""].take(kept), parts[""].take(held_out), parts.get("_public"), kept
+
+
+def _lineage(inputs: BySuffix, labels: BySuffix, source_rows: Indices | None) -> Lineage:
+    """Return the lineage that puts any reading of a file in the ledger of its reading with no options.
+
+    That one has no lineage: its own hash names its ledger, and its arrangement is "". So this hashes what it would
+    be, with each distinct label as a class. Ledgers are kept under this hash: never change it.
+    """
+    distinct = np.unique(next(iter(labels.values())))
+    ranks = {suffix: np.searchsorted(distinct, y).astype(np.int64) for suffix, y in labels.items()}
+    train, test, public, plain_rows = _split(inputs, ranks)
+    content = content_hash(named_arrays(train, test, public))
+    if source_rows is None or plain_rows is None or np.array_equal(source_rows, plain_rows):
+        return Lineage(content=content)
+    return Lineage(content=content, arrangement=content_hash({"rows": source_rows}))
 
 
 def _read_arrays(source: Path | IO[bytes], max_bytes: float) -> dict[str, Array]:
@@ -124,7 +155,7 @@ def _inputs(name: str, x: Array) -> Array:
         return _channels_first(name, x)
     with np.errstate(over="ignore", invalid="ignore"):
         features = (x[:, None] if x.ndim == 1 else x).astype(np.float32, copy=False)
-    if (row := _first_row(~np.isfinite(features))) is not None:
+    if (row := first_row(~np.isfinite(features))) is not None:
         raise DataError(
             f"{name}[{row}] holds NaN, infinity or a value too large for float32. Fill in or drop such rows."
         )
@@ -144,45 +175,7 @@ def _channels_first(name: str, images: Array) -> Array:
     )
 
 
-def _labels(name: str, y: Array) -> Array:
-    """Return `y` as one whole number or one text for each row, of shape [n]."""
-    if y.ndim == 2 and y.shape[1] == 1:
-        y = y[:, 0]
-    if y.ndim != 1:
-        raise DataError(f"{name} has the shape {y.shape}. Give one label a row; for one-hot rows, argmax(axis=1).")
-    if y.dtype.kind in "SU":
-        text = np.strings.decode(y, "utf-8", "backslashreplace") if y.dtype.kind == "S" else y
-        if (row := _first_row(np.isin(text, _MISSING_LABELS))) is not None:
-            raise DataError(
-                f"{name}[{row}] is '{text[row]}', which is how a missing value reads as text. Drop such rows, or "
-                "if it is a class, give it another name."
-            )
-        return text
-    if y.dtype.kind not in "biuf":
-        raise DataError(f"{name} holds values of type {y.dtype}. Labels must be whole numbers or text.")
-    with np.errstate(invalid="ignore"):
-        whole = y.astype(np.int64)
-    if (row := _first_row(whole != y)) is not None:
-        raise DataError(
-            f"{name}[{row}] is {y[row]}. Labels must be whole numbers or text, never NaN: fix or drop such rows."
-        )
-    return whole
-
-
-def _classes(name: str, labels: Array) -> Array:
-    """Return the distinct labels, sorted, unless they are too few or look like measurements."""
-    classes, counts = np.unique(labels, return_counts=True)
-    if len(classes) < 2:
-        raise DataError(f"{name} holds only one class. A classifier needs rows of at least two.")
-    if len(classes) > 20 and np.median(counts) < 3:
-        raise DataError(
-            f"{name} has {len(classes)} different values, most of them in only one or two rows. Labels must be "
-            "classes, not measurements or ids: group them into classes."
-        )
-    return classes
-
-
-def _check_agreement(suffix: str, main: str, inputs: dict[str, Array], labels: dict[str, Array]) -> None:
+def _check_agreement(suffix: str, main: str, inputs: BySuffix, labels: BySuffix) -> None:
     """Check that one part's inputs and labels pair up, and look like those of the training rows."""
     x, y = inputs[suffix], labels[suffix]
     if len(x) != len(y):
@@ -192,15 +185,3 @@ def _check_agreement(suffix: str, main: str, inputs: dict[str, Array], labels: d
             f"Rows of x{suffix} are {x.dtype} of shape {x.shape[1:]}, but rows of x{main} are "
             f"{inputs[main].dtype} of shape {inputs[main].shape[1:]}. Prepare both in the same way."
         )
-    if y.dtype.kind != labels[main].dtype.kind:
-        raise DataError(f"One of y{main} and y{suffix} holds text and the other numbers. Label both alike.")
-    if (row := _first_row(~np.isin(y, labels[main]))) is not None:
-        raise DataError(
-            f"y{suffix}[{row}] is {y[row].item()!r}, a class that y{main} lacks. Label both alike, or drop that class."
-        )
-
-
-def _first_row(faults: Array) -> int | None:
-    """Return the number of the first row that has a true entry, or None."""
-    rows = np.flatnonzero(faults.any(axis=tuple(range(1, faults.ndim))))
-    return int(rows[0]) if len(rows) else None

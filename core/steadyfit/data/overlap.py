@@ -23,10 +23,11 @@ def check_public_rows(private: Examples, public: Examples | None) -> None:
 
 def notes_on_test_rows(train: Examples, test: Examples) -> list[str]:
     """Return a warning, in a list, if most test rows are also training rows or the other way round."""
+    effect = "test errors will be too small" if train.y.dtype.kind == "f" else "test accuracy will be too high"
     if shared := _count_overlap(test, train):
-        return [f"{shared:,} of the {len(test):,} test rows are training rows too, so test accuracy will be too high."]
+        return [f"{shared:,} of the {len(test):,} test rows are training rows too, so {effect}."]
     if shared := _count_overlap(train, test):
-        return [f"{shared:,} of the {len(train):,} training rows are test rows too, so test accuracy will be too high."]
+        return [f"{shared:,} of the {len(train):,} training rows are test rows too, so {effect}."]
     return []
 
 

@@ -7,7 +7,7 @@ from steadyfit.base.progress import OnProgress
 from steadyfit.data.dataset import Dataset
 from steadyfit.data.files import Files, format_of
 from steadyfit.data.npz import read_npz
-from steadyfit.spec.tables import TableOptions
+from steadyfit.spec.tables import Declaration, TableOptions
 
 
 def is_archive(files: Files) -> bool:
@@ -20,7 +20,12 @@ def check_archives(files: Files, options: TableOptions, max_bytes: float) -> Non
     from steadyfit.data.images.classes import index_images
 
     index_images(files, max_bytes)
-    _refuse_options(options, "Images take their labels from their folders")
+    if options.task == "regression":
+        raise DataError(
+            "Images in an archive take their classes from their folders, so `task` cannot be regression. Leave it "
+            "out; or save the images as a uint8 array `x` in an .npz file, with their targets as `y`."
+        )
+    _declaration_of_y(options, "Images take their labels from their folders")
 
 
 def read_files(
@@ -37,10 +42,10 @@ def read_files(
             check_archives(files, options, max_bytes)
         return read_archives(files, max_bytes, on_progress)
     if format_of(files["file"]) == "npz":
-        _refuse_options(options, "An .npz file has its labels in `y`")
+        declared = _declaration_of_y(options, "An .npz file has its labels in `y`")
         if len(files) > 1:
             raise DataError("An .npz file holds its own test and public rows, as x_test and x_public. Send it alone.")
-        return read_npz(files["file"], max_bytes)
+        return read_npz(files["file"], max_bytes, options.task, declared)
     from steadyfit.data.tables.assembly import read_tables
 
     try:
@@ -49,7 +54,22 @@ def read_files(
         raise DataError("The table does not fit in memory. Send fewer rows or columns.") from None
 
 
-def _refuse_options(options: TableOptions, reason: str) -> None:
-    """Raise `DataError` if any option for tables is set."""
-    if given := options.model_dump(exclude_defaults=True, include=set(TableOptions.model_fields)):
+def _declaration_of_y(options: TableOptions, reason: str) -> Declaration:
+    """Return what `columns` declares of the labels of a file that is no table, which go by the name `y`.
+
+    Raises `DataError`, which starts with `reason`, if an option for tables is set.
+    """
+    if given := options.model_dump(exclude_defaults=True, include={"label", "person", "header"}):
         raise DataError(f"{reason}, and `{next(iter(given))}` is only for tables. Leave it out.")
+    declared = options.columns.get("y", Declaration())
+    if options.columns.keys() - {"y"} or declared.missing or declared.decimal:
+        raise DataError(
+            f"{reason}, and `columns` is only for tables, except for an entry `y` with the labels' `categories`, or "
+            "with a target's `mean` and `std`. Leave out the rest."
+        )
+    if options.task == "classification" and declared.known_kind not in (None, "category"):
+        raise DataError(
+            "The labels are classes. In `columns`, give `y` only `categories`; or to predict a number from an .npz "
+            "file, set `task=regression`."
+        )
+    return declared

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from steadyfit.base.arrays import Indices
+from steadyfit.base.arrays import Array, Indices
 from steadyfit.base.random_streams import shuffled, stream
 from steadyfit.spec.data import Data
 
@@ -42,6 +42,11 @@ def split(data: Data, records: int, test_rows: int) -> Splits:
         validation=range(pool_end, records),
         test=range(test_rows)[: data.test_size],
     )
+
+
+def strata(y: Array) -> Indices:
+    """Return the groups that each give a fifth to the test [rows]: the classes, or one group for float targets."""
+    return np.zeros(len(y), dtype=np.int64) if y.dtype.kind == "f" else y
 
 
 def hold_out_test(labels: Indices) -> tuple[Indices, Indices]:

@@ -20,9 +20,9 @@ class Feature(FrozenModel):
     categories: tuple[str, ...] | None = None
     """In the order of their features; for the label, the classes. A missing or other value sets none of them."""
     mean: float | None = None
-    """Of a number. It stands in for a missing one."""
+    """Of a number, where it stands in for a missing one; or of the label in regression."""
     std: float | None = None
-    """Of a number."""
+    """Of a number, or of the label in regression."""
     flags_missing: bool = False
     """Whether a number has a second feature, which is 1 where it is missing."""
     missing: tuple[str, ...] = ()

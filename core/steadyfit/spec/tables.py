@@ -26,7 +26,7 @@ class Declaration(Section):
     categories: Annotated[tuple[Text, ...], Field(min_length=1)] | None = None
     """All its categories, in order; for the label, the classes."""
     mean: Number | None = None
-    """Is subtracted from each number, and stands in for a missing one."""
+    """Is subtracted from each number, and stands in for a missing feature."""
     std: Annotated[Number, Field(gt=0)] | None = None
     """Each number is then divided by this."""
     missing: tuple[Text, ...] = ()
@@ -61,7 +61,9 @@ class TableOptions(Section):
     """How to read a table. A column is given by its name, or by its position from 1, or from -1 for the last."""
 
     label: Text | None = None
-    """The column that holds the classes."""
+    """The column to predict."""
+    task: TaskName = "classification"
+    """Whether the label holds classes, or numbers."""
     person: Text | None = None
     """The column that tells whose row it is."""
     header: Annotated[bool, Field(strict=True)] | None = None

@@ -6,13 +6,13 @@ from typing import IO
 
 import numpy as np
 
-from steadyfit.base.arrays import Indices
+from steadyfit.base.arrays import Array, Indices
 from steadyfit.base.errors import DataError
 from steadyfit.base.hashing import content_hash
 from steadyfit.data.dataset import Dataset, Examples, named_arrays
 from steadyfit.data.files import Files, Part, check_unpacked, naming_file
 from steadyfit.data.overlap import check_public_rows, notes_on_test_rows
-from steadyfit.data.splits import hold_out_persons, hold_out_test
+from steadyfit.data.splits import hold_out_persons, hold_out_test, strata
 from steadyfit.data.tables.cells import quoted
 from steadyfit.data.tables.encoding import EncodingReport, encode, locate
 from steadyfit.data.tables.fingerprint import fingerprints
@@ -21,8 +21,10 @@ from steadyfit.data.tables.labels import read_labels, read_persons
 from steadyfit.data.tables.reading import read_table
 from steadyfit.data.tables.roles import Roles
 from steadyfit.data.tables.table import Table
+from steadyfit.data.tables.target import read_target
+from steadyfit.data.targets import check_target_declaration, scale_arrays, target_scale
 from steadyfit.spec.columns import Column
-from steadyfit.spec.dataset_info import DatasetInfo, Lineage
+from steadyfit.spec.dataset_info import DatasetInfo, Lineage, TargetScale
 from steadyfit.spec.tables import TableOptions
 
 
@@ -40,10 +42,23 @@ def read_tables(files: Files, options: TableOptions, max_bytes: float) -> Datase
     }
 
     public = tables.get("public_file")
-    label = roles.infer_column(roles.label, public, np.arange(len(public or table)))
-    y = {part: read_labels(each, roles.place(each, roles.label), label) for part, each in tables.items()}
+    name, declared = quoted(table.name(roles.label)), roles.declared(roles.label)
+    y: dict[Part, Array] = {}
+    reports: dict[int, list[tuple[Part, EncodingReport]]] = {}
+    if options.task == "regression":
+        check_target_declaration(name, declared)
+        for part, each in tables.items():
+            y[part], report = read_target(each, roles.place(each, roles.label), declared)
+            reports.setdefault(roles.label + 1, []).append((part, report))
+    else:
+        label = roles.infer_column(roles.label, public, np.arange(len(public or table)))
+        y = {part: read_labels(each, roles.place(each, roles.label), label) for part, each in tables.items()}
     persons = _persons(tables, roles)
     kept, held_out = (np.arange(len(table)), None) if "test_file" in tables else _split(y["file"], persons)
+    target = None
+    if options.task == "regression":
+        target = target_scale(name, declared, y["file"][kept], y.get("public_file"))
+        label = _target_column(table, roles, target)
     fitted_on = np.arange(len(public)) if public else kept
     columns = [label if at == roles.label else roles.infer_column(at, public, fitted_on) for at in roles.columns]
     features = [column for column in columns if column.width]
@@ -54,7 +69,6 @@ def read_tables(files: Files, options: TableOptions, max_bytes: float) -> Datase
     check_unpacked(size, max_bytes, "The table's features")
 
     rows: dict[Part, Examples] = {}
-    reports: dict[int, list[tuple[Part, EncodingReport]]] = {}
     for part, each in tables.items():
         x, found = encode(each, features, locate(each, features, table.width, by_name=bool(table.header)))
         rows[part] = Examples(x, y[part])
@@ -71,7 +85,7 @@ def read_tables(files: Files, options: TableOptions, max_bytes: float) -> Datase
     notes = [_prefixed(part, note) for part, each in tables.items() for note in each.notes]
     notes += notes_on_test_rows(train, test) if held_out is None else []
     info = DatasetInfo(
-        sha256=content_hash(named_arrays(train, test, rows.get("public_file")) | person_arrays),
+        sha256=content_hash(named_arrays(train, test, rows.get("public_file")) | person_arrays | scale_arrays(target)),
         train_rows=len(train),
         test_rows=len(test),
         public_rows=len(public) if public else 0,
@@ -87,6 +101,7 @@ def read_tables(files: Files, options: TableOptions, max_bytes: float) -> Datase
             arrangement=content_hash({"order": np.array(order), "rows": kept, **person_arrays}),
             public_content=public_content,
         ),
+        target=target,
     )
     return Dataset(info, train, test, rows.get("public_file"), None if held_out is None else kept, train_persons)
 
@@ -96,6 +111,21 @@ def _read_other_file(part: Part, file: IO[bytes], first: Table, options: TableOp
     hints = HeaderHints([name for name in first.header or () if name], options.header, if_unclear=False)
     with naming_file(part):
         return dataclasses.replace(read_table(file, hints, max_bytes), source=part)
+
+
+def _target_column(table: Table, roles: Roles, scale: TargetScale) -> Column:
+    """Return the label column of a regression, which has a scale in place of classes."""
+    declared = roles.declared(roles.label)
+    return Column(
+        name=table.name(roles.label),
+        position=roles.label + 1,
+        kind="label",
+        mean=scale.mean,
+        std=scale.std,
+        missing=declared.missing,
+        decimal=declared.decimal,
+        from_private_rows=("scale",) if scale.is_from_private_rows else (),
+    )
 
 
 def _persons(tables: dict[Part, Table], roles: Roles) -> Indices | None:
@@ -119,12 +149,13 @@ def _persons(tables: dict[Part, Table], roles: Roles) -> Indices | None:
     return persons
 
 
-def _split(labels: Indices, persons: Indices | None) -> tuple[Indices, Indices]:
+def _split(y: Array, persons: Indices | None) -> tuple[Indices, Indices]:
     """Return training and test row numbers, with each person's rows on one side."""
-    train, test = hold_out_test(labels) if persons is None else hold_out_persons(labels, persons)
+    train, test = hold_out_test(strata(y)) if persons is None else hold_out_persons(strata(y), persons)
     if not len(test):
         units = "rows" if persons is None else "persons"
-        raise DataError(f"No class has the three {units} that a test split needs. Add {units}, or send a `test_file`.")
+        lacks = "The table lacks" if y.dtype.kind == "f" else "No class has"
+        raise DataError(f"{lacks} the three {units} that a test split needs. Add {units}, or send a `test_file`.")
     return train, test
 
 

@@ -18,7 +18,10 @@ def infer_label(table: Table, column: int, declared: Declaration) -> Column:
     """Return the label column with its classes, as declared or as found. Raises `DataError`."""
     name = table.name(column)
     if declared.known_kind not in (None, "category"):
-        raise table.error(f"The label {quoted(name)} holds classes. In `columns`, give it only `categories`.")
+        raise table.error(
+            f"The label {quoted(name)} holds classes. In `columns`, give it only `categories`; or to predict a number, "
+            "set `task=regression`."
+        )
     classes, note = (
         (declared_categories(name, declared), None) if declared.categories else _classes(table, column, declared)
     )

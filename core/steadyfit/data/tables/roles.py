@@ -21,7 +21,7 @@ class Roles:
                 "Parquet, xlsx or .npz file, or a zip or tar of images."
             )
         if options.label is None:
-            raise DataError(f"A table needs a `label`: the column that holds the classes.{table.choices()}")
+            raise DataError(f"A table needs a `label`: the column to predict.{table.choices()}")
         self._table, self.label = table, table.find(options.label, "`label`")
         self.person = None if options.person is None else table.find(options.person, "`person`")
         if self.person == self.label:
