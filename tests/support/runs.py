@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 import torch
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, mse_loss
 from torch.nn.utils import prune
 
 from steadyfit.base.folders import Folders
@@ -108,7 +108,8 @@ class Plain:
         return torch.from_numpy(rows.x).double() / self.data.max_value
 
     def loss(self, x, y):
-        return cross_entropy(self.module(self.preprocessing(x)), y)
+        outputs, target = self.module(self.preprocessing(x)), self.data.dataset.info.target
+        return mse_loss(outputs[:, 0], (y - target.mean) / target.std) / 2 if target else cross_entropy(outputs, y)
 
     def train(self, subsets, replica, rows=None, sgd=None):
         spec, rows, sgd = self.spec, rows or self.data.pool, sgd or self.spec.training
