@@ -9,7 +9,7 @@ import pytest
 from sqlalchemy import event, func, select, update
 
 import steadyfit
-from steadyfit.stability.results import CurvePoint
+from steadyfit.stability.results import CURVE_FIELDS
 from steadyfit_app.csv_files import csv_file
 from steadyfit_app.sweeps.examples import SWEEP_EXAMPLES
 from steadyfit_app.sweeps.results import TABLE_COLUMNS
@@ -40,6 +40,13 @@ def assert_csv_holds(api, path, items):
         assert {k: v if isinstance(item[k], str) else json.loads(v or "null") for k, v in line.items()} == item
 
 
+def flat(result, fields):
+    """These fields as pairs of a table's column and its value."""
+    for name in fields:
+        value = getattr(result, name)
+        yield from ((f"{name}.{k}", v) for k, v in value.items()) if isinstance(value, dict) else [(name, value)]
+
+
 def statuses(sweep):
     return [experiment["status"] for experiment in sweep["experiments"]]
 
@@ -68,16 +75,20 @@ def test_each_row_of_the_table_and_the_curves_is_the_librarys_result_for_that_sp
     table, curves = (api.get(f"{path}/{name}")["items"] for name in ("table", "curves"))
     assert [(row["experiment_id"], row["privacy"]) for row in table] == [(first, []), *[(second, lists[1])] * 2]
     assert {(row["status"], row["error_code"], row["seed"]) for row in table + curves} == {("succeeded", None, 3)}
-    assert {tuple(row) for row in table + waiting} == {(*grid, *TABLE_COLUMNS)}
+    [columns] = {tuple(row) for row in table + waiting}
+    assert (columns[: len(grid) + len(TABLE_COLUMNS)], columns[-1]) == ((*grid, *TABLE_COLUMNS), "warnings")
     for row, result in zip(table, [plain, noised, noised], strict=True):
-        assert_has_fields(row, result.summary)
+        assert_has_fields(row, flat(result.summary, [*CURVE_FIELDS, "metrics"]))
+        assert_has_fields(row, flat(result, ["baseline_metrics"]))
     assert table[0]["privatization_id"] is table[0]["privatized_accuracy"] is None
     for row, expected in zip(table[1:], noised.privatizations, strict=True):
-        assert_has_fields(row | {k.removeprefix("privatized_"): row[k] for k in row if "privatized_" in k}, expected)
+        own = row | {k.removeprefix("privatized_"): row[k] for k in row if "privatized_" in k}
+        not_in_a_table = {"metrics_std", "validation_metrics", "clean_metrics", "warnings"}
+        assert_has_fields(own, flat(expected, type(expected).model_fields.keys() - not_in_a_table))
         assert api.get(f"/v1/privatizations/{row['privatization_id']}")["accuracy"] == row["privatized_accuracy"]
     assert [row["experiment_id"] for row in curves] == [first] * 5 + [second] * 5
     for row, point in zip(curves, plain.curves + noised.curves, strict=True):
-        assert_has_fields(row, point)
+        assert_has_fields(row, flat(point, CURVE_FIELDS))
     assert_csv_holds(api, f"{path}/table", table)
     assert_csv_holds(api, f"{path}/curves", curves)
 
@@ -224,7 +235,7 @@ def test_text_that_a_spreadsheet_would_run_is_quoted_and_numbers_are_not():
 def test_no_column_can_be_a_grid_key_or_another_column():
     assert len(set(TABLE_COLUMNS)) == len(TABLE_COLUMNS)
     assert set(TABLE_COLUMNS).isdisjoint(steadyfit.Spec.model_fields)
-    assert set(TABLE_COLUMNS) >= {*CurvePoint.model_fields, "budget", "privatized_accuracy"}
+    assert set(TABLE_COLUMNS) >= {*CURVE_FIELDS, "budget", "privatized_accuracy"}
 
 
 def test_sweeps_are_listed_newest_first_without_their_experiments(api):

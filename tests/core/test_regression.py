@@ -1,6 +1,7 @@
 """A number as the target, through both engines, the mechanisms, audits and DP-SGD."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from sklearn import metrics as sk
@@ -128,6 +129,18 @@ def test_a_dp_baseline_reports_the_tasks_metrics(run):
     settings = resolve_dp(DpSettings(budget=0.25, runs=1, epochs=10), run.spec, len(run.data.pool))
     for comparison in dp_baseline(run.ensemble, settings):
         assert (comparison.accuracy, comparison.warnings, comparison.validation_metrics["r2"] > 0.3) == (None, [], True)
+
+
+def test_the_default_rate_is_stable_on_many_columns_that_say_the_same(tmp_path):
+    rng = np.random.default_rng(0)
+    y = rng.normal(size=300)
+    frame = pd.DataFrame(y[:, None] + 0.1 * rng.normal(size=(300, 60))).add_prefix("x").assign(y=y)
+    frame.to_csv(tmp_path / "wide.csv", index=False)
+    data = {"dataset": tmp_path / "wide.csv", "read": {"label": "y", "task": "regression"}}
+    result = steadyfit.run({"data": data, "privacy": []})
+    assert (result.spec.training.learning_rate, result.summary.metrics["r2"] > 0.99) == (0.016, True)
+    with pytest.raises(steadyfit.DivergedError):
+        steadyfit.run({"data": data, "training": {"learning_rate": 0.1}})
 
 
 def test_a_tree_net_is_refused(images):

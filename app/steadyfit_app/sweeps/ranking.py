@@ -18,7 +18,7 @@ from steadyfit_app.problems import Refusal, problem_responses
 from steadyfit_app.sweeps.views import SweepExperiment, find_sweep, show_members
 from steadyfit_app.work import Id
 from steadyfit_store.summaries import last_points
-from steadyfit_store.sweeps import baselines_and_warnings, privatizations
+from steadyfit_store.sweeps import baselines_and_warnings, metrics_of_sweep, privatizations
 
 router = APIRouter(prefix="/v1/sweeps/{id}", tags=["sweeps"], responses=problem_responses(404, 409) | CSV_RESPONSES)
 
@@ -64,6 +64,7 @@ def get_sweep_ranking(
     """
     with service.store.database.reading() as session:
         sweep = find_sweep(session, id)
+        metric = metric or METRICS[sweep.metric or next(iter(metrics_of_sweep(session, id)), ACCURACY).name]
         members, judged = show_members(session, sweep), baselines_and_warnings(session, id)
         latest = last_points(session, [member.id for member in members if member.status == "succeeded"])
         stored = [row for later in (False, True) for row in privatizations(session, id, later=later)]
@@ -71,7 +72,6 @@ def get_sweep_ranking(
         known = [show(row) for row in stored if not row.experiment.spec["training"]["restarts"]]
     protects, budget = _chosen(known, protects, budget)
     done = [each for each in known if (each.protects, each.budget, each.status) == (protects, budget, "succeeded")]
-    metric = metric or METRICS[sweep.metric or next(iter(metrics_in(done)), ACCURACY).name]
     rows = _rows(members, latest, _best_shapes(done, metric), metric)
     for row in rows:
         own = judged[row["experiment_id"]]

@@ -1,6 +1,5 @@
 """Check a spec against its data set, and fill in the defaults that depend on it."""
 
-import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,15 +8,14 @@ from steadyfit.spec.data_checks import SET_PUBLIC_ROWS, Lookup, data_errors, pub
 from steadyfit.spec.dataset_info import DatasetInfo
 from steadyfit.spec.experiment import Spec
 from steadyfit.spec.hierarchy import default_hierarchy
+from steadyfit.spec.learning_rate import (
+    USUAL_RATE,
+    default_learning_rate,
+)
 from steadyfit.spec.model_checks import model_errors
-from steadyfit.spec.models import LeastSquares, Linear, NetworkModel, Tree
+from steadyfit.spec.models import LeastSquares, NetworkModel, Tree
 from steadyfit.spec.privacy import Privacy, obstacles
 from steadyfit.spec.replicas import Halves, Removal, Replicas
-from steadyfit.spec.transforms import Backbone, Pca, UnitNorm
-
-_DEFAULT_LEARNING_RATE = 0.1
-# Above this many raw pixel values, a linear model overshoots at the usual learning rate.
-_LARGE_IMAGE = 1024
 
 _Path = tuple[str | int, ...]
 
@@ -73,11 +71,11 @@ def _filled_in(spec: Spec, dataset: DatasetInfo, lookup: Lookup) -> dict[str, An
     fields = spec.model_dump()
     fields["data"]["sha256"] = dataset.sha256
     for sgd in filter(None, [fields["training"], fields["pretrain"]]):
-        sgd["learning_rate"] = sgd["learning_rate"] or _default_learning_rate(spec, dataset)
+        sgd["learning_rate"] = sgd["learning_rate"] or default_learning_rate(spec, dataset)
     for transform in fields["data"]["transforms"]:
         if sgd := transform.get("pretrain"):
             sgd |= {
-                "learning_rate": sgd["learning_rate"] or _DEFAULT_LEARNING_RATE,
+                "learning_rate": sgd["learning_rate"] or USUAL_RATE,
                 "sha256": lookup(sgd["dataset"]).sha256,
             }
     if isinstance(spec.model, Tree) and spec.model.hierarchy is None:
@@ -85,15 +83,6 @@ def _filled_in(spec: Spec, dataset: DatasetInfo, lookup: Lookup) -> dict[str, An
     if isinstance(spec.model, LeastSquares):
         fields["training"]["epochs"] = 1
     return fields
-
-
-def _default_learning_rate(spec: Spec, dataset: DatasetInfo) -> float:
-    rescaled = any(
-        isinstance(transform, Backbone | UnitNorm) or (isinstance(transform, Pca) and transform.whiten)
-        for transform in spec.data.transforms
-    )
-    large_images = dataset.pixels is not None and math.prod(dataset.shape) > _LARGE_IMAGE
-    return 0.01 if isinstance(spec.model, Linear) and large_images and not rescaled else _DEFAULT_LEARNING_RATE
 
 
 def _replica_errors(replicas: Replicas, pool: int, units: str) -> Iterator[FieldError]:

@@ -70,7 +70,8 @@ class Sgd(Section):
     epochs: Epochs = 50
     """Passes over the rows."""
     learning_rate: Positive | None = None
-    """Step size. Null chooses 0.1, or 0.01 for a linear model on the pixels of images as large as CIFAR's."""
+    """Step size. Null chooses 0.1, or 0.01 for a linear model on the pixels of images as large as CIFAR's. In
+    regression it chooses 0.01 for a network, and for a linear model 1 / (columns + 1), but at most 0.1."""
     momentum: Number = Field(default=0.9, ge=0, lt=1)
     """Momentum factor."""
     nesterov: StrictBool = True
