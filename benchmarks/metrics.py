@@ -60,7 +60,7 @@ def main() -> None:
         ours = steadyfit.run({"data": {"dataset": folder / name, "read": reading}})
         metric = "r2" if "task" in reading else "auc"
         each = ours.baseline_metrics, {metric: peer_score(folder / name)}, ours.summary.metrics
-        figures = [f"{metrics[metric]:.3f}" for metrics in (*each, ours.privatizations[0].metrics) if metrics]
+        figures = [f"{metrics[metric]:z.3f}" for metrics in (*each, ours.privatizations[0].metrics) if metrics]
         print(f"| `{name}` | `{metric}` | {' | '.join(figures)} |")
 
 

@@ -1,17 +1,21 @@
 """Default specs on real tables, through the API, held to scikit-learn on the same rows."""
 
 import json
+import runpy
+from pathlib import Path
 
 import pandas as pd
 import pytest
 from sklearn.metrics import r2_score
 
 import steadyfit
-from benchmarks.metrics import READINGS, peer_score
 from tests.support.databases import on_sqlite
 from tests.support.service import release_from
 
 pytestmark = pytest.mark.real_data
+
+BENCHMARK = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/metrics.py"))
+READINGS, peer_score = BENCHMARK["READINGS"], BENCHMARK["peer_score"]
 
 
 def upload(api, path):
