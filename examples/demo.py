@@ -75,12 +75,8 @@ def run_experiment(http: httpx.Client) -> None:
     def read(name: str) -> Any:
         return http.get(f"{path}/{name}").raise_for_status().json()
 
-    print_results(
-        spec.name,
-        [steadyfit.CurvePoint(**point) for point in read("curves")["items"]],
-        read("eigenvalues")["eigenvalues"],
-        [steadyfit.Privatization(**entry) for entry in read("privatizations")["items"]],
-    )
+    results = {name: read(name)["items"] for name in ("curves", "privatizations")} | read("eigenvalues")
+    print_results(spec.name, steadyfit.Answer(experiment | results))
 
 
 if __name__ == "__main__":

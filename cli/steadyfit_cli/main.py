@@ -8,9 +8,11 @@ from typing import Annotated, Literal
 import typer
 
 import steadyfit
+from steadyfit.client.answers import Answer
 from steadyfit_cli import tokens
 from steadyfit_cli.commands.menu import add_commands
 from steadyfit_cli.errors import explained
+from steadyfit_cli.terminal import note
 from steadyfit_cli.views.measures import print_curve, print_results
 from steadyfit_worker.threads import let_idle_threads_sleep
 
@@ -53,14 +55,16 @@ def run(
                 result = steadyfit.run(spec, on_progress=on_progress)
         except steadyfit.DivergedError as error:
             if not as_json:
-                print_curve(spec.name, error.curves)
+                print_curve(spec.name, [Answer(point.model_dump()) for point in error.curves])
             raise
     if as_json:
         sys.stdout.write(result.model_dump_json(include={"summary", "curves", "eigenvalues", "privatizations"}) + "\n")
     else:
-        print_results(spec.name, result.curves, result.eigenvalues, result.privatizations)
-    for warning in result.warnings:
-        print(f"Warning: {warning}", file=sys.stderr)
+        print_results(spec.name, Answer(result.model_dump()))
+    if as_json or not sys.stdout.isatty():  # on a terminal, they have just been seen below the metrics
+        noised = (warning for entry in result.privatizations for warning in entry.warnings)
+        for warning in dict.fromkeys([*result.warnings, *noised]):
+            note(f"Warning: {warning}")
 
 
 @app.command()

@@ -11,15 +11,17 @@ from rich.text import Text
 
 import steadyfit
 from steadyfit.base.folders import Folders
+from steadyfit.client.answers import Answer
 from steadyfit.data.local import LocalDatasets
 from steadyfit.presets.catalog import ReadyCase, needs_images, ready_cases, select_presets
 from steadyfit.presets.figures import figures
 from steadyfit.presets.preset import Measure, Preset
 from steadyfit.presets.setting import ScaleName
-from steadyfit.spec.privacy import Protects
 from steadyfit.spec.transforms import Backbone
 from steadyfit_cli.display import new_table, progress_bar
 from steadyfit_cli.views.caveats import caveats_of
+from steadyfit_cli.views.metrics import BASELINE, default_metric, score_of
+from steadyfit_cli.views.warnings import WARNINGS_HEADER, Footnotes
 
 # Each measure's heading, the factor that it is shown at, and its format.
 _COLUMNS: dict[Measure, tuple[str, int, str]] = {
@@ -98,25 +100,41 @@ def _print(preset: Preset, scale: ScaleName, finished: Sequence[_Finished]) -> N
     console.print(f"The paper: {preset.claim}" if preset.section else preset.claim)
     inputs = ", ".join(dict.fromkeys(_inputs(each.case.spec) for each in finished))
     console.print(f"Ours: {inputs}; size is replicas x rows x epochs. The paper's figures are in brackets.")
-    table = new_table(["", "size", *(_COLUMNS[measure][0] for measure in preset.measures)])
+    results = {
+        each.case.label: Answer(each.outcome.model_dump())
+        for each in finished
+        if isinstance(each.outcome, steadyfit.Result)
+    }
+    metric = default_metric(result.summary for result in results.values())
+    footnotes = Footnotes((label, _warnings(result)) for label, result in results.items())
+    # The paper has only accuracy, so a regression's metric needs a column of its own.
+    own = [metric] * (metric not in _COLUMNS)
+    table = new_table(
+        ["", "size", *(_COLUMNS[measure][0] for measure in preset.measures), *own, BASELINE, WARNINGS_HEADER]
+    )
     notes: list[str] = []
-    protected: set[Protects] = set()
     for each in finished:
-        case, outcome = each.case, each.outcome
+        case, outcome, result = each.case, each.outcome, results.get(each.case.label)
         ours = figures(outcome) if isinstance(outcome, steadyfit.Result) else {}
-        table.add_row(Text(case.label), _size(case.spec), *(_cell(m, ours, case.paper) for m in preset.measures))
-        if isinstance(outcome, steadyfit.Result):
-            notes += [f"{case.label}: {warning}" for warning in outcome.warnings]
-            protected.update(private.protects for private in outcome.privatizations)
-            if "noise_cost" in ours:
-                kept = ", ".join(f"{p.accuracy:.1%} at {p.budget:g} nats" for p in outcome.privatizations)
-                notes.append(f"{case.label}: of {outcome.privatizations[0].clean_accuracy:.1%}, noise leaves {kept}.")
-        else:
+        cells = [score_of(result and result.summary, name) for name in own]
+        cells += [score_of(result, metric, "baseline_"), footnotes.marks(_warnings(result) if result else ())]
+        measures = (_cell(measure, ours, case.paper) for measure in preset.measures)
+        table.add_row(Text(case.label), _size(case.spec), *measures, *(cell or "-" for cell in cells))
+        if result is None:
             notes.append(f"{case.label}: FAILED. {outcome}")
+        elif (entries := result.privatizations) and not case.spec.training.restarts:
+            kept = ", ".join(f"{score_of(entry, metric)} at {entry.budget:g} nats" for entry in entries)
+            notes.append(f"{case.label}: of {score_of(entries[0], metric, 'clean_')}, noise leaves {kept}.")
     console.print(table)
+    protected = {entry.protects for result in results.values() for entry in result.privatizations}
     has_restarts = bool(protected) and any(each.case.spec.training.restarts for each in finished)
-    for note in [*notes, *caveats_of(protected, has_restarts)]:
+    for note in [*notes, *footnotes.paragraphs(), *caveats_of(protected, has_restarts)]:
         console.print(note)
+
+
+def _warnings(result: Answer) -> list[str]:
+    """Return the warnings of a result's replicas, and of all its noised models."""
+    return [*result.warnings, *(warning for entry in result.privatizations for warning in entry.warnings)]
 
 
 def _inputs(spec: steadyfit.Spec) -> str:

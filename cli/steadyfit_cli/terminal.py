@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from collections.abc import Mapping
 
 from rich.console import Console
@@ -55,6 +56,15 @@ def print_facts(facts: Mapping[str, object]) -> None:
         if value not in (None, ""):
             grid.add_row(name, Text(escape_controls(str(value))))
     console().print(grid)
+
+
+def print_csv(text: str) -> None:
+    """Print CSV: to a terminal with its control characters escaped, and else as the bytes that a file would have."""
+    if sys.stdout.isatty():
+        print(escape_controls(text.replace("\r\n", "\n")), end="")
+    else:
+        sys.stdout.buffer.write(text.encode())
+        sys.stdout.buffer.flush()
 
 
 def print_json(value: object) -> None:

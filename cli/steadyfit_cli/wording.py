@@ -16,14 +16,16 @@ def short(id: str) -> str:
     return id[:_SHORT_ID]
 
 
-def percent(fraction: float | None) -> str | None:
-    """Format a fraction as a percentage with two decimals."""
-    return None if fraction is None else f"{fraction:.2%}"
-
-
-def with_spread(fraction: float | None, std: float | None) -> str | None:
-    """Format a fraction and its standard deviation, as in "91.20% +/- 0.35"."""
-    return None if fraction is None or std is None else f"{fraction:.2%} +/- {100 * std:.2f}"
+def score(metric: str, value: float | None, std: float | None = None) -> str | None:
+    """Format a metric's value, and its standard deviation if given, as in "91.20% +/- 0.35" or "68,512 +/- 140"."""
+    if value is None:
+        return None
+    if metric.endswith("accuracy"):
+        return f"{value:.2%}" + ("" if std is None else f" +/- {100 * std:.2f}")
+    if not 1e-4 <= abs(value) < 1e12:
+        return f"{value:.4g}" + ("" if std is None else f" +/- {std:.2g}")
+    decimals = max(3 - math.floor(math.log10(abs(value))), 0)  # four significant digits
+    return " +/- ".join(f"{each:,.{decimals}f}" for each in (value, std) if each is not None)
 
 
 def bound(fraction: float | None) -> str | None:

@@ -36,6 +36,9 @@ Protects = Annotated[Literal[*GUARANTEES] | None, typer.Option(help="What the no
 Shape = Annotated[
     Literal["isotropic", "diagonal", "feature", "eigen"] | None, typer.Option(help="How the noise is spread.")
 ]
+Metric = Annotated[
+    str | None, typer.Option(help="Such as auc, log_loss or rmse. Left out, the sweep's own, or else accuracy or r2.")
+]
 Preset = Annotated[str | None, typer.Option(help="One of `steadyfit presets`.")]
 Scale = Annotated[Literal["paper", "small", "tiny"] | None, typer.Option(help="The preset's size; left out, small.")]
 

@@ -1,6 +1,5 @@
 """The commands `export` and `report`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -10,7 +9,7 @@ import steadyfit
 from steadyfit.client.answers import Answer, Answers, ResultRows, kind_of
 from steadyfit.client.saving import check_writable, saving
 from steadyfit_cli.commands.arguments import Overwrite, Runs, connected
-from steadyfit_cli.terminal import escape_controls, note
+from steadyfit_cli.terminal import note, print_csv
 
 What = Literal[
     "table", "curves", "spectrum", "budget", "deviation", "percent_deviation", "accuracy", "sweep", "replicas"
@@ -27,6 +26,7 @@ _WHAT = "table is CSV; curves, spectrum and budget are CSV or a chart; replicas 
 _OUTPUT = (
     "Its ending chooses the format: .csv, .svg, .png, .json (Vega-Lite) or .safetensors. Left out, CSV is printed."
 )
+_METRIC = "Such as auc: the only one in the table, or the one that the budget chart shows."
 _LAB_ONLY = "It carries no noise, and must not leave the lab."
 
 
@@ -34,6 +34,7 @@ def export(
     what: Annotated[What, typer.Argument(metavar="WHAT", help=_WHAT)],
     ids: Runs,
     output: Annotated[Path | None, typer.Option("--output", "-o", help=_OUTPUT)] = None,
+    metric: Annotated[str | None, typer.Option(help=_METRIC)] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Save results as CSV, a chart as SVG or PNG, or an experiment's replicas."""
@@ -41,8 +42,10 @@ def export(
         suffix = output.suffix.lower() if output else ".csv"
         if suffix not in _SUFFIXES[what]:
             raise steadyfit.InputError(f"For {what}, give --output a name that ends in {' or '.join(_SUFFIXES[what])}.")
+        if metric is not None and not (what == "table" or (what == "budget" and suffix in _CHART)):
+            raise steadyfit.InputError("--metric is for the table and for the budget chart. Leave it out.")
         if output is None:
-            _print_csv(_rows(client, what, ids).to_csv())
+            print_csv(_rows(client, what, ids, metric).to_csv())
             return
         check_writable(output, overwrite)
         if what == "replicas":
@@ -50,9 +53,9 @@ def export(
                 raise steadyfit.InputError("A file holds the replicas of one experiment. Give one id.")
             client.download_replicas(ids[0], output, overwrite=overwrite)
         elif suffix in _CHART:
-            client.download_chart(what, ids, output, overwrite=overwrite)
+            client.download_chart(what, ids, output, metric=metric, overwrite=overwrite)
         else:
-            text = _rows(client, what, ids).to_csv()
+            text = _rows(client, what, ids, metric).to_csv()
             with saving(output, overwrite) as file:
                 file.write(text.encode())
     note(f"Wrote {output}. {_LAB_ONLY}")
@@ -69,10 +72,10 @@ def report(
     note(f"Wrote {output}. {_LAB_ONLY}")
 
 
-def _rows(client: "steadyfit.Client", what: What, ids: list[str]) -> Answers:
+def _rows(client: "steadyfit.Client", what: What, ids: list[str], metric: str | None) -> Answers:
     """Fetch the rows of a CSV export. Raises `RefusedError` if there are none yet."""
     if what == "table":
-        rows = client.compare(*ids)
+        rows = client.compare(*ids, metric=metric)
     elif what == "curves":
         rows = client.curves(*ids)
     elif what == "budget":
@@ -99,11 +102,3 @@ def _experiments(client: "steadyfit.Client", ids: list[str]) -> list[Answer]:
     if any(kind_of(each) != "experiments" for each in found):
         raise steadyfit.InputError("Give experiments or sweeps.")
     return list({each.id: each for each in found}.values())
-
-
-def _print_csv(text: str) -> None:
-    if sys.stdout.isatty():
-        print(escape_controls(text.replace("\r\n", "\n")), end="")
-    else:  # the same bytes as in a file, whatever the locale
-        sys.stdout.buffer.write(text.encode())
-        sys.stdout.buffer.flush()

@@ -9,7 +9,7 @@ import typer
 from steadyfit.base.messages import gigabytes
 from steadyfit.client.answers import Answer
 from steadyfit_cli.commands.arguments import AsJson, connected
-from steadyfit_cli.commands.showing import input_stability_of
+from steadyfit_cli.commands.showing import input_stability_of, with_recipe_results
 from steadyfit_cli.tables import Row, print_table
 from steadyfit_cli.terminal import note, print_json
 from steadyfit_cli.views.comparisons import print_sweeps
@@ -18,7 +18,7 @@ from steadyfit_cli.views.privacy import print_releases
 from steadyfit_cli.wording import short
 
 _TABLE_ROWS = 20
-_FILTERS = "Such as status=failed, tags=best or 'summary.accuracy>0.8'. `steadyfit fields` lists the fields."
+_FILTERS = "Such as status=failed, tags=best or 'summary.metrics.auc>0.8'. `steadyfit fields` lists the fields."
 
 Limit = Annotated[int | None, typer.Option(min=1, help=f"Left out, {_TABLE_ROWS} in a table, and all in JSON.")]
 
@@ -49,7 +49,9 @@ def sweeps(limit: Limit = None, as_json: AsJson = False) -> None:
 def releases(as_json: AsJson = False) -> None:
     """List the releases, newest first."""
     with connected() as client:
-        print_list(client.releases(), as_json, "releases", print_releases)
+        print_list(
+            client.releases(), as_json, "releases", lambda found: print_releases(with_recipe_results(client, found))
+        )
 
 
 def fields(as_json: AsJson = False) -> None:

@@ -4,7 +4,17 @@ from collections.abc import Callable
 
 import typer
 
-from steadyfit_cli.commands import comparing, datasets, exporting, listing, managing, privacy, showing, submitting
+from steadyfit_cli.commands import (
+    comparing,
+    datasets,
+    exporting,
+    listing,
+    managing,
+    predicting,
+    privacy,
+    showing,
+    submitting,
+)
 
 _PANELS: dict[str, list[Callable[..., None]]] = {
     "Data": [datasets.upload, datasets.datasets, datasets.ledger],
@@ -15,14 +25,14 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
     "Results": [showing.show, comparing.compare, comparing.rank, comparing.best, exporting.export, exporting.report],
     "Privacy": [
         *(privacy.privatize, privacy.privacy_curve, privacy.dp_baseline),
-        *(privacy.audit, privacy.release, privacy.download),
+        *(privacy.audit, privacy.release, privacy.download, predicting.predict),
     ],
     "Lists": [listing.ls, listing.sweeps, listing.releases, listing.presets, listing.fields, listing.workers],
 }
 
 
 def add_commands(app: typer.Typer) -> None:
-    """Register the commands that talk to a service, each under its heading in the help."""
+    """Register the commands of this package, each under its heading in the help."""
     for panel, commands in _PANELS.items():
         for command in commands:
             app.command(rich_help_panel=panel)(command)

@@ -29,7 +29,7 @@ _INHERITED = "Left out, the experiment's."
 Privatized = Annotated[
     str, typer.Argument(metavar="ID", help="A privatization, or an experiment: the options choose among several.")
 ]
-Draws = Annotated[int | None, typer.Option(help="Noised models whose accuracy is averaged.")]
+Draws = Annotated[int | None, typer.Option(help="Noised models whose metrics are averaged.")]
 
 
 def privatize(
@@ -56,7 +56,7 @@ def privacy_curve(
     wait: Wait = True,
     as_json: AsJson = False,
 ) -> None:
-    """Measure privatized accuracy at many budgets."""
+    """Measure the noised models at many budgets."""
     with connected() as client:
         entry = without_none(protects=protects, shape=shape, draws=draws)
         report_queued(client, client.submit_privacy_curve(id, budgets=budget or None, **entry), wait, as_json)
@@ -72,7 +72,7 @@ def dp_baseline(
     momentum: Annotated[float | None, typer.Option(help=_INHERITED)] = None,
     weight_decay: Annotated[float | None, typer.Option(help=_INHERITED)] = None,
     batch_size: Annotated[int | None, typer.Option(help=f"0 is the whole pool. {_INHERITED}")] = None,
-    runs: Annotated[int | None, typer.Option(help="Trainings whose accuracy is averaged.")] = None,
+    runs: Annotated[int | None, typer.Option(help="Trainings whose metrics are averaged.")] = None,
     wait: Wait = True,
     as_json: AsJson = False,
 ) -> None:

@@ -1,5 +1,7 @@
 """The commands `show` and `watch`, and how every command that queues work ends."""
 
+from collections.abc import Sequence
+from functools import cache
 from typing import Annotated
 
 import typer
@@ -74,15 +76,36 @@ def print_work(client: "steadyfit.Client", work: Answer, as_json: bool) -> None:
     elif kind == "sweeps":
         print_sweep(work)
     elif kind == "releases":
-        print_release(work)
+        print_release(*with_recipe_results(client, [work]))
     else:
         print_facts(standing(work) | {"experiment": work.experiment_id})
         if kind == "audits":
             print_audit(work, client.get(work.privatization_id))
         elif kind == "dp-baselines":
-            print_baseline(work)
+            print_baseline(work, client.get(work.experiment_id), with_replicas=True)
         else:
-            print_privatizations(work.get("points", [work]))
+            print_privatizations(work.get("points", [work]), client.get(work.experiment_id))
+
+
+def with_recipe_results(client: "steadyfit.Client", releases: Sequence[Answer]) -> list[Answer]:
+    """Add to each release the `baseline_metrics` and `warnings` of its experiment and its privatization.
+
+    A release outlives those two, and a token for releases may not read them. It then comes without.
+    """
+
+    @cache
+    def read(id: str) -> Answer:
+        try:
+            return client.get(id)
+        except steadyfit.RefusedError:
+            return Answer({"baseline_metrics": None, "warnings": []})
+
+    def completed(release: Answer) -> Answer:
+        clean, noised = read(release.experiment_id), read(release.privatization_id)
+        added = {"baseline_metrics": noised.baseline_metrics, "warnings": [*clean.warnings, *noised.warnings]}
+        return Answer(release | added, "releases")
+
+    return [*map(completed, releases)]
 
 
 def _results_of(client: "steadyfit.Client", experiment: Answer) -> dict[str, object]:

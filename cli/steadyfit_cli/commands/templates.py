@@ -2,7 +2,7 @@
 
 import textwrap
 from collections.abc import Iterator
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 from pydantic import BaseModel
 
@@ -27,14 +27,15 @@ def template(dataset: str | None, preset: str | None, case: int, scale: ScaleNam
     if preset is None:
         data: dict[str, Any] = {"dataset": "digits" if dataset is None else dataset}
         if is_sweep:
-            data["validation_size"] = min(_records(data["dataset"]) // 5, _MAX_VALIDATION_ROWS)
+            data["validation_size"] = min(_size(data["dataset"]).records // 5, _MAX_VALIDATION_ROWS)
         spec = parse_spec({"data": data})
     else:
         spec, preface = _of_preset(preset, case, scale, dataset)
     if is_sweep:
         about = {name: _comment(field.description or "", "") for name, field in SweepSpec.model_fields.items()}
         lines = [*about["name"], "name: null", "", *about["base"], "base:", *_lines(spec, "  "), ""]
-        lines += [*about["grid"], "grid:", _GRID]
+        metric = "auc" if _size(spec.data.dataset).classes == 2 else "null"
+        lines += [*about["grid"], "grid:", _GRID, "", *about["metric"], f"metric: {metric}"]
     else:
         lines = [*_lines(spec, "")]
     usage = "# Queue this with `steadyfit submit FILE`. A field that is left out gets its default."
@@ -48,13 +49,20 @@ def builtin(name: str) -> DatasetInfo:
     return BUILTIN[name]
 
 
-def _records(dataset: str) -> int:
-    """Return the number of records, which a spec's sizes count: training rows, or their persons."""
+class _Size(NamedTuple):
+    """A data set's classes, and the records that a spec's sizes count: training rows, or their persons."""
+
+    records: int
+    classes: int | None
+
+
+def _size(dataset: str) -> _Size:
+    """Return the size of a built-in data set, or ask the service for that of an upload."""
     if dataset in BUILTIN:
-        return BUILTIN[dataset].train_rows
+        return _Size(BUILTIN[dataset].train_rows, BUILTIN[dataset].classes)
     with steadyfit.Client() as client:
         found = client.wait(client.dataset(dataset))
-    return int(found.persons or found.train_rows)
+    return _Size(found.persons or found.train_rows, found.classes)
 
 
 def _of_preset(name: str, case: int, scale: ScaleName, dataset: str | None) -> tuple[steadyfit.Spec, list[str]]:

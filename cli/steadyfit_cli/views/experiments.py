@@ -8,11 +8,13 @@ from steadyfit_cli.tables import print_table
 from steadyfit_cli.terminal import heading, print_facts, say
 from steadyfit_cli.views.caveats import are_alike, print_caveats, protection
 from steadyfit_cli.views.measures import print_results
+from steadyfit_cli.views.metrics import BASELINE, Baselines, default_metric, score_of
 from steadyfit_cli.views.privacy import print_audit, print_baseline, print_releases
+from steadyfit_cli.views.warnings import WARNINGS_HEADER, Footnotes
 from steadyfit_cli.views.work import standing
-from steadyfit_cli.wording import as_yaml, bound, figure, local_time, percent, setting, short
+from steadyfit_cli.wording import as_yaml, bound, figure, local_time, score, setting, short
 
-_ALWAYS_LISTED = ("id", "name", "tags", "status", "summary.accuracy", "privatized.accuracy")
+_ALWAYS_LISTED = ("id", "name", "tags", "status")
 
 
 def print_experiment(experiment: Answer) -> None:
@@ -30,45 +32,73 @@ def print_experiment(experiment: Answer) -> None:
         | {name: _section(value) for name, value in spec.items() if name not in ("name", "privacy")}
     )
     if experiment.curves:
-        print_results(None, experiment.curves, experiment.eigenvalues, experiment.privatizations)
+        print_results(None, experiment)
     if inputs := experiment.input_stability:
         heading("Input")
-        say(f"The subsets' class means deviate by {inputs.deviation:.4g}, or {inputs.percent_deviation:.4g}% of norm.")
+        means = "class means" if experiment.summary and experiment.summary.accuracy is not None else "weighted means"
+        say(f"The subsets' {means} deviate by {inputs.deviation:.4g}, or {inputs.percent_deviation:.4g}% of norm.")
     by_id = {each.id: each for each in experiment.privatizations}
     for audit in experiment.audits:
         print_audit(audit, by_id[audit.privatization_id])
     for baseline in experiment.dp_baselines:
-        print_baseline(baseline)
+        print_baseline(baseline, experiment, with_replicas=False)
     if experiment.releases:
         heading("Releases")
-        print_releases(experiment.releases)
-    for warning in experiment.warnings:
-        print()
-        say(f"Warning: {warning}")
+        print_releases(
+            [Answer(each | {"baseline_metrics": experiment.baseline_metrics}) for each in experiment.releases]
+        )
 
 
 def print_experiments(experiments: Sequence[Answer], fields: Sequence[str]) -> None:
-    """Print a row for each experiment. `fields` were filtered or sorted on, and get columns in place of deviation."""
+    """Print a row for each experiment. `fields` were filtered or sorted on, and get columns in place of deviation.
+
+    The results are by the first metric that those fields name, or else by each task's default.
+    """
     names = [name.removeprefix("spec.") for name in fields]
-    extra = [name for name in names if name not in _ALWAYS_LISTED]
+    asked = next(filter(None, map(_metric_named, names)), None)
+    metrics = [asked or default_metric([each.summary]) for each in experiments]
+    shown = [f"metrics.{asked}"] if asked else ["accuracy"]
+    listed = {*_ALWAYS_LISTED, *(f"{section}.{name}" for section in ("summary", "privatized") for name in shown)}
+    extra = [name for name in names if name not in listed]
     privatized = [each.privatized for each in experiments if each.privatized]
+    pairs = list(zip(experiments, metrics, strict=True))
+    baselines = Baselines([(metric, score_of(each, metric, "baseline_")) for each, metric in pairs])
+    footnotes = Footnotes((short(each.id), _warnings(each)) for each in experiments)
     is_alike, rows = are_alike(privatized), []
-    for each in experiments:
+    for (each, metric), baseline in zip(pairs, baselines.cells, strict=True):
         private = each.privatized
         rows.append(
             {
                 "id": short(each.id),
                 "name": " ".join([each.name or _described(each.spec), *(f"#{tag}" for tag in each.tags)]),
                 "status": each.status,
-                "accuracy": percent(each.summary and each.summary.accuracy),
+                BASELINE: baseline,
+            }
+            | dict.fromkeys(metrics)
+            | {
+                metric: score_of(each.summary, metric),
                 "deviation": None if extra else figure(each.summary and each.summary.deviation),
-                "noised": percent(private and private.accuracy),
+                "noised": score_of(private, metric),
                 "protects": protection(private) if private and not is_alike else None,
             }
             | {name: _cell(each, name) for name in extra}
+            | {WARNINGS_HEADER: footnotes.marks(_warnings(each))}
         )
     print_table(rows)
+    baselines.print_common()
+    footnotes.print()
     print_caveats(privatized, has_restarts=any(each.privatized and each.spec.training.restarts for each in experiments))
+
+
+def _metric_named(field: str) -> str | None:
+    """Return the metric of a field such as `privatized.validation_metrics.auc`, or None for any other field."""
+    section, _, name = field.rpartition(".")
+    return name if section.endswith("metrics") else None
+
+
+def _warnings(experiment: Answer) -> list[str]:
+    """Return the warnings of the replicas, and of the privatization that a list shows."""
+    return [*experiment.warnings, *(experiment.privatized.warnings if experiment.privatized else ())]
 
 
 def _described(spec: Answer) -> str:
@@ -91,8 +121,8 @@ def _cell(experiment: Answer, field: str) -> str | None:
     if field == "privatized.membership_bound":
         return bound(value)
     is_measured = isinstance(value, float) and field.startswith(("summary.", "privatized.", "input_stability."))
-    if is_measured and field.endswith("accuracy"):
-        return percent(value)
+    if field.endswith("accuracy") or _metric_named(field):
+        return score(field, value)
     return figure(value) if is_measured and field != "privatized.budget" else setting(value)
 
 

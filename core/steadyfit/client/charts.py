@@ -17,14 +17,25 @@ class Charts(Experiments):
     """The client's methods for charts and reports."""
 
     def download_chart(
-        self, chart: str, works: Reference | Iterable[Reference], path: FilePath, *, overwrite: bool = False
+        self,
+        chart: str,
+        works: Reference | Iterable[Reference],
+        path: FilePath,
+        *,
+        metric: str | None = None,
+        overwrite: bool = False,
     ) -> Path:
-        """Save a chart of experiments or a sweep. `path` ends in `.svg`, `.png`, or `.json` for its Vega-Lite spec."""
+        """Save a chart of experiments or a sweep. `path` ends in `.svg`, `.png`, or `.json` for its Vega-Lite spec.
+
+        `metric` is what the chart `budget` shows.
+        """
         suffix = Path(path).suffix.lower()
         if suffix not in (".svg", ".png", ".json"):
             raise InputError(f"Cannot save a chart as {path}. End the file's name in .svg, .png or .json.")
         route = path_of("charts", chart)
-        return download(self._connection, route, path, overwrite, format=suffix[1:], **self._subject(works))
+        return download(
+            self._connection, route, path, overwrite, format=suffix[1:], metric=metric, **self._subject(works)
+        )
 
     def download_report(
         self, works: Reference | Iterable[Reference], path: FilePath, *, overwrite: bool = False

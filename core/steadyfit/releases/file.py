@@ -22,7 +22,7 @@ from steadyfit.spec.transforms import Backbone, Transform
 from steadyfit.transforms.prepared_data import PreparedData
 
 _KEY = "steadyfit"
-_FORMAT = 1
+_NEWEST_FORMAT = 2
 
 
 class _Stored(FrozenModel):
@@ -38,10 +38,18 @@ class Step(_Stored):
     preprocessing: Preprocessing | None = Field(alias="intake")
 
 
+class Target(_Stored):
+    """The scale of a regression's target. The model gives z, and its prediction is mean + std * z."""
+
+    mean: float
+    std: float
+
+
 class Manifest(_Stored):
     """The file's metadata, which says how to rebuild the model. The model's own tensors are under `model.`."""
 
-    format: Literal[1]
+    format: Literal[1, 2]
+    """The oldest format that can hold the model, so that as many versions as possible read it. 2 adds `target`."""
     input_shape: tuple[int, ...]
     pixels: Pixels | None
     labels: tuple[str, ...]
@@ -51,6 +59,8 @@ class Manifest(_Stored):
     preprocessing: Preprocessing | None = Field(alias="intake")
     certificate: Certificate
     encoding: Encoding | None = None
+    target: Target | None = Field(default=None, exclude_if=lambda target: target is None)
+    """Set in regression, which has no `labels`."""
 
 
 def write_release(
@@ -66,7 +76,7 @@ def write_release(
         tensors |= {f"transforms.{number}.{name}": tensor for name, tensor in fitted.tensors().items()}
     info = data.dataset.info
     manifest = Manifest(
-        format=_FORMAT,
+        format=2 if info.target else 1,
         input_shape=info.shape,
         pixels=info.pixels,
         labels=info.class_names,
@@ -78,6 +88,7 @@ def write_release(
         preprocessing=preprocessing,
         certificate=certificate,
         encoding=Encoding.of(info.columns, bool(info.header)) if info.columns else None,
+        target=Target(mean=info.target.mean, std=info.target.std) if info.target else None,
     )
     contiguous = {name: np.asarray(tensor, order="C") for name, tensor in tensors.items()}
     return safetensors.numpy.save(contiguous, {_KEY: manifest.model_dump_json()})
@@ -88,7 +99,7 @@ def read_release(path: str | os.PathLike[str]) -> tuple[Manifest, dict[str, Arra
     try:
         with safetensors.safe_open(path, framework="numpy") as file:
             text = (file.metadata() or {})[_KEY]
-        if (written := json.loads(text)["format"]) > _FORMAT:
+        if (written := json.loads(text)["format"]) > _NEWEST_FORMAT:
             raise DataError(f"{path} has the format {written}, which is newer than this steadyfit. Upgrade steadyfit.")
         return Manifest.model_validate_json(text), safetensors.numpy.load_file(path)
     except OSError as error:

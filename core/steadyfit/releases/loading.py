@@ -3,19 +3,24 @@
 import dataclasses
 import math
 import os
+from numbers import Real
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from steadyfit.base.arrays import Array, strip_prefix
-from steadyfit.base.errors import DataError, SpecError
+from steadyfit.base.arrays import Array, Floats, strip_prefix
+from steadyfit.base.errors import DataError, InputError, SpecError
 from steadyfit.models.build import build_network
 from steadyfit.models.network import Network, Preprocessing
+from steadyfit.models.tree import TreeNet
 from steadyfit.releases.certificate import Certificate
 from steadyfit.releases.file import Manifest, not_a_release, read_release
 from steadyfit.spec.factories import Factory, using_factory
 from steadyfit.spec.transforms import Backbone
+from steadyfit.tasks.classification import Classification
+from steadyfit.tasks.predictions import Predictions
+from steadyfit.tasks.regression import Regression
 from steadyfit.transforms.backbone import headless_backbone
 from steadyfit.transforms.modules import pixels_after, row_map
 
@@ -38,8 +43,9 @@ def load_release(path: str | os.PathLike[str], *, model: Factory | None = None) 
 
 
 class ReleasedModel(nn.Module):
-    """A released model together with its transforms. It gives each row a score for each of `labels`.
+    """A released model together with its transforms.
 
+    A classifier gives each row a score for each of `labels`. A regression has no `labels`, and gives one number.
     It takes a batch of rows as the data set had them, as a tensor or an array.
 
     A model of a table takes raw rows, unscaled and with categories as text, also as a data frame or a file's path.
@@ -52,7 +58,8 @@ class ReleasedModel(nn.Module):
         super().__init__()
         self.certificate, self.labels = manifest.certificate, manifest.labels
         self._shape, self._max_value = manifest.input_shape, manifest.pixels.max_value if manifest.pixels else None
-        self._encoding = manifest.encoding
+        self.encoding, target = manifest.encoding, manifest.target
+        self._task = Regression(target.mean, target.std) if target else Classification(len(self.labels))
 
         self.transforms, pixels = nn.Sequential(), manifest.pixels
         for number, step in enumerate(manifest.transforms):
@@ -71,28 +78,73 @@ class ReleasedModel(nn.Module):
         )
 
     def forward(self, x: object) -> Tensor:
-        """Return the scores [n, labels] of a batch of rows. Raises `DataError`."""
-        return self._scores(self._inputs(x))
+        """Return the scores [n, labels] of a batch of rows, or in regression the float64 predictions [n, 1].
 
-    @torch.no_grad()
-    def predict(self, x: object) -> list[str]:
-        """Return the likeliest label of each row, as the data set spelled it. Raises `DataError`."""
-        batches = torch.split(self._inputs(x), _ROWS_AT_ONCE)
-        return [self.labels[best] for batch in batches if len(batch) for best in self._scores(batch).argmax(dim=1)]
+        Raises `DataError`.
+        """
+        outputs, task = self._outputs(self._inputs(x)), self._task
+        return task.mean + task.std * outputs.double() if isinstance(task, Regression) else outputs
+
+    def predict(self, x: object, threshold: float | None = None) -> list[str] | list[float]:
+        """Return each row's likeliest label as the data set spelled it, or in regression a number in its units.
+
+        With two classes, `threshold` predicts the second label wherever its probability is at least that.
+        Raises `DataError` for the rows, and `InputError` for the threshold.
+        """
+        values = self.predictions(x, threshold).values.tolist()
+        return [self.labels[number] for number in values] if self.labels else values
+
+    def predict_proba(self, x: object) -> Floats:
+        """Return the float64 probabilities [n, labels]. Raises `DataError`, or in regression `InputError`."""
+        if not self.labels:
+            raise InputError("This model predicts a number and has no classes, so no probabilities. Use `predict`.")
+        probabilities = self.predictions(x).probabilities
+        assert probabilities is not None
+        return probabilities
+
+    def predictions(self, x: object, threshold: float | None = None) -> Predictions:
+        """Return what `predict` and `predict_proba` are made of, in the form that the metrics are computed from."""
+        if threshold is not None:
+            self._check_threshold(threshold)
+        inputs = self._inputs(x)
+        predicted = self._task.predictions(self._outputs_in_batches(inputs))
+        if isinstance(self.model.module, TreeNet):  # its outputs are hard decisions
+            predicted = Predictions(predicted.values, self._outputs_in_batches(inputs, as_probabilities=True))
+        if threshold is None:
+            return predicted
+        assert predicted.probabilities is not None
+        return Predictions((predicted.probabilities[:, 1] >= threshold).astype(np.int64), predicted.probabilities)
 
     def _inputs(self, x: object) -> Tensor:
-        if self._encoding:
+        if self.encoding:
             from steadyfit.data.tables.new_rows import encode_new_rows
 
-            x = encode_new_rows(x.numpy(force=True) if isinstance(x, Tensor) else x, self._encoding)
+            x = encode_new_rows(x.numpy(force=True) if isinstance(x, Tensor) else x, self.encoding)
         try:
             return self._shaped(x if isinstance(x, Tensor) else torch.from_numpy(np.array(x, dtype=np.float32)))
         except (ValueError, TypeError):
             raise DataError("This model was not trained on a table. Give it an array or a tensor of numbers.") from None
 
-    def _scores(self, x: Tensor) -> Tensor:
-        scores: Tensor = self.model(self.transforms(x.to(next(self.model.parameters()))))
-        return scores
+    def _outputs(self, x: Tensor, **options: bool) -> Tensor:
+        """Return the network's own outputs [n, outputs]. `options` are those of its `forward`."""
+        outputs: Tensor = self.model(self.transforms(x.to(next(self.model.parameters()))), **options)
+        return outputs
+
+    @torch.no_grad()
+    def _outputs_in_batches(self, x: Tensor, **options: bool) -> Floats:
+        """Return `_outputs` for any number of rows, as a float64 array."""
+        batches = [self._outputs(batch, **options).cpu() for batch in torch.split(x, _ROWS_AT_ONCE) if len(batch)]
+        return torch.cat(batches).double().numpy() if batches else np.empty((0, self._task.outputs))
+
+    def _check_threshold(self, threshold: object) -> None:
+        if len(self.labels) != 2:
+            predicts = f"has {len(self.labels)} classes" if self.labels else "predicts a number"
+            raise InputError(f"A threshold decides between two classes, and this model {predicts}. Leave it out.")
+        if isinstance(threshold, bool) or not isinstance(threshold, Real) or not 0 <= float(threshold) <= 1:
+            raise InputError(
+                f"The threshold {threshold!r} is no probability. Give a number from 0 to 1, such as 0.2, from which "
+                f"{self.labels[1]!r} is predicted."
+            )
 
     def _shaped(self, x: Tensor) -> Tensor:
         """Reshape a batch to the data set's shape, from any layout that an upload may have. Raises `DataError`.
@@ -130,6 +182,6 @@ class _NetworkStage(nn.Module):
             max_value,
         )
 
-    def forward(self, x: Tensor) -> Tensor:
-        output: Tensor = self.module(self._network.preprocess(x / self._max_value))
+    def forward(self, x: Tensor, **options: bool) -> Tensor:
+        output: Tensor = self.module(self._network.preprocess(x / self._max_value), **options)
         return output.flatten(1)

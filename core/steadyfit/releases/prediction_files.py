@@ -1,0 +1,68 @@
+"""A released model's predictions for a file of rows, as CSV."""
+
+import re
+from collections import UserString
+from pathlib import Path
+
+import numpy as np
+
+from steadyfit.base.arrays import Array
+from steadyfit.base.csv_text import csv_text
+from steadyfit.base.errors import DataError
+from steadyfit.base.messages import listed, printable
+from steadyfit.data.files import ARCHIVE_ERRORS
+from steadyfit.releases.loading import ReleasedModel
+
+_SIGNED_NUMBER = re.compile(r"[-+][0-9]*\.?[0-9]+(e[-+]?[0-9]+)?", re.IGNORECASE)
+_ARRAY_SUFFIXES = (".npy", ".npz")
+
+
+def predictions_csv(model: ReleasedModel, path: Path, threshold: float | None) -> str:
+    """Return a header and a line for each row of the file: `prediction`, then `probability_LABEL` for each label.
+
+    Raises `DataError` for the file, and `InputError` for the threshold.
+    """
+    columns = ["prediction", *(f"probability_{label}" for label in model.labels)]
+    if path.suffix.lower() in _ARRAY_SUFFIXES:
+        lines = _lines(model, _read_array(path), threshold)
+    elif model.encoding:
+        lines = _lines(model, path, threshold)
+    else:
+        raise DataError("This model was not trained on a table. Give its rows as an .npy or .npz file.")
+    return csv_text(columns, (dict(zip(columns, line, strict=True)) for line in lines))
+
+
+def _lines(model: ReleasedModel, rows: object, threshold: float | None) -> list[list[object]]:
+    """Return the cells of each row's line."""
+    predicted = model.predictions(rows, threshold)
+    figures = predicted.values[:, None] if predicted.probabilities is None else predicted.probabilities
+    if len(faulty := np.flatnonzero(~np.isfinite(figures).all(axis=1))):
+        raise DataError(
+            f"Row {faulty[0] + 1} of the data has no prediction: it holds NaN, infinity or a value that is too large "
+            "for the model. Fill in or drop such rows."
+        )
+    if not model.labels:
+        return [[value] for value in predicted.values.tolist()]
+    # A label such as -1 is no formula. As a UserString it is written as it is, without the mark that text gets.
+    labels = [UserString(label) if _SIGNED_NUMBER.fullmatch(label) else label for label in model.labels]
+    return [[labels[number], *shares] for number, shares in zip(predicted.values, figures.tolist(), strict=True)]
+
+
+def _read_array(path: Path) -> Array:
+    """Return the array of an `.npy` file; or of an `.npz` file, the only one or `x`. Nothing is unpickled."""
+    try:
+        with path.expanduser().open("rb") as file:
+            stored = np.load(file, allow_pickle=False)
+            if isinstance(stored, np.ndarray):
+                return stored
+            names = [name for name in stored.files if name.lower() == "x"] or stored.files
+            if len(names) != 1:
+                held = printable(listed(names, 10)) or "nothing"
+                raise DataError(f"{path} holds {held}. Save the rows as `x`, as in numpy.savez(path, x=x).")
+            return np.asarray(stored[names[0]])
+    except OSError as error:
+        raise DataError(f"Cannot read {path}: {error.strerror or error}. Check the path.") from None
+    except (*ARCHIVE_ERRORS, ValueError):
+        raise DataError(
+            f"{path} is damaged, or holds no array of numbers. Save the rows with numpy.save, as float32 or uint8."
+        ) from None
