@@ -18,10 +18,14 @@ ONE_CLASS = "The noised models predict one class for every test row: 'no'."
 
 def swept(client, folder, name, target, decays, metric=None, **reading):
     """A sweep over weight decay, which has succeeded, on a table whose `y` is `target` of its `x`."""
-    x = np.random.default_rng(0).uniform(-1, 1, size=400).round(3)
+    x = np.random.default_rng(0).uniform(-1, 1, size=3000).round(3)
     pd.DataFrame({"x": x, "y": target(x)}).to_csv(folder / f"{name}.csv", index=False)
     client.upload(folder / f"{name}.csv", label="y", **reading)
-    base = {"data": {"dataset": name, "validation_size": 80}, "replicas": {"count": 8}, "training": {"epochs": 30}}
+    base = {
+        "data": {"dataset": name, "validation_size": 80},
+        "replicas": {"count": 8},
+        "training": {"epochs": 100, "measure_every": 50},
+    }
     return client.wait(client.submit({"base": base, "grid": {"training.weight_decay": decays}, "metric": metric}))
 
 

@@ -46,7 +46,7 @@ def test_the_tutorial_goes_from_a_csv_to_a_prediction_and_prints_what_it_shows(t
     with closing(Deployment(tmp_path)) as deployment:
         deployment.serve()
         outputs = iter(follow([step for step in steps if step[0] != "text"], tmp_path, deployment.url))
-        experiments = deployment.api.get("/v1/experiments", sort="-privatized.validation_accuracy")["items"]
+        experiments = deployment.api.get("/v1/experiments", sort="-privatized.validation_metrics.auc")["items"]
         [release] = deployment.api.get("/v1/releases")["items"]
 
     for language, text in steps:
@@ -61,13 +61,15 @@ def test_the_tutorial_goes_from_a_csv_to_a_prediction_and_prints_what_it_shows(t
     assert [line for line in settings if line not in (tmp_path / "sweep.yaml").read_text()] == []
     assert (release["experiment_id"], experiments[0]["spec"]["training"]["weight_decay"]) == (
         experiments[0]["id"],
-        0.01,
+        0.1,
     )
 
     # A release's noise is secret, so the page can show no output for its predictions.
     new, model = pd.read_csv(tmp_path / "new.csv"), steadyfit.load_release(tmp_path / "model.safetensors")
     guesses = model.predict(new.drop(columns="diagnosis"))
     accuracy, majority = (new.diagnosis == guesses).mean(), (new.diagnosis == "benign").mean()
-    assert printed.strip() == f"{guesses[:5]}\n{accuracy:.1%} right"
+    risks, written = model.predict_proba(new)[:, 1], pd.read_csv(tmp_path / "predictions.csv")
+    assert (list(written.prediction), list(written.probability_malignant)) == (guesses, pytest.approx(risks))
+    assert printed.strip() == f"{guesses[:5]} {risks[:5].round(2)}\n{accuracy:.1%} right"
     assert f"right on {majority:.1%} of them" in PAGE
     assert accuracy > majority
