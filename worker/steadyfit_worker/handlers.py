@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 from steadyfit.audits.report import AuditSettings
 from steadyfit.base.devices import use_threads
 from steadyfit.baselines.report import DpSettings
-from steadyfit.mechanisms.privatize import privatize
+from steadyfit.mechanisms.privatize import privatize_with_diagnostics
 from steadyfit.releases.certificate import Certificate
 from steadyfit.releases.release import make_release
 from steadyfit.spec.privacy import Privacy
@@ -51,10 +51,11 @@ def _privatize(attempt: Attempt) -> None:
 
     def publish(session: Session) -> None:
         for row in privatizations(session):
-            row.result = results[row.id].model_dump()
+            privatization, diagnostics = results[row.id]
+            row.result, row.diagnostics = privatization.model_dump(), diagnostics.model_dump()
 
     rows, ensemble = attempt.transact(privatizations), open_ensemble(attempt)
-    results = {row.id: privatize(ensemble, Privacy.model_validate(row.entry)) for row in rows}
+    results = {row.id: privatize_with_diagnostics(ensemble, Privacy.model_validate(row.entry)) for row in rows}
     attempt.finish(publish)
 
 

@@ -13,7 +13,7 @@ from steadyfit.spec.experiment import Spec
 from steadyfit.stability.checkpoint import Checkpoint
 from steadyfit.stability.divergence import instability_warnings, overflow
 from steadyfit.stability.ensemble import Ensemble
-from steadyfit.stability.evaluation import evaluate
+from steadyfit.stability.evaluation import diagnose_replicas, evaluate
 from steadyfit.stability.input_stability import measure_input_stability
 from steadyfit.stability.results import round_deviations
 from steadyfit.stability.train import train
@@ -84,9 +84,8 @@ def _check_memory(attempt: Attempt, spec: Spec) -> None:
         goes_to_another_worker = estimate > attempt.memory and attempt.experiment(session).environment is None
         for job in jobs.lock_owned(session, attempt.claim.owner_id):
             job.memory = max(job.memory, estimate)
-            if (
-                goes_to_another_worker
-            ):  # nothing has been computed, so the next worker pins it. A GPU may have been asked for.
+            # Nothing has been computed, so the next worker pins it. A GPU may have been asked for.
+            if goes_to_another_worker:
                 job.device, job.threads = "cuda" if job.device == "cuda" else None, None
 
     if dataset := attempt.transact(dataset_if_needed):
@@ -150,7 +149,7 @@ def _split_into_shards(attempt: Attempt, at: Checkpoint, segment: Segment) -> No
 
 
 def _publish(attempt: Attempt, ensemble: Ensemble) -> None:
-    """Store the trained replicas, their metrics, the baseline's and the warnings, and finish the job."""
+    """Store the replicas, their metrics and the baseline's, the diagnostics and the warnings, and finish the job."""
 
     def publish(session: Session) -> None:
         row = attempt.experiment(session)
@@ -158,10 +157,11 @@ def _publish(attempt: Attempt, ensemble: Ensemble) -> None:
         row.warnings = [*instability_warnings(points), *evaluation.warnings]
         row.baseline_metrics = evaluation.baseline_metrics
         row.baseline_validation_metrics = evaluation.baseline_validation_metrics
+        row.diagnostics = diagnostics.model_dump()
         store_last_metrics(session, row.id, evaluation.summary)
         shards.forget(session, row.id)
 
     points = attempt.transact(lambda session: curve(session, attempt.claim.owner_id))
-    evaluation = evaluate(ensemble, points[-1])
+    evaluation, diagnostics = evaluate(ensemble, points[-1]), diagnose_replicas(ensemble)
     key = attempt.put_result("replicas.safetensors", ensemble.replicas.to_bytes())
     attempt.finish(publish)

@@ -2,8 +2,11 @@
 
 from dataclasses import dataclass
 
+import torch
+
 from steadyfit.stability.ensemble import Ensemble
 from steadyfit.stability.results import CurvePoint
+from steadyfit.tasks.diagnostics import DIAGNOSED_MODELS, Diagnostics, diagnose
 from steadyfit.tasks.scores import MetricValues
 
 
@@ -27,3 +30,10 @@ def evaluate(ensemble: Ensemble, last_point: CurvePoint) -> Evaluation:
         baseline_validation_metrics=baseline["validation_metrics"],
         warnings=ensemble.scorer.warnings("replicas", scores),
     )
+
+
+def diagnose_replicas(ensemble: Ensemble) -> Diagnostics:
+    """Summarize the test predictions of the first few replicas, as they were trained."""
+    first = torch.from_numpy(ensemble.replicas.parameters[:DIAGNOSED_MODELS])
+    statistics = None if ensemble.learner.is_stacked else ensemble.own_statistics()
+    return diagnose([*ensemble.scorer.test_predictions(first, statistics)], ensemble.data.test.y)
