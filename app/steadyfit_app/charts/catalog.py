@@ -3,23 +3,43 @@
 from typing import Literal, assert_never
 
 from steadyfit_app.charts.budget import budget
-from steadyfit_app.charts.curves import curves, row_column
+from steadyfit_app.charts.curves import curve_metric, curves, row_column
+from steadyfit_app.charts.diagnostics import calibration, predictions, roc
 from steadyfit_app.charts.lines import telling_columns
+from steadyfit_app.charts.scores import heading
 from steadyfit_app.charts.selection import Selection
 from steadyfit_app.charts.spectrum import spectrum
 from steadyfit_app.charts.style import Figure
 from steadyfit_app.charts.sweep import final_measures
 
-Chart = Literal["curves", "deviation", "percent_deviation", "accuracy", "spectrum", "budget", "sweep"]
-HEADINGS: dict[Chart, str] = {
-    "curves": "Deviation and accuracy by epoch",
-    "deviation": "Deviation",
-    "percent_deviation": "Percent deviation",
-    "accuracy": "Accuracy",
-    "spectrum": "Spectrum",
-    "budget": "Accuracy against budget",
-    "sweep": "Results against what was varied",
-}
+Chart = Literal[
+    "curves",
+    "deviation",
+    "percent_deviation",
+    "accuracy",
+    "spectrum",
+    "budget",
+    "sweep",
+    "roc",
+    "calibration",
+    "predictions",
+]
+
+
+def headings(selection: Selection) -> dict[Chart, str]:
+    """Return each chart's heading, which names the metric that it shows of this selection."""
+    return {
+        "curves": f"Deviation and {curve_metric(selection).label} by epoch",
+        "deviation": "Deviation",
+        "percent_deviation": "Percent deviation",
+        "accuracy": heading(curve_metric(selection)),
+        "spectrum": "Spectrum",
+        "budget": f"{heading(selection.metric)} against budget",
+        "sweep": "Results against what was varied",
+        "roc": "ROC curve",
+        "calibration": "Calibration",
+        "predictions": "Predicted against true values",
+    }
 
 
 def figure(chart: Chart, selection: Selection) -> Figure:
@@ -35,6 +55,12 @@ def figure(chart: Chart, selection: Selection) -> Figure:
             return budget(selection)
         case "sweep":
             return final_measures(selection)
+        case "roc":
+            return roc(selection)
+        case "calibration":
+            return calibration(selection)
+        case "predictions":
+            return predictions(selection)
         case _:
             assert_never(chart)
 
@@ -44,4 +70,6 @@ def figures_of(selection: Selection) -> dict[Chart, Figure]:
     of_a_sweep: list[Chart] = ["sweep"] if selection.sweep and telling_columns(selection) else []
     by_epoch: list[Chart] = ["curves"] if row_column(selection) else ["deviation", "percent_deviation", "accuracy"]
     charts: list[Chart] = [*of_a_sweep, *by_epoch, "spectrum", "budget"]
+    if selection.is_single:
+        charts += ["predictions"] if selection.runs[0].dataset.task == "regression" else ["roc", "calibration"]
     return {chart: figure(chart, selection) for chart in charts}

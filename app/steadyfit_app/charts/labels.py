@@ -10,6 +10,7 @@ from typing import Any
 from steadyfit.base.messages import field_names
 from steadyfit.spec.experiment import Spec
 from steadyfit_app.experiments.views import Experiment
+from steadyfit_app.privatizations.views import Privatization
 from steadyfit_app.sweeps.views import SweepSummary
 
 _UNSAFE_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff\u202a-\u202e\u2066-\u2069]")
@@ -72,12 +73,18 @@ def budget_text(budget: float) -> str:
     return f"1/{2 ** (1 - exponent)}" if mantissa == 0.5 and -16 < exponent < 1 else value_text(budget)
 
 
+def noise_text(noise: Privatization) -> str:
+    """Return what a privatization or a release protects, with the shape and the budget of its noise."""
+    return f"{noise.protects}, {noise.shape}, {budget_text(noise.budget)} nats"
+
+
 def flat_fields(spec: Spec) -> dict[str, Any]:
     """Return a spec's values by dotted path. The name is left out, since it changes no result."""
     return dict(_leaves(spec.model_dump(mode="json", exclude={"name"}), ()))
 
 
 def _leaves(value: Any, path: tuple[object, ...]) -> Iterator[tuple[str, Any]]:
+    """Yield the dotted path and the value of each field under `path`. A list of plain values is one field."""
     if isinstance(value, dict) or (isinstance(value, list) and any(isinstance(each, dict) for each in value)):
         for key, each in value.items() if isinstance(value, dict) else enumerate(value):
             yield from _leaves(each, (*path, key))

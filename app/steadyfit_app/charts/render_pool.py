@@ -35,18 +35,18 @@ class RenderPool:
         self._threads = ThreadPoolExecutor(_THREADS, "render")
         self._script: Future[bytes] | None = None
 
-    async def render(self, requested: SelectionRequest, render: Renderer, *, draws_images: bool) -> bytes:
+    async def render(self, request: SelectionRequest, render: Renderer, *, draws_images: bool) -> bytes:
         """Read the selected experiments, and return what `render` makes of them.
 
         `render` must be picklable, since it may run in a subprocess. `draws_images` says that it starts one itself.
         """
         store = self._service.store
-        if await run_in_threadpool(count_experiments, store.database, requested) > MOST_READ_HERE:
-            job = partial(_connect_and_render, store.settings.database(), requested, render)
+        if await run_in_threadpool(count_experiments, store.database, request) > MOST_READ_HERE:
+            job = partial(_connect_and_render, store.settings.database(), request, render)
             return await asyncio.wrap_future(self._threads.submit(draw_in_subprocess, job))
         if draws_images:
-            return await asyncio.wrap_future(self._threads.submit(_read_and_render, store.database, requested, render))
-        return await run_in_threadpool(_read_and_render, store.database, requested, render)
+            return await asyncio.wrap_future(self._threads.submit(_read_and_render, store.database, request, render))
+        return await run_in_threadpool(_read_and_render, store.database, request, render)
 
     async def script(self) -> bytes:
         """Return Vega for the browser. It is served without a token, so all requests share one subprocess."""
@@ -55,13 +55,13 @@ class RenderPool:
         return await asyncio.shield(asyncio.wrap_future(self._script))
 
 
-def _read_and_render(database: Database, requested: SelectionRequest, render: Renderer) -> bytes:
-    return render(read_selection(database, requested))
+def _read_and_render(database: Database, request: SelectionRequest, render: Renderer) -> bytes:
+    return render(read_selection(database, request))
 
 
-def _connect_and_render(url: URL, requested: SelectionRequest, render: Renderer) -> bytes:
+def _connect_and_render(url: URL, request: SelectionRequest, render: Renderer) -> bytes:
     with closing(Database(url, waits_when_frozen=False)) as database:
-        return _read_and_render(database, requested, render)
+        return _read_and_render(database, request, render)
 
 
 async def _render_pool(request: Request) -> RenderPool:

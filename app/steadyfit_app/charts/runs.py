@@ -13,17 +13,24 @@ from steadyfit.baselines.report import DpComparison, DpSettings
 from steadyfit.spec.dataset_info import DatasetInfo
 from steadyfit.spec.experiment import reported_privacy
 from steadyfit.stability.results import CurvePoint
+from steadyfit.tasks.diagnostics import Diagnostics
+from steadyfit.tasks.metrics import Metric, metrics_of
 from steadyfit_app.audits.routes import Audit
+from steadyfit_app.charts.scores import Score, score_of
 from steadyfit_app.evaluations import common_fields
 from steadyfit_app.experiments.views import Experiment
 from steadyfit_app.privatizations.views import Privatization, show
 from steadyfit_app.work import Work
 from steadyfit_store.datasets import look_up
 from steadyfit_store.jobs import ACTIVE
-from steadyfit_store.tables import CurvePointRow, EvaluationRow, PrivatizationRow
+from steadyfit_store.tables import CurvePointRow, EvaluationRow, ExperimentRow, PrivatizationRow
 
 # More would not show at a chart's size, and would slow the browser.
 POINTS_IN_A_CHART, POINTS_IN_A_LINE = 25_000, 2_000
+# Each has two series, and there are twelve colours.
+MOST_DIAGNOSED_RUNS = 6
+
+_SCORE_COLUMNS = ("accuracy", "accuracy_std", "validation_accuracy", "metrics", "metrics_std", "validation_metrics")
 
 
 class Point(NamedTuple):
@@ -34,9 +41,8 @@ class Point(NamedTuple):
     deviation: float
     percent_deviation: float
     total_deviation: float
-    accuracy: float
-    accuracy_std: float
-    validation_accuracy: float | None
+    score: Score
+    """Of the task's first metric: accuracy, or in regression R²."""
 
 
 class Baseline(Work):
@@ -59,9 +65,27 @@ class Run:
     privatizations: list[Privatization] = field(default_factory=list)
     audits: list[Audit] = field(default_factory=list)
     baselines: list[Baseline] = field(default_factory=list)
+    diagnostics: dict[str, Diagnostics | None] = field(default_factory=dict)
+    """By the id of the experiment, for its replicas, and of a few privatizations. They are None where an earlier
+    version stored none, and are read only for the first `MOST_DIAGNOSED_RUNS` runs, once they are trained."""
+
+    @property
+    def metrics(self) -> list[Metric]:
+        """The metrics of its task, with the default first."""
+        return metrics_of(self.dataset.task)
+
+    def baseline_score(self, metric: Metric) -> Score:
+        """Return the score of the model that ignores the features.
+
+        An experiment that an earlier version stored has none of its own, but a new privatization of it has.
+        """
+        known = [self.experiment.baseline_metrics, *(each.baseline_metrics for each in self.privatizations)]
+        test, validation = next(filter(None, known), None) or {}, self.experiment.baseline_validation_metrics or {}
+        return Score(test.get(metric.name), None, validation.get(metric.name))
 
     @property
     def has_diverged(self) -> bool:
+        """Whether training failed because the replicas overflowed."""
         return self.experiment.error is not None and self.experiment.error.code == "diverged"
 
     @property
@@ -96,10 +120,14 @@ def read_runs(session: Session, experiments: Sequence[Experiment]) -> list[Run]:
     _read_spectra(session, runs)
     _read_privatizations(session, runs)
     _read_evaluations(session, runs)
+    for run in [*runs.values()][:MOST_DIAGNOSED_RUNS]:
+        if run.final:
+            _read_diagnostics(session, run, with_latest=len(runs) == 1)
     return list(runs.values())
 
 
 def _read_curves(session: Session, runs: dict[str, Run]) -> None:
+    """Fill in each run's `curve`, with no more points than a chart of all the runs can show."""
     ids_by_step = defaultdict(list)
     for id, run in runs.items():
         if latest := run.experiment.summary:
@@ -107,17 +135,23 @@ def _read_curves(session: Session, runs: dict[str, Run]) -> None:
             skip = stride(latest.epoch // every, len(runs))
             run.is_thinned = skip > 1
             ids_by_step[every * skip if run.is_thinned else 1].append(id)
-    query = select(CurvePointRow.experiment_id, *(getattr(CurvePointRow, name) for name in Point._fields))
+    plain, metrics = Point._fields[:-1], {id: run.metrics[0] for id, run in runs.items()}
+
+    def point(id: str, measured: object) -> Point:
+        return Point._make([*(getattr(measured, name) for name in plain), score_of(measured, metrics[id])])
+
+    query = select(CurvePointRow.experiment_id, *(getattr(CurvePointRow, name) for name in (*plain, *_SCORE_COLUMNS)))
     for step, ids in ids_by_step.items():
         chosen = query.where(CurvePointRow.experiment_id.in_(ids), CurvePointRow.epoch % step == 0)
-        for id, *values in session.execute(chosen.order_by(CurvePointRow.epoch)):
-            runs[id].curve.append(Point(*values))
-    for run in runs.values():
+        for row in session.execute(chosen.order_by(CurvePointRow.epoch)):
+            runs[row.experiment_id].curve.append(point(row.experiment_id, row))
+    for id, run in runs.items():
         if (latest := run.experiment.summary) and not (run.curve and run.curve[-1].epoch == latest.epoch):
-            run.curve.append(Point(*(getattr(latest, name) for name in Point._fields)))
+            run.curve.append(point(id, latest))
 
 
 def _read_spectra(session: Session, runs: dict[str, Run]) -> None:
+    """Fill in the `eigenvalues` at each run's latest epoch."""
     ids_by_epoch = defaultdict(list)
     for id, run in runs.items():
         if run.curve:
@@ -129,12 +163,28 @@ def _read_spectra(session: Session, runs: dict[str, Run]) -> None:
 
 
 def _read_privatizations(session: Session, runs: dict[str, Run]) -> None:
+    """Fill in each run's `privatizations`, oldest first."""
     query = select(PrivatizationRow).where(PrivatizationRow.experiment_id.in_(runs))
     for row in session.scalars(query.options(joinedload(PrivatizationRow.job)).order_by(PrivatizationRow.number)):
         runs[row.experiment_id].privatizations.append(show(row))
 
 
+def _read_diagnostics(session: Session, run: Run, *, with_latest: bool) -> None:
+    """Fill in the `diagnostics` of a run's replicas and of its first privatization, and if asked of the two latest.
+
+    Privatizations that an earlier version stored count only if there are no others.
+    """
+    finished = [each for each in run.privatizations if each.guarantee]
+    ids = [each.id for each in finished if each.metrics] or [each.id for each in finished[:1]]
+    ids = ids[:1] + (ids[1:][-2:] if with_latest else [])
+    own = select(ExperimentRow.id, ExperimentRow.diagnostics).filter_by(id=run.experiment.id)
+    noised = select(PrivatizationRow.id, PrivatizationRow.diagnostics).where(PrivatizationRow.id.in_(ids))
+    for id, stored in (*session.execute(own), *session.execute(noised.order_by(PrivatizationRow.number))):
+        run.diagnostics[id] = Diagnostics.model_validate(stored) if stored else None
+
+
 def _read_evaluations(session: Session, runs: dict[str, Run]) -> None:
+    """Fill in each run's `audits` and DP-SGD `baselines`, oldest first."""
     query = select(EvaluationRow).where(EvaluationRow.experiment_id.in_(runs))
     for row in session.scalars(query.options(joinedload(EvaluationRow.job)).order_by(EvaluationRow.number)):
         run, fields = runs[row.experiment_id], common_fields(row) | (row.result or {})

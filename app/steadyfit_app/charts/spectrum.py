@@ -44,6 +44,7 @@ def _columns(eigenvalues: Sequence[float], lines: int) -> Json:
 
 
 def _notes(runs: Sequence[Run], diverged: int) -> Iterator[str]:
+    """Yield the epoch that the eigenvalues are from, and what is left out."""
     epochs = {run.curve[-1].epoch for run in runs}
     first, last = min(epochs), max(epochs)
     yield f"At epoch {last}." if first == last else f"At each one's latest epoch: {first} to {last}."

@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from steadyfit_app.charts.curves import TITLES, percent
+from steadyfit.tasks.metrics import Metric
+from steadyfit_app.charts.curves import TITLES
 from steadyfit_app.charts.labels import budget_text, in_order, is_number, value_text, values_text
 from steadyfit_app.charts.lines import NAME, telling_columns
 from steadyfit_app.charts.runs import Run
+from steadyfit_app.charts.scores import axis_title, baseline_layers, baseline_words, drawn, score_of, wide_axis
 from steadyfit_app.charts.selection import Selection
 from steadyfit_app.charts.style import (
     COLOURS,
@@ -22,72 +24,93 @@ from steadyfit_app.charts.style import (
 )
 
 _MOST_ROWS = 3
-_TITLES = {
-    "percent_deviation": TITLES["percent_deviation"],
-    "accuracy": TITLES["accuracy"],
-    "privatized": "Privatized test accuracy (%)",
-}
 
 
-def final_measures(subject: Selection) -> Figure:
+def final_measures(selection: Selection) -> Figure:
     """A row of panels for each varied field. Its lines join the experiments that differ in that field alone."""
-    columns = telling_columns(subject)
+    columns = telling_columns(selection)
     if not columns:
         return blank("These experiments differ in no field.")
-    if not any(run.final for run in subject.runs):
+    if not any(run.final for run in selection.runs):
         return blank("No experiment has finished training.")
+    if selection.metric not in selection.metrics:
+        return blank(selection.why_no_scores())
     words: dict[str, list[str]] = {}
-    rows = [_row(subject, column, f"row{place}", words) for place, column in enumerate(columns[:_MOST_ROWS])]
+    notes = [*_notes(selection, columns[_MOST_ROWS:])]
+    axes = [*_axes(selection, notes)]
+    rows = [_row(selection, axes, column, f"row{place}", words) for place, column in enumerate(columns[:_MOST_ROWS])]
     view = {"vconcat": rows, "resolve": {"scale": {"color": "independent"}}}
-    return Figure(view, [*_notes(subject.runs, columns[_MOST_ROWS:])], words)
+    return Figure(view, [*dict.fromkeys(notes)], words)
 
 
-def _row(subject: Selection, column: str, name: str, words: dict[str, list[str]]) -> Json:
-    """Adds the labels that it looks up to `words`."""
-    order = in_order([values[column] for values in subject.values])
+def _axes(selection: Selection, notes: list[str]) -> Iterator[Json]:
+    """Yield the axis of each measure that any run has, and append to `notes` what a reader must know of it."""
+    metric = selection.metric
+    points = [_measures(run, metric) for run in selection.runs if run.final]
+    deviations = [point["percent_deviation"] for point in points]
+    is_log = spans_decades(deviations) and min(deviations) > 0
+    scale = logarithmic(deviations) if is_log else {"scale": {"domain": [0, max(deviations) or 1], "nice": True}}
+    yield number("percent_deviation", TITLES["percent_deviation"], **scale)
+    for measure, title in {
+        metric.name: axis_title(metric),
+        "privatized": axis_title(metric, "Privatized test"),
+    }.items():
+        if known := [point[measure] for point in points if point[measure] is not None]:
+            known += selection.baselines
+            yield number(measure, title, **wide_axis(known, metric, notes) or _linear(known, metric))
+
+
+def _row(selection: Selection, axes: Sequence[Json], column: str, name: str, words: dict[str, list[str]]) -> Json:
+    """Return a panel for each of the `axes` against `column`, and add the labels that they look up to `words`."""
+    order = in_order([values[column] for values in selection.values])
     is_numeric = all(map(is_number, order))
-    others = [other for other in telling_columns(subject) if other != column]
-    rest = [values_text({other: values[other] for other in others}) for values in subject.values]
+    others = [other for other in telling_columns(selection) if other != column]
+    rest = [values_text({other: values[other] for other in others}) for values in selection.values]
     groups = {text: place for place, text in enumerate(dict.fromkeys(rest))}
     # Seeds share a colour, but no line.
-    lines = [value_text([each for other, each in values.items() if other != column]) for values in subject.values]
-    places = [values[column] if is_numeric else order.index(values[column]) for values in subject.values]
+    lines = [value_text([each for other, each in values.items() if other != column]) for values in selection.values]
+    places = [values[column] if is_numeric else order.index(values[column]) for values in selection.values]
     points: list[Json] = [
         {"name": label, "colour": groups[group], "line": line, "value": place} | measures
-        for run, label, group, line, place in zip(subject.runs, subject.labels, rest, lines, places, strict=True)
-        if (measures := _measures(run))
+        for run, label, group, line, place in zip(selection.runs, selection.labels, rest, lines, places, strict=True)
+        if (measures := _measures(run, selection.metric))
     ]
     words |= {f"{name}_lines": [*groups], f"{name}_values": [*map(value_text, order)]}
     hue = colour(f"{name}_lines", [*groups], None, 3 * IN_A_ROW["width"], "circle") if others else {"value": COLOURS[0]}
     panels: list[Json] = []
-    for measure, title in _TITLES.items():
-        if known := [point[measure] for point in points if point[measure] is not None]:
-            is_deviation = measure == "percent_deviation"
-            is_log = is_deviation and spans_decades(known) and min(known) > 0
-            axis = number(measure, title, **logarithmic(known) if is_log else _linear(known, is_deviation))
-            if is_numeric:
-                panel = _against_numbers(axis, column, order, len(set(lines)) > len(COLOURS))
-            else:
-                panel = _against_words(axis, column, order, None if panels else f"{name}_values")
-            panel["encoding"] |= {"color": hue, "detail": {"field": "line"}, "tooltip": [NAME, figures(measure, title)]}
-            panels.append(panel)
+    for axis in axes:
+        if is_numeric:
+            panel = _against_numbers(axis, column, order, len(set(lines)) > len(COLOURS))
+        else:
+            panel = _against_words(axis, column, order, None if panels else f"{name}_values")
+        tooltip = [NAME, figures(axis["field"], axis["title"])]
+        panel["encoding"] |= {"color": hue, "detail": {"field": "line"}, "tooltip": tooltip}
+        if axis["field"] != "percent_deviation":
+            size = {side: panel.pop(side) for side in ("width", "height")}
+            panel = size | {"layer": [*baseline_layers(selection.baselines, "y" if is_numeric else "x", axis), panel]}
+        panels.append(panel)
     return {"data": {"values": points}, "hconcat": panels}
 
 
-def _measures(run: Run) -> Json:
+def _measures(run: Run, metric: Metric) -> Json:
+    """Return a run's last deviation and its clean and privatized scores, or nothing if it is not trained."""
     if not run.final:
         return {}
-    accuracies = {"accuracy": run.final.accuracy, "privatized": run.privatized.accuracy if run.privatized else None}
-    return {"percent_deviation": run.final.percent_deviation} | {k: percent(v) for k, v in accuracies.items()}
+    results = {metric.name: run.final, "privatized": run.privatized}
+    scores = {name: drawn(score_of(result, metric).mean, metric) for name, result in results.items()}
+    return {"percent_deviation": run.final.percent_deviation} | scores
 
 
-def _linear(values: Sequence[float], from_zero: bool) -> Json:
-    if from_zero:
-        return {"scale": {"domain": [0, max(values) or 1], "nice": True}}
-    return {"scale": {"domain": [max(min(values) - 0.25, 0), min(max(values) + 0.25, 100)], "nice": True}}
+def _linear(values: Sequence[float], metric: Metric) -> Json:
+    """Return a scale that spans these values of the metric with a margin, so that a tiny difference looks tiny."""
+    if metric.is_percentage:
+        return {"scale": {"domain": [max(min(values) - 0.25, 0), min(max(values) + 0.25, 100)], "nice": True}}
+    margin = max(map(abs, values)) / 400 or 1
+    return {"scale": {"domain": [min(values) - margin, max(values) + margin], "nice": True}}
 
 
 def _against_numbers(measure: Json, column: str, order: Sequence[float], is_crowded: bool) -> Json:
+    """Return a panel of lines, with the values `order` of a numeric `column` along its x axis."""
     positive = [value for value in order if value > 0]
     scale: Json = {"nice": False, "padding": 12}
     axis: Json = {"format": ".6~g", "labelOverlap": "greedy"}
@@ -110,7 +133,7 @@ def _is_even(order: Sequence[float]) -> bool:
 
 
 def _against_words(measure: Json, column: str, order: Sequence[Any], words: str | None) -> Json:
-    """Words are long, so they go down the side of the row's first panel."""
+    """Return a panel of dots. Words are long, so they go down the side of the row's first panel."""
     labels = {"labelExpr": f"{words}[datum.value]", "labelLimit": 260, "labelOverlap": True, "title": column}
     y = {"field": "value", "type": "ordinal", "scale": {"domain": [*range(len(order))]}}
     y["axis"] = {"grid": True, "ticks": bool(words)} | (labels if words else {"labels": False, "title": None})
@@ -118,8 +141,14 @@ def _against_words(measure: Json, column: str, order: Sequence[Any], words: str 
     return size | {"encoding": {"x": measure, "y": y}, "mark": {"type": "point", "size": 60}}
 
 
-def _notes(runs: Sequence[Run], left_out: Sequence[str]) -> Iterator[str]:
+def _notes(selection: Selection, left_out: Sequence[str]) -> Iterator[str]:
+    """Yield how to read the chart, and what it leaves out."""
+    runs, metric = selection.runs, selection.metric
     yield "At the last epoch."
+    if selection.baselines:
+        yield f"Dotted: the baseline of {baseline_words(metric)}."
+    if lacking := sum(score_of(run.final, metric).mean is None for run in runs if run.final):
+        yield f"With no {metric.label}: {lacking} of the {len(runs)} experiments."
     entries = {(each.protects, each.shape, each.budget) for run in runs if (each := run.privatized)}
     if len(entries) == 1:
         [(protects, shape, budget)] = entries

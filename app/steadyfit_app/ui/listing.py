@@ -3,28 +3,21 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 from urllib.parse import urlencode
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from steadyfit.tasks.metrics import ACCURACY, METRICS, Metric, metrics_of
 from steadyfit_app.charts.labels import value_text, values_text
 from steadyfit_app.experiments.views import Experiment
+from steadyfit_app.metric_columns import metrics_in
 from steadyfit_store.filters import SearchError, find_field, parse_filter
 from steadyfit_store.tables import SweepPointRow, SweepRow
 
-_COLUMNS = {
-    "name": "Name",
-    "status": "Status",
-    "data.dataset": "Data set",
-    "model.kind": "Model",
-    "summary.percent_deviation": "Percent deviation",
-    "summary.accuracy": "Test accuracy",
-    "privatized.accuracy": "Privatized test accuracy",
-    "privatized.budget": "Budget (nats)",
-    "created_at": "Created",
-}
+_FIRST_COLUMNS = {"name": "Name", "status": "Status", "data.dataset": "Data set", "model.kind": "Model"}
 # Shown in another column, the same in every row that is found, or no part of an experiment as it is listed.
 _WITHOUT_A_COLUMN = ("tags", "notes", "sweep_id", "input_stability.")
 
@@ -35,6 +28,28 @@ class Listing:
 
     filters: Sequence[str]
     sort: str
+    experiments: Sequence[Experiment]
+    """Those on this page."""
+
+    @cached_property
+    def metrics(self) -> list[Metric]:
+        """The metrics of the tasks on this page, in the catalog's order."""
+        tasks = {_default_metric(each).task for each in self.experiments if each.summary} or {ACCURACY.task}
+        return [metric for metric in METRICS.values() if metric.task in tasks]
+
+    @cached_property
+    def metric(self) -> Metric:
+        """The metric of the score columns: the one that the list is sorted on, or else the first of `metrics`."""
+        return _metric_in(self.sort) or self.metrics[0]
+
+    def metric_of(self, experiment: Experiment) -> Metric:
+        """Return `metric` if the experiment's task has it, and otherwise that task's default."""
+        default = _default_metric(experiment)
+        return self.metric if self.metric.task == default.task else default
+
+    def best_first(self, metric: Metric) -> str:
+        """Return the address of this list with the best privatized test score by this metric first."""
+        return self.link(sort=f"{'' if metric.is_loss else '-'}{_score_field('privatized', metric)}")
 
     @property
     def columns(self) -> dict[str, str]:
@@ -43,9 +58,18 @@ class Listing:
         with suppress(SearchError):
             searched += [parse_filter(text).field.name for text in self.filters]
             searched += [find_field(self.sort.removeprefix("-"), "sort").name] if self.sort else []
-        more = {field: field for field in searched if field not in _COLUMNS and not field.startswith(_WITHOUT_A_COLUMN)}
-        usual = [*_COLUMNS.items()]
-        return dict([*usual[:4], *more.items(), *usual[4:]])
+        metric = self.metric
+        last = {
+            "summary.percent_deviation": "Percent deviation",
+            _score_field("summary", metric): f"Test {metric.label}",
+            _score_field("privatized", metric): f"Privatized test {metric.label}",
+            f"baseline_metrics.{metric.name}": "Baseline",
+            "privatized.budget": "Budget (nats)",
+            "created_at": "Created",
+        }
+        usual = _FIRST_COLUMNS | last
+        more = {field: field for field in searched if field not in usual and not field.startswith(_WITHOUT_A_COLUMN)}
+        return _FIRST_COLUMNS | more | last
 
     def link(self, filters: Sequence[str] | None = None, sort: str | None = None, cursor: str | None = None) -> str:
         """Return the address of this list with the given parts changed; its first page, unless there is a cursor."""
@@ -71,11 +95,12 @@ class Listing:
     def sorted_by(self, field: str) -> str:
         """Return the address that a click on a heading leads to.
 
-        It reverses the order if the list is sorted on that field. Otherwise accuracies and times fall, and the rest
-        rise.
+        It reverses the order if the list is sorted on that field. Otherwise a metric has its best value first, times
+        fall, and the rest rise.
         """
-        order = self.order(field)
-        is_falling = order == "ascending" if order else field.endswith(("accuracy", "created_at"))
+        order, metric = self.order(field), _metric_in(field)
+        falls_at_first = not metric.is_loss if metric else field == "created_at"
+        is_falling = order == "ascending" if order else falls_at_first
         return self.link(sort=f"-{field}" if is_falling else field)
 
     @staticmethod
@@ -83,6 +108,8 @@ class Listing:
         """Return the text of an experiment's cell in the column of `field`."""
         shown = experiment.model_dump(mode="json")
         found = _values_at(shown["spec"] | shown, field.split("."))
+        if metric := _metric_in(field):
+            return ", ".join(map(metric.text, found)) or "–"
         is_measured = field.startswith(("summary.", "privatized."))
         return ", ".join(f"{v:.4g}" if is_measured and isinstance(v, float) else value_text(v) for v in found) or "–"
 
@@ -92,6 +119,24 @@ def varied_values(session: Session, experiments: Sequence[Experiment]) -> dict[s
     query = select(SweepPointRow.experiment_id, SweepRow.columns, SweepPointRow.values).join(SweepRow)
     rows = session.execute(query.where(SweepPointRow.experiment_id.in_([each.id for each in experiments])))
     return {id: values_text(dict(zip(columns, values, strict=True))) for id, columns, values in rows}
+
+
+def _default_metric(experiment: Experiment) -> Metric:
+    """Return the first metric of the experiment's task. Only a classifier's curve point can be without `metrics`."""
+    return metrics_of(next(iter(metrics_in([experiment.summary])), ACCURACY).task)[0]
+
+
+def _metric_in(field: str) -> Metric | None:
+    """Return the metric whose mean a field holds, as `summary.metrics.auc` and `privatized.accuracy` do."""
+    section, _, name = field.rpartition(".")
+    if section.endswith("metrics"):
+        return METRICS.get(name)
+    return ACCURACY if name in ("accuracy", "validation_accuracy") else None
+
+
+def _score_field(result: str, metric: Metric) -> str:
+    """Return the field of a result's test score. Accuracy has its own, which is there even without `metrics`."""
+    return f"{result}.accuracy" if metric is ACCURACY else f"{result}.metrics.{metric.name}"
 
 
 def _values_at(value: Any, path: Sequence[str]) -> Iterator[Any]:

@@ -14,8 +14,11 @@ from steadyfit.base.messages import bound_percent
 from steadyfit.baselines.report import STRONGER
 from steadyfit.guarantees.catalog import GUARANTEES
 from steadyfit.spec.experiment import Spec
-from steadyfit_app.charts.catalog import HEADINGS
-from steadyfit_app.charts.labels import budget_text, flat_fields, name_of, value_text
+from steadyfit.tasks.metrics import Metric
+from steadyfit_app.charts.catalog import headings
+from steadyfit_app.charts.diagnostics import positive_class, series_of
+from steadyfit_app.charts.labels import budget_text, flat_fields, name_of, noise_text, value_text
+from steadyfit_app.charts.scores import baseline_words, heading, score_of
 from steadyfit_app.ui.guarantees import guarantee_groups
 
 _UNKNOWN = "–"
@@ -28,18 +31,32 @@ def render(template: str, **values: object) -> str:
 
 @cache
 def _environment() -> Environment:
+    """The templates' environment, with the filters and constants that they use."""
     loader = PackageLoader("steadyfit_app.ui")
     pages = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     pages.filters |= {"percent": _percent, "figure": _figure, "bound": _bound, "utc": _utc, "sections": _sections}
     pages.filters |= {"budget": budget_text, "text": value_text, "name": name_of, "query": urlencode}
     pages.filters |= {"guarantees": guarantee_groups, "tag_filter": _tag_filter, "prose": _prose, "share": _share}
-    pages.globals |= {"GUARANTEES": GUARANTEES, "HEADINGS": HEADINGS, "STRONGER": STRONGER}
+    pages.filters |= {"score": score_of, "value": _value, "deviation": _deviation, "noise": noise_text}
+    pages.filters |= {"heading": heading, "headings": headings, "baseline_words": baseline_words}
+    pages.filters |= {"series": series_of, "positive_class": positive_class}
+    pages.globals |= {"GUARANTEES": GUARANTEES, "STRONGER": STRONGER}
     pages.globals |= {"VERSION": steadyfit.__version__}
     return pages
 
 
 def _percent(fraction: float | None) -> str:
     return _UNKNOWN if fraction is None else f"{fraction:.2%}"
+
+
+def _value(value: float | None, metric: Metric) -> str:
+    """A metric's value as people read it."""
+    return _UNKNOWN if value is None else metric.text(value)
+
+
+def _deviation(std: float, metric: Metric) -> str:
+    """A metric's standard deviation, in points if the metric is a percentage."""
+    return f"{100 * std:.2f}" if metric.is_percentage else metric.text(float(f"{std:.2g}"))
 
 
 def _figure(value: float | None) -> str:
@@ -57,6 +74,7 @@ def _prose(text: str) -> Markup:
 
 
 def _bound(bound: float | None) -> str:
+    """A bound on guessing as a percentage, or `none` if it rules nothing out."""
     return "none" if bound is None or bound == 1 else bound_percent(bound)
 
 
@@ -65,6 +83,7 @@ def _utc(time: datetime) -> str:
 
 
 def _tag_filter(tag: str) -> str:
+    """The filter that finds a tag, quoted so that a tag such as `null` stays text."""
     return f"tags={json.dumps(tag, ensure_ascii=False)}"
 
 

@@ -10,7 +10,7 @@ from steadyfit_app.charts.catalog import figures_of
 from steadyfit_app.charts.drawing import draw_images
 from steadyfit_app.charts.render_pool import TheRenderPool
 from steadyfit_app.charts.routes import INERT, file_headers
-from steadyfit_app.charts.selection import Selection, TheAsked
+from steadyfit_app.charts.selection import Selection, TheSelectionRequest
 from steadyfit_app.problems import problem_responses
 from steadyfit_app.ui.rendering import render
 from steadyfit_store.clock import utc_now
@@ -19,20 +19,20 @@ router = APIRouter(prefix="/v1", tags=["charts"], responses=problem_responses(40
 
 
 @router.get("/report", response_class=Response, responses={200: {"content": {"text/html": {}}}})
-async def get_report(requested: TheAsked, render_pool: TheRenderPool) -> Response:
+async def get_report(request: TheSelectionRequest, render_pool: TheRenderPool) -> Response:
     """Charts, results, guarantees and audits as one HTML file, which runs no script and fetches nothing.
 
     It depends on private data and carries no noise, and says so.
     """
-    page = await render_pool.render(requested, _report, draws_images=True)
-    return HTMLResponse(page, headers=file_headers("report", requested, "html"))
+    page = await render_pool.render(request, _report, draws_images=True)
+    return HTMLResponse(page, headers=file_headers("report", request, "html"))
 
 
-def _report(subject: Selection) -> bytes:
+def _report(selection: Selection) -> bytes:
     """Render the report, with its charts and its style sheet inlined."""
-    figures = figures_of(subject)
+    figures = figures_of(selection)
     specs = {chart: figure.spec() for chart, figure in figures.items() if not figure.blank}
     drawn = [base64.b64encode(svg).decode() for svg in draw_images(list(specs.values()), "svg")]
     style = files("steadyfit_app.ui").joinpath("static/style.css").read_text("utf-8")
     charts = {"figures": figures, "pictures": dict(zip(specs, drawn, strict=True))}
-    return render("report.html", subject=subject, style=style, policy=INERT, now=utc_now(), **charts).encode()
+    return render("report.html", selection=selection, style=style, policy=INERT, now=utc_now(), **charts).encode()
