@@ -26,6 +26,8 @@ class Archives(FrozenModel):
 
     parts: tuple[Part, ...]
     most_bytes: int
+    classes: tuple[str, ...] | None = None
+    """The classes, if the upload declared them."""
 
 
 def archives_folder(upload_id: str) -> str:

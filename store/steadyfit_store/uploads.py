@@ -44,7 +44,7 @@ def add_dataset(store: Store, name: str, info: DatasetInfo, arrays: bytes) -> No
 
 
 def add_archives(
-    store: Store, name: str, files: Files, most_bytes: int, queue: Callable[[Session, Callable[[], None]], object]
+    store: Store, name: str, files: Files, archives: Archives, queue: Callable[[Session, Callable[[], None]], object]
 ) -> None:
     """Store archives of images for a job to decode. Raises `NameTakenError`.
 
@@ -52,7 +52,7 @@ def add_archives(
     uncalled, as for a repeated request, and the files are then removed.
     """
     upload_id = new_id()
-    folder, archives = archives_folder(upload_id), Archives(parts=tuple(files), most_bytes=most_bytes)
+    folder = archives_folder(upload_id)
 
     def publish(session: Session) -> bool:
         row = DatasetRow(name=name, archives=archives.model_dump(mode="json"))

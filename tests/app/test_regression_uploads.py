@@ -1,8 +1,11 @@
-"""Uploads with `task=regression`, and the ledger that they share with their classification."""
+"""Uploads with `task=regression` or with declared classes, and the ledger that all readings of a file share."""
+
+import json
 
 import pytest
 
 from steadyfit_app.datasets import reader, routes
+from tests.core.test_rare_classes import PIXEL
 from tests.core.test_targets import HOMES, X, Y
 from tests.support.data import digits, npz
 from tests.support.deployment import problem
@@ -39,3 +42,12 @@ def test_rows_that_one_task_made_public_are_not_protected_under_the_other(api, p
     assert release("classification").status_code == 202
     assert "in another order or split" in problem(release("regression"), 409)["detail"]
     assert api.get("/v1/datasets/regression/ledger")["spent"] == 1
+
+
+def test_an_archive_is_decoded_with_the_classes_that_its_upload_declared(api, work_here):
+    classes = [f"kind {number}" for number in range(25, -1, -1)]
+    content = as_zip({f"{name}/{row}.png": PIXEL for name in classes for row in range(3)})
+    assert "26 of them with fewer than 10 images" in problem(api.upload("kinds", content), 422)["detail"]
+    assert api.upload("kinds", content, columns=json.dumps({"y": {"categories": classes}})).status_code == 202
+    work_here()
+    assert api.get("/v1/datasets/kinds")["labels"] == classes

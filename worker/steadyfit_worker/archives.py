@@ -8,7 +8,7 @@ from sqlalchemy.orm import Session
 
 from steadyfit.data.files import Part
 from steadyfit.data.reading import read_files
-from steadyfit.spec.tables import TableOptions
+from steadyfit.spec.tables import Declaration, TableOptions
 from steadyfit_store.datasets import Archives, archives_folder
 from steadyfit_store.tables import DatasetRow
 from steadyfit_worker.attempt import Attempt, retry_during_outage
@@ -32,8 +32,9 @@ def decode_archives(attempt: Attempt) -> None:
         return stack.enter_context(path.open("rb"))
 
     archives = Archives.model_validate(attempt.transact(upload).archives)
+    options = TableOptions(columns={"y": Declaration(categories=archives.classes)})
     with ExitStack() as stack:
         files = {part: fetch(part) for part in archives.parts}
-        dataset = read_files(files, TableOptions(), archives.most_bytes, attempt.report)
+        dataset = read_files(files, options, archives.most_bytes, attempt.report)
     key = attempt.put_result("dataset.safetensors", dataset.to_bytes())
     attempt.finish(publish)

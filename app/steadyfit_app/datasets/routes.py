@@ -15,7 +15,7 @@ from steadyfit_app.datasets.views import Dataset, DatasetName, show_dataset
 from steadyfit_app.idempotency import Idempotency
 from steadyfit_app.pagination import DEFAULT_LIMIT, Limit, NameCursor, Page, cut_page
 from steadyfit_app.problems import problem_responses
-from steadyfit_store.datasets import dataset_names
+from steadyfit_store.datasets import Archives, dataset_names
 from steadyfit_store.uploads import add_archives, add_dataset
 
 router = APIRouter(prefix="/v1/datasets", tags=["data sets"])
@@ -30,13 +30,14 @@ def upload_dataset(upload: Upload, idempotency: Idempotency, service: TheService
     Read the answer's `columns` and `notes`. An archive of images can be used once its `status` is `succeeded`.
     """
     if is_archive(upload.files):
-        check_archives(upload.files, upload.options, limits.UNPACKED_BYTES)
-        digest = upload.digest() if idempotency.key else None
+        classes = check_archives(upload.files, upload.options, limits.UNPACKED_BYTES)
+        archives = Archives(parts=tuple(upload.files), most_bytes=limits.UNPACKED_BYTES, classes=classes)
+        digest = upload.digest(classes) if idempotency.key else None
 
         def queue(session: Session, add: Callable[[], None]) -> None:
             idempotency.queue_once(session, digest, lambda _: add())
 
-        add_archives(service.store, upload.name, upload.files, limits.UNPACKED_BYTES, queue)
+        add_archives(service.store, upload.name, upload.files, archives, queue)
         service.wake()
         response.status_code = 202
     else:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Annotated
 
 from fastapi import Depends, File, Form, UploadFile
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from steadyfit.base.errors import FieldError
 from steadyfit.base.frozen import FrozenModel
@@ -39,6 +39,8 @@ class Digest(FrozenModel):
 
     name: str
     files: dict[Part, str]
+    classes: tuple[str, ...] | None = Field(default=None, exclude_if=lambda classes: classes is None)
+    """Left out unless they are declared, so that the digests that are already stored still match."""
 
 
 @dataclass(frozen=True)
@@ -49,13 +51,13 @@ class _Upload:
     files: Files
     options: TableOptions
 
-    def digest(self) -> Digest:
-        """Return the name and each file's hash, by which a repeated request is recognised."""
+    def digest(self, classes: tuple[str, ...] | None) -> Digest:
+        """Return the name, each file's hash and the declared classes, by which a repeated request is recognised."""
         hashes = {}
         for part, file in self.files.items():
             file.seek(0)
             hashes[part] = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
-        return Digest(name=self.name, files=hashes)
+        return Digest(name=self.name, files=hashes, classes=classes)
 
 
 def _from_form(

@@ -9,7 +9,7 @@ from steadyfit.base.frozen import FrozenModel
 from steadyfit.base.progress import Progress
 from steadyfit.data.catalog import BUILTIN
 from steadyfit.spec.columns import Column
-from steadyfit.spec.dataset_info import DatasetInfo, TargetScale
+from steadyfit.spec.dataset_info import DatasetInfo
 from steadyfit.spec.tables import TaskName
 from steadyfit_app.problems import Refusal
 from steadyfit_app.work import Failure, standing
@@ -17,6 +17,17 @@ from steadyfit_store.datasets import dataset_info, find_upload, why_not_ready
 from steadyfit_store.tables import Status
 
 DatasetName = Annotated[str, Path(description="The data set's name.")]
+
+
+class Target(FrozenModel):
+    """How a regression's target is standardized for training."""
+
+    mean: float
+    """Is subtracted from each target."""
+    std: float
+    """Each target is then divided by this."""
+    is_from_private_rows: bool
+    """False if the scale was declared, or fitted on public rows. Otherwise a release lists it as unprotected."""
 
 
 class Dataset(FrozenModel):
@@ -54,7 +65,7 @@ class Dataset(FrozenModel):
     """The number of classes; 0 in regression."""
     labels: tuple[str, ...] | None = None
     """Each class's label, in the order of a model's outputs. Null in regression, and for `cifar100`."""
-    target: TargetScale | None = None
+    target: Target | None = None
     """In regression, the target's mean and standard deviation. Predictions and errors are in its own units."""
     header: bool | None = None
     """Whether a row of the table was read as the columns' names."""
@@ -69,7 +80,7 @@ def show_dataset(session: Session, name: str) -> Dataset:
     if info := dataset_info(session, name):
         kind = "images" if info.pixels else "table" if info.columns else "features"
         known = {"name": name, "builtin": name in BUILTIN, "kind": kind, "task": info.task}
-        return Dataset.model_validate(known | dict(info))
+        return Dataset.model_validate(known | dict(info) | {"target": info.target and dict(info.target)})
     if (row := find_upload(session, name)) is None or (job := row.job) is None:
         raise Refusal(404, "not_found", f"There is no data set {name!r}. GET /v1/datasets lists them.")
     progress = Progress(stage=job.stage, done=job.done, total=job.total) if job.status == "running" else None

@@ -7,11 +7,15 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from steadyfit.base.errors import FieldError, SpecError
+from steadyfit.data.frames import is_frame
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from steadyfit.spec.experiment import Spec
 
 FilePath: TypeAlias = str | os.PathLike[str]
+FileOrFrame: TypeAlias = "FilePath | pd.DataFrame"
 SpecSource: TypeAlias = "Spec | Mapping[str, Any] | FilePath"
 
 
@@ -57,6 +61,8 @@ def _plain(value: Any) -> object:
             return os.fspath(value)
         case datetime.date():  # as YAML reads 2024-01-31
             return value.isoformat()
+        case _ if is_frame(value):
+            raise TypeError("it holds a data frame. Send that with `upload`, and put the data set's name in the spec")
         case _ if hasattr(value, "model_dump"):
             return value.model_dump(mode="json")
         case _ if hasattr(value, "tolist"):  # numpy's and pandas'

@@ -1,5 +1,7 @@
 """Upload and manage data sets and their ledgers."""
 
+import io
+import os
 import re
 from collections.abc import Mapping
 from contextlib import ExitStack
@@ -9,8 +11,10 @@ from typing import Any, BinaryIO
 from steadyfit.base.errors import InputError
 from steadyfit.client.answers import Answer, Answers
 from steadyfit.client.base import BaseClient
-from steadyfit.client.bodies import FilePath, as_json, without_none
+from steadyfit.client.bodies import FileOrFrame, FilePath, as_json, without_none
 from steadyfit.client.connection import path_of
+from steadyfit.data.files import Part
+from steadyfit.data.frames import frames_as_csv, is_frame, neither_path_nor_frame
 
 
 class Datasets(BaseClient):
@@ -18,20 +22,29 @@ class Datasets(BaseClient):
 
     def upload(
         self,
-        file: FilePath,
+        file: FileOrFrame,
         *,
         name: str | None = None,
-        test_file: FilePath | None = None,
-        public_file: FilePath | None = None,
+        test_file: "FileOrFrame | None" = None,
+        public_file: "FileOrFrame | None" = None,
         label: str | int | None = None,
         task: str | None = None,
         person: str | int | None = None,
         header: bool | None = None,
         columns: Mapping[str, Any] | Mapping[int, Any] | None = None,
     ) -> Answer:
-        """Store a table, an archive of images or an `.npz`, by default under the file's name. `wait` for an archive."""
+        """Store a table, an archive of images or an `.npz`, by default under the file's name. `wait` for an archive.
+
+        Each table may be a pandas data frame. It is read as its CSV file would be, without the index.
+        """
+        further: dict[Part, FileOrFrame | None] = {"test_file": test_file, "public_file": public_file}
+        given: dict[Part, FileOrFrame] = {"file": file}
+        given |= {part: each for part, each in further.items() if each is not None}
+        paths = {part: _as_path(part, each) for part, each in given.items() if not is_frame(each)}
+        name = _name_of(paths.get("file")) if name is None else name
+        contents, header = frames_as_csv({part: each for part, each in given.items() if is_frame(each)}, header)
         fields = without_none(
-            name=_name_of(file) if name is None else name,
+            name=name,
             label=label,
             task=task,
             person=person,
@@ -39,8 +52,11 @@ class Datasets(BaseClient):
             columns=None if columns is None else as_json(columns),
         )
         with ExitStack() as opened:
-            paths = without_none(file=file, test_file=test_file, public_file=public_file)
-            files = {field: (_sent_name(path), opened.enter_context(_open(path))) for field, path in paths.items()}
+            files: dict[str, tuple[str, BinaryIO]] = {}
+            for part, path in paths.items():
+                files[part] = _sent_name(path), opened.enter_context(_open(path))
+            for part, content in contents.items():
+                files[part] = f"{part}.csv", io.BytesIO(content)
             texts = {field: str(value) for field, value in fields.items()}
             return self._connection.send_form("/v1/datasets", "datasets", texts, files)
 
@@ -65,8 +81,17 @@ class Datasets(BaseClient):
         return self._connection.send("PUT", path_of("datasets", name, "ledger"), body={"cap": cap})
 
 
-def _name_of(file: FilePath) -> str:
-    """Derive a data set's name from its file's name."""
+def _as_path(part: Part, value: object) -> FilePath:
+    """Return the value if it is a path, or raise `InputError`."""
+    if isinstance(value, str | os.PathLike):
+        return value
+    raise InputError(f"{part}: {neither_path_nor_frame(value)}")
+
+
+def _name_of(file: FilePath | None) -> str:
+    """Derive a data set's name from its file's name. None stands for a data frame."""
+    if file is None:
+        raise InputError('A data frame has no file to name its data set after. Give it a name, as in name="visits".')
     stem = Path(file).stem.removesuffix(".tar")
     if name := re.sub(r"[^\w.-]+", "-", stem, flags=re.ASCII).strip("._-")[:100]:
         return name

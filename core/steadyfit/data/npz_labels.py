@@ -7,6 +7,7 @@ import numpy as np
 from steadyfit.base.arrays import Array
 from steadyfit.base.errors import DataError
 from steadyfit.base.messages import printable
+from steadyfit.data.classes import check_declared_classes, rare_classes_fault
 from steadyfit.data.targets import LARGEST
 from steadyfit.spec.tables import Declaration
 
@@ -62,10 +63,14 @@ def read_targets(name: str, y: Array) -> Array:
 def number_classes(labels: BySuffix, declared: Declaration) -> tuple[tuple[str, ...], BySuffix]:
     """Return the classes' names, and each row's class number [n] in each part of the file."""
     main = next(iter(labels))
+    for suffix, y in labels.items():
+        if y.dtype.kind != labels[main].dtype.kind:
+            raise DataError(f"One of y{main} and y{suffix} holds text and the other numbers. Label both alike.")
+    if names := declared.categories:
+        numbers = {suffix: _number_as_declared(f"y{suffix}", y, names) for suffix, y in labels.items()}
+        return tuple(map(printable, names)), numbers
     classes = _classes(f"y{main}", labels[main])
     for suffix, y in labels.items():
-        if y.dtype.kind != classes.dtype.kind:
-            raise DataError(f"One of y{main} and y{suffix} holds text and the other numbers. Label both alike.")
         if (row := first_row(~np.isin(y, classes))) is not None:
             raise DataError(
                 f"y{suffix}[{row}] is {y[row].item()!r}, a class that y{main} lacks. Label both alike, or drop that "
@@ -90,14 +95,30 @@ def _one_a_row(name: str, y: Array, remedy: str) -> Array:
     return np.strings.decode(y, "utf-8", "backslashreplace") if y.dtype.kind == "S" else y
 
 
+def _number_as_declared(name: str, y: Array, classes: tuple[str, ...]) -> Array:
+    """Return each label's place among the declared classes [n]. Among whole numbers, 3.0 declares 3."""
+    texts = [text if y.dtype.kind == "U" else text.removesuffix(".0") for text in classes]
+    check_declared_classes(texts)
+    places = {text: place for place, text in enumerate(texts)}
+    distinct, codes = np.unique(y, return_inverse=True)
+    numbers: Array = np.array([places.get(str(label), -1) for label in distinct], dtype=np.int64)[codes]
+    if (row := first_row(numbers < 0)) is not None:
+        raise DataError(
+            f"{name}[{row}] is {y[row].item()!r}, which is none of the declared classes. Correct it, or add it to "
+            "the `categories` of `y` in `columns`."
+        )
+    return numbers
+
+
 def _classes(name: str, labels: Array) -> Array:
     """Return the distinct labels, sorted, unless they are too few or look like measurements."""
     classes, counts = np.unique(labels, return_counts=True)
     if len(classes) < 2:
         raise DataError(f"{name} holds only one class. A classifier needs rows of at least two.")
-    if len(classes) > 20 and np.median(counts) < 3:
+    if fault := rare_classes_fault(counts):
         raise DataError(
-            f"{name} has {len(classes)} different values, most of them in only one or two rows. Labels must be "
-            "classes, not measurements or ids: group them into classes."
+            f"{name} {fault} To predict a number, set `task=regression`. Otherwise labels must be classes, not "
+            "measurements or ids: group them into fewer; or if they are classes that anyone may know, list them in "
+            "`columns` as the `categories` of `y`."
         )
     return classes

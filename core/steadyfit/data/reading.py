@@ -15,17 +15,16 @@ def is_archive(files: Files) -> bool:
     return format_of(files["file"]) in ("zip", "tar")
 
 
-def check_archives(files: Files, options: TableOptions, max_bytes: float) -> None:
-    """Check all that can be known of archives of images without decoding one. Raises `DataError`."""
+def check_archives(files: Files, options: TableOptions, max_bytes: float) -> tuple[str, ...] | None:
+    """Check all that can be known of archives of images without decoding one. Raises `DataError`.
+
+    Returns the classes that the options declare, if any.
+    """
     from steadyfit.data.images.classes import index_images
 
-    index_images(files, max_bytes)
-    if options.task == "regression":
-        raise DataError(
-            "Images in an archive take their classes from their folders, so `task` cannot be regression. Leave it "
-            "out; or save the images as a uint8 array `x` in an .npz file, with their targets as `y`."
-        )
-    _declaration_of_y(options, "Images take their labels from their folders")
+    classes = _declared_folders(files, options, max_bytes)
+    index_images(files, max_bytes, classes)
+    return classes
 
 
 def read_files(
@@ -38,9 +37,7 @@ def read_files(
     if is_archive(files):
         from steadyfit.data.images.assembly import read_archives
 
-        if options.model_dump(exclude_defaults=True, include=set(TableOptions.model_fields)):
-            check_archives(files, options, max_bytes)
-        return read_archives(files, max_bytes, on_progress)
+        return read_archives(files, max_bytes, on_progress, _declared_folders(files, options, max_bytes))
     if format_of(files["file"]) == "npz":
         declared = _declaration_of_y(options, "An .npz file has its labels in `y`")
         if len(files) > 1:
@@ -52,6 +49,22 @@ def read_files(
         return read_tables(files, options, max_bytes)
     except MemoryError:
         raise DataError("The table does not fit in memory. Send fewer rows or columns.") from None
+
+
+def _declared_folders(files: Files, options: TableOptions, max_bytes: float) -> tuple[str, ...] | None:
+    """Return the classes that are declared for archives of images, if any. Raises `DataError` for any other option."""
+    from steadyfit.data.images.classes import list_images
+
+    try:
+        if options.task == "regression":
+            raise DataError(
+                "Images in an archive take their classes from their folders, so `task` cannot be regression. Leave it "
+                "out; or save the images as a uint8 array `x` in an .npz file, with their targets as `y`."
+            )
+        return _declaration_of_y(options, "Images take their labels from their folders").categories
+    except DataError:
+        list_images(files, max_bytes)  # if this is a packed table, that is the better thing to be told
+        raise
 
 
 def _declaration_of_y(options: TableOptions, reason: str) -> Declaration:

@@ -7,7 +7,7 @@ from typing import Any
 from steadyfit.base.errors import DivergedError, FieldError, SpecError
 from steadyfit.base.folders import Folders
 from steadyfit.base.progress import OnProgress, Progress
-from steadyfit.data.local import LocalDatasets
+from steadyfit.data.local import Frames, LocalDatasets, take_frames
 from steadyfit.experiment.preparation import new_trainer, prepare_data
 from steadyfit.experiment.results import Result
 from steadyfit.mechanisms.privatize import privatize
@@ -35,16 +35,17 @@ def run(
 
     `spec` is a `Spec`, a mapping of its fields, or the path of a YAML or JSON file. Its `data.dataset` is a
     built-in name, the path of a table, an archive of images or an `.npz` file, or the name of one in
-    STEADYFIT_DATA_DIR; `data.read` gives a table's label. `on_progress` is called with a `Progress` after each
-    unit of work.
+    STEADYFIT_DATA_DIR; `data.read` gives a table's label. In a mapping, a pandas data frame may stand in for any
+    table's path. `on_progress` is called with a `Progress` after each unit of work.
 
     `model` builds your own `nn.Module`. It is passed `shape` and `classes`, if it has parameters of those names.
 
     Raises a `SteadyfitError`: `SpecError`, `DataError`, `DownloadError`, `DivergedError` or `ReplicaError`.
     """
-    spec = load_spec(spec) if isinstance(spec, str | os.PathLike) else parse_spec(spec)
+    fields, frames = take_frames(spec)
+    spec = load_spec(spec) if isinstance(spec, str | os.PathLike) else parse_spec(fields)
     with using_factory(model):
-        return _run(spec if model is None else _with_own_model(spec), on_progress or (lambda _: None))
+        return _run(spec if model is None else _with_own_model(spec), frames, on_progress or (lambda _: None))
 
 
 def _with_own_model(spec: Spec) -> Spec:
@@ -56,9 +57,9 @@ def _with_own_model(spec: Spec) -> Spec:
     return spec.model_copy(update={"model": Custom(kind="custom", name="own")})
 
 
-def _run(spec: Spec, report: OnProgress) -> Result:
+def _run(spec: Spec, frames: Frames, report: OnProgress) -> Result:
     folders = Folders()
-    datasets = LocalDatasets(folders, report, spec.data)
+    datasets = LocalDatasets(folders, report, spec.data, frames)
     spec = resolve(spec, datasets.info)
     data = prepare_data(spec.data, spec.seed, datasets.load, folders, report)
     ensemble, curves, eigenvalues = _train(spec, data)

@@ -22,13 +22,13 @@ from steadyfit.spec.dataset_info import DatasetInfo, Lineage
 LONGEST_SIDE = 256
 
 
-def read_archives(files: Files, max_bytes: float, on_progress: OnProgress) -> Dataset:
+def read_archives(files: Files, max_bytes: float, on_progress: OnProgress, classes: tuple[str, ...] | None) -> Dataset:
     """Return the images as a data set of uint8 arrays [n, channels, height, width]. Raises `DataError`.
 
-    Each archive is read three times, for its names, its sizes and its pixels, so that only one image is ever held
-    undecoded.
+    `classes` are those that the user declared, if any. Each archive is read three times, for its names, its sizes
+    and its pixels, so that only one image is ever held undecoded.
     """
-    index = index_images(files, max_bytes)
+    index = index_images(files, max_bytes, classes)
     images, shapes, digests = index.images, dict[int, ImageShape](), dict[int, bytes]()
     rows = {use: np.flatnonzero([image.use == use for image in images]) for use in ("file", "test_file", "public_file")}
     numbers = {label: number for number, label in enumerate(index.classes)}

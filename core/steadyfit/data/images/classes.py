@@ -4,8 +4,11 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
+import numpy as np
+
 from steadyfit.base.errors import DataError
 from steadyfit.base.messages import listed
+from steadyfit.data.classes import check_declared_classes, rare_classes_fault
 from steadyfit.data.files import Files, Part, naming_file
 from steadyfit.data.images.archive import members
 
@@ -38,8 +41,18 @@ class ImageIndex:
     notes: tuple[str, ...]
 
 
-def index_images(files: Files, max_bytes: float) -> ImageIndex:
-    """List and label the images in the archives, without decoding any. Raises `DataError`."""
+def index_images(files: Files, max_bytes: float, declared: tuple[str, ...] | None = None) -> ImageIndex:
+    """List and label the images in the archives, without decoding any. Raises `DataError`.
+
+    The classes are those `declared`, or else the training images' folders.
+    """
+    images, notes = list_images(files, max_bytes)
+    classes = _declared_classes(images, declared) if declared else _found_classes(images)
+    return ImageIndex(images, classes, tuple(notes))
+
+
+def list_images(files: Files, max_bytes: float) -> tuple[list[LabelledImage], list[str]]:
+    """Return the archives' images, each with its folder as its label, and notes. Raises `DataError`."""
     images: list[LabelledImage] = []
     notes: list[str] = []
     for part, file in files.items():
@@ -53,17 +66,40 @@ def index_images(files: Files, max_bytes: float) -> ImageIndex:
             if not image_paths:
                 raise DataError(f"The archive holds no images. {_LAYOUT} If it holds a table, unpack it.")
             images += _label_images(part, image_paths, "test_file" in files, notes)
-    labels = {image.label for image in images if image.use == "file"}
+    return images, notes
+
+
+def _declared_classes(images: list[LabelledImage], declared: tuple[str, ...]) -> tuple[str, ...]:
+    """Return the declared classes, if every image is of one of them."""
+    check_declared_classes(declared)
+    known = set(declared)
+    if stray := next((image for image in images if image.label not in known), None):
+        with naming_file(stray.archive):
+            raise DataError(
+                f"{_quoted(stray.path)} is of none of the declared classes. Rename its folder, or add "
+                f"{stray.label!r} to the `categories` of `y` in `columns`."
+            )
+    return declared
+
+
+def _found_classes(images: list[LabelledImage]) -> tuple[str, ...]:
+    """Return the training images' classes, sorted, unless they are too few or look like measurements."""
+    labels = Counter(image.label for image in images if image.use == "file")
     if len(labels) < 2:
         raise DataError(f"All images are of one class, and a classifier needs two. {_LAYOUT}")
+    if fault := rare_classes_fault(np.array([*labels.values()]), "images"):
+        raise DataError(
+            f"The label, which is each image's folder, {fault} To predict a number, save the images and their targets "
+            "in an .npz file, and set `task=regression`. Otherwise group the images into fewer folders; or if these "
+            "are classes that anyone may know, list them in `columns` as the `categories` of `y`."
+        )
     if stray := next((image for image in images if image.label not in labels), None):
         with naming_file(stray.archive):
             raise DataError(
                 f"{_quoted(stray.path)} is of a class that the training images lack. Name the folders alike."
             )
     are_numbers = all(re.fullmatch(r"[0-9]{1,18}", label) for label in labels)
-    classes = sorted(labels, key=lambda label: (int(label) if are_numbers else 0, label))
-    return ImageIndex(images, tuple(classes), tuple(notes))
+    return tuple(sorted(labels, key=lambda label: (int(label) if are_numbers else 0, label)))
 
 
 def _label_images(part: Part, paths: list[_Path], has_test_file: bool, notes: list[str]) -> list[LabelledImage]:

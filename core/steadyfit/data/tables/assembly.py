@@ -17,7 +17,7 @@ from steadyfit.data.tables.cells import quoted
 from steadyfit.data.tables.encoding import EncodingReport, encode, locate
 from steadyfit.data.tables.fingerprint import fingerprints
 from steadyfit.data.tables.header import HeaderHints
-from steadyfit.data.tables.labels import read_labels, read_persons
+from steadyfit.data.tables.labels import check_for_rare_classes, read_labels, read_persons
 from steadyfit.data.tables.reading import read_table
 from steadyfit.data.tables.roles import Roles
 from steadyfit.data.tables.table import Table
@@ -43,6 +43,7 @@ def read_tables(files: Files, options: TableOptions, max_bytes: float) -> Datase
 
     public = tables.get("public_file")
     name, declared = quoted(table.name(roles.label)), roles.declared(roles.label)
+    persons = _persons(tables, roles)
     y: dict[Part, Array] = {}
     reports: dict[int, list[tuple[Part, EncodingReport]]] = {}
     if options.task == "regression":
@@ -51,9 +52,9 @@ def read_tables(files: Files, options: TableOptions, max_bytes: float) -> Datase
             y[part], report = read_target(each, roles.place(each, roles.label), declared)
             reports.setdefault(roles.label + 1, []).append((part, report))
     else:
+        check_for_rare_classes(table, roles.label, declared, persons)
         label = roles.infer_column(roles.label, public, np.arange(len(public or table)))
         y = {part: read_labels(each, roles.place(each, roles.label), label) for part, each in tables.items()}
-    persons = _persons(tables, roles)
     kept, held_out = (np.arange(len(table)), None) if "test_file" in tables else _split(y["file"], persons)
     target = None
     if options.task == "regression":

@@ -4,6 +4,7 @@ import numpy as np
 
 from steadyfit.base.arrays import Indices
 from steadyfit.base.messages import listed
+from steadyfit.data.classes import rare_classes_fault
 from steadyfit.data.tables.categories import ABSENT, UNKNOWN, find_categories, match_categories, missing_categories
 from steadyfit.data.tables.cells import match_key, quoted
 from steadyfit.data.tables.inference import declared_categories
@@ -12,6 +13,26 @@ from steadyfit.spec.columns import Column, Feature
 from steadyfit.spec.tables import Declaration
 
 _LIST_THEM = "list the label's `categories` in `columns`"
+_REMEDIES = (
+    "To predict a number, set `task=regression`. Otherwise name another column, or group the values into fewer "
+    f"classes; or if they are classes that anyone may know, {_LIST_THEM}."
+)
+
+
+def check_for_rare_classes(table: Table, column: int, declared: Declaration, persons: Indices | None) -> None:
+    """Raise `DataError` if a label whose classes are not declared has many that few records share.
+
+    With each row's person [rows], persons are counted: a value that one person has in many rows is still their own.
+    """
+    if declared.categories:
+        return
+    cells, numbers = table.columns[column], dict[str, int]()
+    present = ~missing_categories(cells, declared.missing)
+    classes = np.array([numbers.setdefault(match_key(text), len(numbers)) for text in cells.texts])[cells.codes]
+    rows = np.flatnonzero(present[cells.codes])
+    records = classes[rows] if persons is None else np.unique(np.stack([classes, persons])[:, rows], axis=1)[0]
+    if fault := rare_classes_fault(np.bincount(records), "rows" if persons is None else "persons"):
+        raise table.error(f"The label {quoted(table.name(column))} {fault} {_REMEDIES}")
 
 
 def infer_label(table: Table, column: int, declared: Declaration) -> Column:
@@ -64,10 +85,10 @@ def _classes(table: Table, column: int, declared: Declaration) -> tuple[tuple[st
     present = ~missing_categories(cells, declared.missing)
     counts = cells.counts() * present
     are_fractions = cells.is_mostly(cells.numeric & cells.matching(r"[.,]\d*[1-9]"), present)
-    if present.sum() > 20 and (np.median(counts[present]) < 3 or are_fractions):
+    if present.sum() > 20 and are_fractions:
         raise table.error(
-            f"The label {quoted(table.name(column))} has {present.sum():,} different values, like a measurement or an "
-            f"id. Name another column, or group the values into classes; or if they are classes, {_LIST_THEM}."
+            f"The label {quoted(table.name(column))} has {present.sum():,} different values, mostly fractions, "
+            f"like a measurement. {_REMEDIES}"
         )
     words = present & ~cells.numeric
     if counts[words].sum() <= 2 < counts[cells.numeric].sum():

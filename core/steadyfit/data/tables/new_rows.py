@@ -38,9 +38,10 @@ def encode_new_rows(rows: object, encoding: Encoding) -> Floats:
 
 def _read(path: Path, encoding: Encoding) -> Table:
     names = [feature.name for feature in (*encoding.features, encoding.label)] if encoding.has_header else []
+    is_numbered = bool(names) and all(map(str.isdecimal, names))  # as a data frame's columns are by default
     try:
         with path.expanduser().open("rb") as file:
-            table = read_table(file, HeaderHints(names, if_unclear=False), math.inf)
+            table = read_table(file, HeaderHints(names, if_unclear=is_numbered), math.inf)
     except OSError as error:
         raise DataError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     return dataclasses.replace(table, source=str(path))
