@@ -19,6 +19,7 @@ demo: install
 test: install
 	$(PYTEST)
 
+# What runs quickly within pytest's own process, on SQLite. pyproject.toml says what each mark means.
 test-fast: install
 	$(PYTEST) -m 'not servers and not real_data and not slow'
 

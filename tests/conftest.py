@@ -27,8 +27,10 @@ def pytest_configure():
 
 @pytest.hookimpl(tryfirst=True)  # before -m and xdist read the marks
 def pytest_collection_modifyitems(items):
-    """Send all the tests that use a fixture in `SLOW_TO_START` to one process, so that it is started only once."""
+    """Mark tests by the fixtures that they use. Those that share a server go to one process, so it starts only once."""
     for item in items:
+        if "work_here" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
         if shared := next((name for name in SLOW_TO_START if name in item.fixturenames), None):
             item.add_marker(pytest.mark.servers)
             if not item.get_closest_marker("xdist_group"):

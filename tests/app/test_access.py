@@ -26,6 +26,7 @@ def token(store):
 
 
 @on_sqlite
+@pytest.mark.slow
 def test_every_route_needs_a_token_and_a_release_token_only_reads_releases(api, token):
     headers = {"none": {}, "wrong": {"Authorization": "Bearer x"}, "release": token("release"), "lab": token("lab")}
     document = api.get("/openapi.json")

@@ -50,7 +50,6 @@ def test_an_archive_is_decoded_by_a_job_and_can_then_be_used(api, store, work, w
     assert (stored(store), tables_in_use(store)) == ([], set())
 
 
-@on_sqlite
 def test_a_broken_image_fails_the_upload_whose_files_go_and_whose_name_is_free(api, store, work_here):
     assert api.upload("mine", as_zip(pictures() | {"rot/3.png": b"<html>"})).status_code == 202
     work_here()

@@ -1,6 +1,8 @@
 """Schemathesis makes requests, valid and not, from the OpenAPI document. None may get a 5xx."""
 
+import pickle
 from collections import defaultdict
+from functools import cache
 
 import pytest
 import schemathesis
@@ -8,6 +10,7 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from schemathesis import GenerationMode
 
+from steadyfit_app.charts import drawing
 from steadyfit_app.limits import JSON_BYTES
 from tests.support.data import blobs, digits, npz
 from tests.support.databases import on_sqlite
@@ -35,6 +38,14 @@ def known(api, privatized, work_here):
     return dict(path.rsplit("/", 1) for path in (experiment, privatization, preset, "/v1/charts/curves", *made))
 
 
+@pytest.fixture
+def _drawing_each_image_once(monkeypatch):
+    """Many requests ask for the same images, and a renderer takes a second to start."""
+    call = drawing.call_in_subprocess
+    once = cache(lambda pickled, seconds: call(pickle.loads(pickled), seconds))
+    monkeypatch.setattr(drawing, "call_in_subprocess", lambda draw, seconds: once(pickle.dumps(draw), seconds))
+
+
 def method_order(operation):
     """Reading comes while all has finished, so that an event stream ends; deleting comes last."""
     return ["get", "post", "put", "patch", "delete"].index(operation.method.lower())
@@ -47,6 +58,7 @@ def with_a_real_dataset(body):
     return body
 
 
+@pytest.mark.usefixtures("_drawing_each_image_once")
 def test_no_request_gets_a_server_error(api, known):
     schema = schemathesis.openapi.from_asgi("/openapi.json", api.http.app)
     operations = sorted((result.ok() for result in schema.get_all_operations()), key=method_order)

@@ -12,6 +12,7 @@ def table(api):
     return {"scale": "tiny", "dataset": "table"}
 
 
+@pytest.mark.slow
 def test_every_listed_preset_gives_specs_that_can_be_submitted_as_they_are(api):
     for listed in api.get("/v1/presets")["items"]:
         spec = api.get(f"/v1/presets/{listed['name']}", scale="paper")["cases"][-1]["spec"]

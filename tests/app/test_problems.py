@@ -11,6 +11,7 @@ from tests.support.deployment import problem
 JSON = {"Content-Type": "application/json"}
 
 
+@pytest.mark.slow
 def test_each_bad_spec_is_a_422_that_names_the_field_and_the_remedy(api):
     for case in BAD_SPECS:
         fields, loc, words = case.values
@@ -40,6 +41,7 @@ def test_a_body_that_is_not_plain_json_is_refused_with_its_cause(api):
 
 
 @pytest.mark.parametrize("unknown", [str(uuid.UUID(int=1)), "%00", "é'--"])
+@pytest.mark.slow
 def test_every_route_answers_404_for_an_unknown_resource(api, unknown):
     paths = {path: methods for path, methods in api.get("/openapi.json")["paths"].items() if "{" in path}
     assert len(paths) >= 10

@@ -3,6 +3,9 @@
 Most run on Postgres alone, since that is where shards run side by side.
 """
 
+import json
+from functools import cache
+
 import pytest
 import safetensors.numpy
 
@@ -40,8 +43,13 @@ def epochs(api, path):
     return [point["epoch"] for point in api.get(f"{path}/curves")["items"]]
 
 
+@cache
+def unsplit(spec_json):
+    return Run(json.loads(spec_json))
+
+
 def assert_equals_an_unsplit_run(api, store, path, spec):
-    whole = Run(spec)
+    whole = unsplit(json.dumps(spec))
     assert api.get(path)["status"] == "succeeded", api.get(path)["error"]
     assert api.get(f"{path}/curves")["items"] == [point.model_dump() for point in whole.curve]
     served = safetensors.numpy.load(api.http.get(f"{path}/replicas").content)
@@ -78,6 +86,7 @@ def test_the_split_changes_no_bit(api, store, spec, count, segments_expected):
     assert_equals_an_unsplit_run(api, store, path, spec)
 
 
+@pytest.mark.slow
 def test_slow_epochs_are_split_even_for_one_worker_and_go_one_at_a_time(api, store, monkeypatch):
     monkeypatch.setattr(segments, "_EPOCH_SECONDS", 1e-9)
     path = api.submit(FOUR)
@@ -217,6 +226,7 @@ def test_an_overflow_reads_the_same_as_without_a_split(api, store):
     assert api.get(f"{path}/curves")["items"] == [point.model_dump() for point in whole.value.curves] != []
 
 
+@pytest.mark.slow
 def test_a_new_shard_never_gets_the_id_that_a_stale_claim_holds(api, store):
     path, first, _ = split(api, store, FOUR)
     with store.database.writing() as session:

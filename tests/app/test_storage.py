@@ -78,6 +78,7 @@ def test_a_download_can_be_resumed(settings):
 
 
 @on_sqlite
+@pytest.mark.slow
 def test_storage_that_is_away_or_refuses_is_a_503_and_spends_nothing(settings, monkeypatch):
     with serving(settings) as (api, store):
         experiment, release = fill(api, store)

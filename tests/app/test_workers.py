@@ -102,6 +102,7 @@ def test_a_new_submission_goes_before_the_rest_of_a_sweep_that_has_had_its_time(
 
 
 @on_sqlite
+@pytest.mark.slow
 def test_training_that_gives_way_goes_on_from_where_it_was(api, store):
     path, reference = (api.submit(digits(training={"epochs": 3})) for _ in range(2))
     for epoch in range(3):
@@ -145,6 +146,7 @@ def test_an_allocation_that_fails_is_reported_as_memory(api, store, monkeypatch)
 
 
 @on_sqlite
+@pytest.mark.slow
 def test_a_full_disk_fails_the_job_that_meets_it_and_no_other(api, store, monkeypatch):
     path = api.submit(digits())
     with monkeypatch.context() as full:

@@ -45,6 +45,7 @@ def test_a_fresh_laptop_is_healthy_and_stays_fresh(tmp_path):
     assert contents(tmp_path) == {}
 
 
+@pytest.mark.slow
 def test_lost_and_changed_files_and_stuck_jobs_are_named(tmp_path):
     settings = Settings(home=tmp_path)
     migrate(settings.database())

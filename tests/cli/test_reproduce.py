@@ -50,6 +50,7 @@ def test_with_noise_each_round_the_accuracy_shown_is_the_noised_one(table):
     assert "noise_cost" not in case["ours"]
 
 
+@pytest.mark.slow
 def test_on_features_the_networks_are_left_out_or_refused(table):
     done = command("reproduce", "4", "--scale", "tiny", "--dataset", table, "--json")
     assert (done.exit_code, len(json.loads(done.stdout))) == (0, 9)

@@ -42,6 +42,7 @@ def test_with_no_service_a_command_says_so_in_one_line(nowhere, words):
 
 
 @pytest.mark.parametrize(("words", "avoided"), [("submit a.yaml", HEAVY | {"numpy"}), ("init", HEAVY)])
+@pytest.mark.slow
 def test_commands_that_do_not_train_load_nothing_heavy(nowhere, monkeypatch, words, avoided):
     Path("a.yaml").write_text("data: {dataset: digits}")
     monkeypatch.setenv("STEADYFIT_URL", nowhere)
@@ -74,6 +75,7 @@ def test_init_keeps_a_data_sets_name_as_text(nowhere, name):
 
 
 @pytest.mark.parametrize("preset", PRESETS, ids=lambda preset: preset.name)
+@pytest.mark.slow
 def test_init_writes_a_presets_very_spec_and_a_valid_sweep_of_it(nowhere, preset):
     cases = ready_cases(preset, "small", None, builtin)
     command(nowhere, "init", "spec.yaml", "--preset", preset.name, "--case", len(cases))

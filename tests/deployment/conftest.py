@@ -19,7 +19,10 @@ class Running:
     def __init__(self, deployment, lab, workers=1):
         self.deployment, self.api, self.is_lab, self._count = deployment, deployment.api, lab, workers
         self.server, self._workers = None, []
-        deployment.environment["OMP_NUM_THREADS"] = "1"
+        packages, self.pace_file = deployment.home.with_name("packages"), deployment.home.with_name("pace")
+        install(packages, mlp="Mlp", paced="Paced", broken="Missing")
+        paths = os.pathsep.join(filter(None, [str(packages), deployment.environment.get("PYTHONPATH")]))
+        deployment.environment |= {"OMP_NUM_THREADS": "1", "PYTHONPATH": paths, "PACE_FILE": str(self.pace_file)}
         if lab:
             assert deployment.start("migrate").wait(120) == 0
         self.revive()
@@ -54,6 +57,7 @@ class Running:
         return self.deployment.log[self._log_start :]
 
     def tidy(self):
+        self.pace_file.unlink(missing_ok=True)
         for process in self.deployment.alive():
             for kin in (process, *process.children(recursive=True)):
                 if kin.status() == "stopped":
@@ -69,9 +73,6 @@ def _embedded(tmp_path_factory):
     folder = tmp_path_factory.mktemp("embedded")
     (folder / "statistics.py").write_text("raise SystemExit('a file in the working directory was imported')")
     with closing(Deployment(folder, lease_seconds=SHORT_LEASE, job_memory="2GB")) as deployment:
-        install(folder / "packages", mlp="Mlp", broken="Missing")
-        earlier = deployment.environment.get("PYTHONPATH")
-        deployment.environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(folder / "packages"), earlier]))
         yield Running(deployment, lab=False)
 
 

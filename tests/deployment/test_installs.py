@@ -5,7 +5,6 @@ import os
 import shutil
 import subprocess
 import sys
-import sysconfig
 import venv
 from contextlib import closing
 from pathlib import Path
@@ -46,7 +45,7 @@ def install(package, folder):
     # The gigabytes of dependencies are borrowed. A folder that a .pth file names has its own .pth files
     # ignored, so the editable install of the checkout does not come along.
     [packages] = target.glob("lib/python*/site-packages")
-    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib") + os.linesep)
+    (packages / "borrowed.pth").write_text(f"{Path(pytest.__file__).parents[1]}{os.linesep}")
     python = target / "bin/python"
     options = ["--no-deps", "--no-index", "--no-build-isolation", "--ignore-installed"]
     call(python, "-m", "pip", "install", *options, package(source), cwd=folder)

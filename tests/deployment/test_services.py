@@ -20,7 +20,7 @@ from steadyfit_worker.broker import WAKE_TASK, Broker
 from tests.deployment.conftest import SHORT_LEASE
 from tests.support.data import digits
 from tests.support.deployment import Deployment, assert_same_results, has_ended, job_processes, problem
-from tests.support.own_models import Mlp
+from tests.support.own_models import Mlp, Paced
 from tests.support.runs import tiny
 from tests.support.servers import eventually
 
@@ -29,7 +29,8 @@ pytestmark = [pytest.mark.servers, pytest.mark.xdist_group("services")]
 ENDLESS = digits(training={"epochs": 1_000_000})
 # A lab splits it in two, and again after the restart.
 NETWORK = tiny(
-    data={"pool_size": 200},
+    {"kind": "custom", "name": "paced"},
+    data={"pool_size": 60},
     training={"epochs": 24, "batch_size": 10, "restarts": {"every": 20}},
     replicas={"count": 4},
 )
@@ -38,7 +39,7 @@ NETWORK = tiny(
 @cache
 def undisturbed():
     with threadpool_limits(1):
-        return steadyfit.run(NETWORK)
+        return steadyfit.run(NETWORK, model=Paced)
 
 
 def running_jobs(service, path):
@@ -53,11 +54,16 @@ def scratch(service):
 
 @contextmanager
 def midway(service):
-    """Gives the job processes of an experiment under way. Afterwards it must end as if nothing had happened."""
+    """Gives the job processes of an experiment under way. Afterwards it must end as if nothing had happened.
+
+    Until the block ends, training is slowed down, so that the fault strikes in time on a machine of any speed.
+    """
+    service.pace_file.touch()
     path = service.api.submit(NETWORK)
     jobs = running_jobs(service, path)
     assert (service.api.get(path)["status"], len(jobs)) == ("running", len(service.workers))
     yield jobs
+    service.pace_file.unlink(missing_ok=True)
     results, expected = service.api.results(path), undisturbed()
     assert [point["epoch"] for point in results["curves"]] == list(range(25))
     assert results["curves"] == [point.model_dump() for point in expected.curves]
@@ -114,7 +120,7 @@ def test_a_spec_names_a_model_that_the_operator_has_installed(embedded):
     api, spec = embedded.api, digits(model={"kind": "custom", "name": "mlp"})
     with threadpool_limits(1):
         assert_same_results(api.results(api.submit(spec)), steadyfit.run(spec, model=Mlp))
-    for name, words in [("mpl", "Installed: broken, mlp"), ("os:system", "model.name")]:
+    for name, words in [("mpl", "Installed: broken, mlp, paced"), ("os:system", "model.name")]:
         refused = api.http.post("/v1/experiments", json=digits(model={"kind": "custom", "name": name}))
         assert words in problem(refused, 422)["detail"]
     error = api.finished(api.submit(digits(model={"kind": "custom", "name": "broken"})))["error"]
@@ -266,6 +272,7 @@ def test_jobs_outlast_a_restart_of_postgres(lab, postgres):
             time.sleep(SHORT_LEASE + 1)
         finally:
             postgres.start()
+        time.sleep(1)  # a reconciler that did not wait for one lease would expire the jobs now
     assert lab.log.count("started: shard") == 4
 
 
@@ -273,6 +280,7 @@ def test_a_frozen_worker_that_wakes_after_the_takeover_changes_nothing(lab):
     frozen, taken_over = lab.workers[0], "SELECT 1 FROM jobs WHERE kind = 'shard' AND attempt = 2"
     with midway(lab) as jobs, psycopg.connect(lab.deployment.environment["STEADYFIT_DATABASE_URL"]) as database:
         os.killpg(frozen.pid, signal.SIGSTOP)
+        lab.pace_file.unlink()  # the other worker must finish its own shard first
         eventually(lambda: database.execute(taken_over).fetchone())
         assert frozen.pid not in lab.listed()
         jobs[0].resume()  # before its supervisor, which would kill it, so that only the fence can stop it
@@ -286,6 +294,7 @@ def test_a_job_outlasts_a_pause_of_the_whole_service(embedded):
         os.killpg(embedded.server.pid, signal.SIGSTOP)
         time.sleep(SHORT_LEASE + 1)
         os.killpg(embedded.server.pid, signal.SIGCONT)
+        time.sleep(1)  # a reconciler that did not wait for one lease would expire the job now
     assert "attempt 2" not in embedded.log
 
 

@@ -45,6 +45,7 @@ def test_jobs_are_claimed_by_priority_and_then_by_age(do):
     assert claim(do) is None
 
 
+@pytest.mark.slow
 def test_racing_workers_claim_each_job_once(do):
     ids = [do(jobs.enqueue, "train", "a").id for _ in range(60)]
 

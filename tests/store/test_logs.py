@@ -7,6 +7,8 @@ import subprocess
 import sys
 from datetime import datetime, timedelta
 
+import pytest
+
 TOKEN = "steadyfit_" + "aB3-_" * 8 + "xyz"
 FORGERY = 'x\n{"level": "error"}\r\x1b[2J\u2028\ud800'
 SCRIPT = f"""
@@ -26,6 +28,7 @@ raise ValueError("postgresql://me:sesame@host/name " + {FORGERY!a})
 """
 
 
+@pytest.mark.slow
 def test_each_event_is_one_json_line_with_its_fields_and_no_secret():
     text = subprocess.run([sys.executable, "-c", SCRIPT], capture_output=True, text=True).stderr
     named, secret, warned, in_thread, uncaught = lines = [json.loads(line) for line in text.splitlines()]
@@ -44,6 +47,7 @@ def test_each_event_is_one_json_line_with_its_fields_and_no_secret():
     assert "ValueError: postgresql://***@host/name" in uncaught["traceback"]
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_readable_lines_that_no_text_can_forge():
     screen, terminal = pty.openpty()
     subprocess.run([sys.executable, "-c", SCRIPT], stderr=terminal)

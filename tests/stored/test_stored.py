@@ -32,6 +32,7 @@ def test_each_database_has_an_archive():
     "archive",
     [pytest.param(each, id=each.name, marks=[pytest.mark.servers] * ("postgres" in each.name)) for each in ARCHIVES],
 )
+@pytest.mark.slow
 def test_it_gives_the_same_answers_and_its_work_goes_on(archive, tmp_path, request):
     with tarfile.open(archive) as tar:
         tar.extractall(tmp_path, filter="data")

@@ -1,7 +1,10 @@
 """Factories, as a user would write them."""
 
 import math
+import os
 import shutil
+import time
+from pathlib import Path
 
 import torch
 from torch import nn
@@ -15,6 +18,22 @@ class Mlp(nn.Module):
 
     def forward(self, x):
         return self.last(self.dropout(self.activation(self.first(x.view(len(x), -1)))))
+
+
+class Paced(nn.Module):
+    """A convolutional network that is slow, without using the processor, while the file named by PACE_FILE exists."""
+
+    def __init__(self, shape, classes):
+        super().__init__()
+        layers = []
+        for before, after in [(shape[0], 32), (32, 64)]:
+            layers += [nn.Conv2d(before, after, 3, padding=1), nn.GroupNorm(8, after), nn.ReLU(), nn.MaxPool2d(2)]
+        self.layers = nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(64, classes))
+
+    def forward(self, x):
+        if "PACE_FILE" in os.environ and Path(os.environ["PACE_FILE"]).exists():
+            time.sleep(0.03)
+        return self.layers(x)
 
 
 def install(folder, **factories):

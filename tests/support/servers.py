@@ -25,14 +25,14 @@ def free_port():
 
 def eventually(condition, seconds=120, ignoring=(), pause=0.05):
     """The condition's first true value. The limit is there to end a hang, not to measure speed."""
-    deadline = time.monotonic() + seconds
-    while time.monotonic() < deadline:
+    start = time.monotonic()
+    while (waited := time.monotonic() - start) < seconds:
         try:
             if value := condition():
                 return value
         except ignoring:
             pass
-        time.sleep(pause)
+        time.sleep(max(pause, min(waited / 10, 0.3)))  # asking often slows down what is awaited
     raise AssertionError(f"still false after {seconds} s")
 
 
