@@ -63,6 +63,7 @@ def reindex(session: Session, experiment_ids: Sequence[str]) -> None:
     """
     session.flush()
     query = select(ExperimentRow).options(undefer(ExperimentRow.input_stability)).with_for_update(key_share=True)
+    query = query.order_by(ExperimentRow.number)  # so that all who lock several do so in one order
     for start in range(0, len(experiment_ids), BATCH_SIZE):
         ids = experiment_ids[start : start + BATCH_SIZE]
         rows = session.scalars(query.where(ExperimentRow.id.in_(ids)).execution_options(populate_existing=True)).all()

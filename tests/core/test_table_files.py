@@ -121,9 +121,28 @@ def test_one_accent_at_the_end_of_a_large_file_is_kept(encoding):
     assert read(as_csv(frame, encoding), label="y").info.labels == ("Basel", "Bern", "Genève")
 
 
-def test_a_file_of_two_encodings_shows_its_garbled_words_in_a_note():
-    [note] = read(with_line(6, "1,Zürich,1,70,Geheilt\n".encode("cp1252")), label="outcome").info.notes
-    assert re.search("not UTF-8.*ZÃ¼rich.*If that is garbled, save it as UTF-8", note)
+@pytest.mark.parametrize("every", [1, 150], ids=["often", "seldom"])
+@pytest.mark.parametrize(
+    ("encoding", "column", "words"),
+    [
+        ("cp1252", "año", ("España", "Logroño", "Málaga")),
+        ("cp1252", "price £", ("low", "high")),
+        ("cp1252", "area m²", ("low", "high")),
+        ("cp1252", "city", ("København", "Århus")),
+        ("cp1250", "city", ("Łódź", "Wrocław")),
+        ("cp1251", "city", ("Москва", "Казань")),
+        ("cp932", "city", ("さいたま", "東京")),
+    ],
+)
+def test_a_table_in_a_code_page_has_the_ledger_of_its_utf8_copy(encoding, column, words, every):
+    cells = [words[row // every % len(words)] if row % every == 0 else "other" for row in range(600)]
+    frame = pd.DataFrame({"weight": np.arange(600) * 1.37, column: cells, "y": ["yes", "no"] * 300})
+    ours, clean = (read(as_csv(frame, each), label="y").info for each in (encoding, "utf-8"))
+    assert (ours.columns, ours.origin) == (clean.columns, clean.origin)
+
+
+def test_control_characters_in_cells_do_not_make_a_table_binary():
+    assert read(b"x,y\n" + b"a\x1b[0m,1\nb\x01\x02,2\n" * 20, label="y").info.labels == ("1", "2")
 
 
 @pytest.mark.parametrize("name", ["BMI", "MZ", "ID3", "PAR1"])
@@ -158,6 +177,7 @@ REFUSED = [
     (lambda: with_line(2, b"CHF,,mg,kg,\n"), "Row 2, column 'outcome': an empty cell"),
     (lambda: with_line(30, LINES[0]), "Row 30 repeats the header"),
     (lambda: CLEAN + b"Total,,9,9,9\n", "Row 122, column 'income': 'Total' seems to start a row of totals"),
+    (lambda: with_line(6, "1,Zürich,1,70,Geheilt\n".encode("cp1252")), "Row 6 is not in the encoding"),
     (lambda: CLEAN + "1200,Zü".encode()[:-1], "Row 122 is not in the encoding"),
     (lambda: CLEAN.replace(b"weight", b"dose"), "Columns 3 and 4 are both named 'dose'"),
     (lambda: CLEAN.replace(b"outcome", b"outcomes"), "Did you mean 'outcomes'"),

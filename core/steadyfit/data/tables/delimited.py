@@ -1,14 +1,13 @@
 """Read CSV and TSV files, with whichever encoding and separator they were saved."""
 
 import csv
-import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from steadyfit.base.errors import DataError
-from steadyfit.base.text import CODE_PAGES, UNICODE, NotTextError, line_of, open_text
+from steadyfit.base.text import CODE_PAGES, UNICODE, NotTextError, line_of, non_ascii_cells, open_text
 from steadyfit.data.tables.cells import is_number, quoted, tidy
 from steadyfit.data.tables.header import HeaderHints
 from steadyfit.data.tables.layout import NumberedRow, table_from_rows
@@ -26,6 +25,7 @@ def read_delimited(content: bytes, hints: HeaderHints, max_bytes: float) -> Tabl
     """Read the table in a text file, with the separator that it names or that fits it best. Raises `DataError`."""
     try:
         lines = open_text(content, (*CODE_PAGES, *UNICODE))
+        notes = [] if lines.encoding in UNICODE else _notes_on_code_page(content, lines.encoding)
     except NotTextError:
         raise DataError(_NO_TEXT) from None
     except UnicodeDecodeError as error:
@@ -33,8 +33,6 @@ def read_delimited(content: bytes, hints: HeaderHints, max_bytes: float) -> Tabl
             f"Row {line_of(error)} is not in the encoding that the others seem to have, or was cut off. Save the "
             "whole file as CSV in UTF-8."
         ) from None
-    notes = [] if lines.encoding in UNICODE else _notes_on_code_page(lines)
-    lines.seek(0)
     sample = lines.readlines(_SAMPLE_CHARACTERS)[:300]
     lines.seek(0)
     hint = re.fullmatch(r'\ufeff?"?sep=([^\w"])"?\s*', sample[0]) if sample else None  # as Excel reads it
@@ -43,16 +41,16 @@ def read_delimited(content: bytes, hints: HeaderHints, max_bytes: float) -> Tabl
     return table_from_rows(rows, hints, max_bytes, "." if separator == "," else None, notes)
 
 
-def _notes_on_code_page(lines: io.TextIOWrapper) -> list[str]:
-    """A code page is a guess, so a note shows the first cells that depend on it, for the user to check."""
-    affected = islice((line for line in lines if not line.isascii()), 2000)
-    cells = dict.fromkeys(cell for line in affected for cell in re.split(r'[\t\r\n",;]', line) if not cell.isascii())
-    if not cells:
-        return []
-    return [
-        f"The text is not UTF-8. It was read as {lines.encoding}, as in {quoted(' '.join(cells))}. If that is garbled, "
-        "save it as UTF-8."
-    ]
+def _notes_on_code_page(content: bytes, encoding: str) -> list[str]:
+    """Return a note with the first cells that depend on the guessed code page, for the user to check.
+
+    Raises `UnicodeDecodeError` if many of them are sound UTF-8: such a file mixes encodings, and none reads it whole.
+    """
+    cells = non_ascii_cells(content)
+    if 3 * sum(cell == cell.decode(errors="ignore").encode() for cell in cells) > len(cells):
+        content.decode()
+    words = quoted(b" ".join(dict.fromkeys(cells)).decode(encoding, errors="replace"))
+    return [f"The text is not UTF-8. It was read as {encoding}, as in {words}. If that is garbled, save it as UTF-8."]
 
 
 def _separator_score(lines: list[str], separator: str) -> float:
