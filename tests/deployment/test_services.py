@@ -31,7 +31,7 @@ ENDLESS = digits(training={"epochs": 1_000_000})
 NETWORK = tiny(
     {"kind": "custom", "name": "paced"},
     data={"pool_size": 60},
-    training={"epochs": 24, "batch_size": 10, "restarts": {"every": 20}},
+    training={"epochs": 12, "batch_size": 10, "restarts": {"every": 10}},
     replicas={"count": 4},
 )
 
@@ -65,7 +65,7 @@ def midway(service):
     yield jobs
     service.pace_file.unlink(missing_ok=True)
     results, expected = service.api.results(path), undisturbed()
-    assert [point["epoch"] for point in results["curves"]] == list(range(25))
+    assert [point["epoch"] for point in results["curves"]] == list(range(13))
     assert results["curves"] == [point.model_dump() for point in expected.curves]
     assert results["eigenvalues"] == expected.eigenvalues
     eventually(lambda: not scratch(service) and not any(worker["jobs"] for worker in service.listed().values()))

@@ -21,7 +21,7 @@ class Mlp(nn.Module):
 
 
 class Paced(nn.Module):
-    """A convolutional network that is slow, without using the processor, while the file named by PACE_FILE exists."""
+    """A convolutional network that sleeps at each step of training while the file named by PACE_FILE exists."""
 
     def __init__(self, shape, classes):
         super().__init__()
@@ -31,8 +31,8 @@ class Paced(nn.Module):
         self.layers = nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(64, classes))
 
     def forward(self, x):
-        if "PACE_FILE" in os.environ and Path(os.environ["PACE_FILE"]).exists():
-            time.sleep(0.03)
+        if torch.is_grad_enabled() and "PACE_FILE" in os.environ and Path(os.environ["PACE_FILE"]).exists():
+            time.sleep(0.08)
         return self.layers(x)
 
 
