@@ -75,7 +75,7 @@ def test_no_request_gets_a_server_error(api, known):
                     case.query = (case.query or {}) | {"experiment": known["/v1/experiments"]}
                     case.query.pop("sweep", None)
                 case.body = with_a_real_dataset(case.body)
-            response = case.call(base_url="http://127.0.0.1")
+            response = case.call(base_url="http://127.0.0.1", timeout=120)
             assert response.status_code < 500, case.as_curl_command()
             statuses[operation.label].add(response.status_code)
             for made in response.headers.get("location", []):
