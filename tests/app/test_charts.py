@@ -13,10 +13,10 @@ from PIL import Image
 from steadyfit_app.charts import drawing, render_pool, runs
 from tests.stored.record import upload_visits
 from tests.support.data import digits
+from tests.support.databases import on_sqlite
 from tests.support.deployment import problem
 
 MARKUP = "</title><script>alert(1)</script> {{7*7}} \"a\" & 'b'"
-on_sqlite = pytest.mark.parametrize("empty_settings", ["sqlite"], indirect=True)
 
 
 def id_of(path):
@@ -154,6 +154,7 @@ def test_a_request_must_name_experiments_or_one_sweep_that_exist(api, route):
 
 
 @on_sqlite
+@pytest.mark.slow
 def test_a_renderer_that_dies_is_a_503_and_its_words_are_logged(api, monkeypatch, caplog):
     monkeypatch.setattr(drawing, "without_hover", lambda _: {"mark": "no such mark"})
     response = api.http.get("/v1/charts/curves", params={"experiment": id_of(api.submit(digits()))})

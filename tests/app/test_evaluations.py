@@ -9,6 +9,7 @@ import steadyfit
 from steadyfit.audits.audit import audit
 from steadyfit.audits.report import AuditSettings
 from tests.support.data import digits
+from tests.support.databases import on_sqlite
 from tests.support.deployment import assert_has_fields, problem
 from tests.support.runs import Run, tiny
 
@@ -34,6 +35,7 @@ def test_a_curve_is_privatizations_at_many_budgets_from_one_request(api, work_he
     ("body", "loc"),
     [({"budgets": [0.1, 0]}, ["budgets", 1]), ({"budgets": []}, ["budgets"]), ({"shape": "diagonal"}, ["shape"])],
 )
+@on_sqlite
 def test_a_curve_that_cannot_be_computed_is_refused(api, body, loc):
     refused = api.http.post(f"{api.submit(digits())}/privacy-curves", json=body)
     assert [error["loc"] for error in problem(refused, 422)["errors"]] == [loc]
@@ -65,6 +67,7 @@ def test_an_audit_and_a_dp_baseline_run_as_jobs(api, work, privatized):
     assert problem(api.http.get(f"/v1/audits/{baseline['id']}"), 404)["code"] == "not_found"
 
 
+@on_sqlite
 def test_an_audit_or_a_baseline_that_cannot_work_is_refused_with_the_remedy(api, privatized):
     [few] = privatized(digits(replicas={"count": 2}))
     assert "at least 4" in problem(api.http.post(f"{few}/audits"), 409)["detail"]
@@ -108,6 +111,7 @@ def test_a_sweep_is_ranked_on_validation_rows_with_its_pareto_front(api, work_he
         assert "protects=record&budget=0.002" in problem(api.http.get(f"{path}/ranking{query}"), 409)["detail"]
 
 
+@on_sqlite
 def test_restarts_are_not_ranked_by_their_summed_budget(api, work_here):
     base = digits(data={"dataset": "digits", "validation_size": 50})
     grid = {"training.restarts": [{"every": 2, "noise": {"budget": 1 / 256}}, None]}
@@ -117,6 +121,7 @@ def test_restarts_are_not_ranked_by_their_summed_budget(api, work_here):
     assert [(row["training.restarts"] is None, row["rank"]) for row in rows] == [(True, 1), (False, None)]
 
 
+@on_sqlite
 def test_a_sweep_without_validation_rows_is_not_ranked_on_the_test_rows(api, work_here):
     sweep = api.post("/v1/sweeps", {"base": digits(), "grid": {"seed": [0]}})
     work_here()

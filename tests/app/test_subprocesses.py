@@ -10,6 +10,8 @@ import pytest
 
 from steadyfit_app.subprocesses import SubprocessError, call_in_subprocess
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_result_comes_from_another_process_and_what_that_prints_is_no_part_of_it():
     assert call_in_subprocess(os.getppid) == os.getpid()

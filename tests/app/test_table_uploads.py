@@ -9,11 +9,10 @@ from steadyfit_app import limits
 from steadyfit_app.datasets import reader, routes
 from steadyfit_app.subprocesses import call_in_subprocess
 from tests.support.data import blobs, digits, npz
+from tests.support.databases import on_sqlite
 from tests.support.deployment import assert_same_results, problem
 from tests.support.service import release_from
 from tests.support.tables import as_csv, as_xlsx, edited, patients, read
-
-on_sqlite = pytest.mark.parametrize("empty_settings", ["sqlite"], indirect=True)
 
 TABLE = patients(200)
 DECLARED = {
@@ -95,6 +94,7 @@ def test_no_other_saving_or_reading_of_a_table_escapes_its_cap(api, privatized):
 
 
 @pytest.mark.parametrize("sizes", [(20, 20), (20, 0), (0, 20)])
+@on_sqlite
 def test_public_rows_of_one_order_cannot_be_told_from_the_pool_of_another(api, privatized, sizes):
     earlier, later = ({"public_size": size} for size in sizes)
     api.post(f"{privatization_of(api, privatized, 'first', as_csv(TABLE), earlier)}/releases")
@@ -159,6 +159,7 @@ def test_a_spec_cannot_make_the_service_read_a_file(api):
 
 
 @on_sqlite
+@pytest.mark.slow
 def test_a_table_is_read_in_a_process_whose_end_the_service_survives(api, monkeypatch):
     fields = {"label": "outcome", "columns": json.dumps(DECLARED), "test_file": as_xlsx(patients(seed=1))}
     here = api.upload("here", as_csv(TABLE), **fields).json()

@@ -45,6 +45,7 @@ def test_record_noise_keeps_the_attack_under_its_bound_where_a_clean_model_leaks
     assert found.with_noise.tpr_at_01_percent is None
 
 
+@pytest.mark.slow
 def test_eigen_noise_hides_the_index_but_not_a_fresh_models_records(overfitted):
     found = audit(overfitted.ensemble, Privacy(protects="replica"), SETTINGS)
     assert found.with_noise.accuracy.low > 0.7
@@ -54,6 +55,7 @@ def test_eigen_noise_hides_the_index_but_not_a_fresh_models_records(overfitted):
     assert "does not protect the records of a fresh model" in found.verdict
 
 
+@pytest.mark.slow
 def test_noise_too_faint_to_matter_gets_no_credit_and_no_pass():
     run = Run(tiny("linear", {"pool_size": 60}, {"epochs": 50, "learning_rate": 0.1}, replicas={"count": 16}))
     found = audit(run.ensemble, Privacy(protects="replica", budget=1e30), SETTINGS)
@@ -62,6 +64,7 @@ def test_noise_too_faint_to_matter_gets_no_credit_and_no_pass():
 
 
 @pytest.mark.parametrize(("protects", "words"), [("record", "refutes the bound"), ("replica", "which refutes a bound")])
+@pytest.mark.slow
 def test_noise_that_is_too_weak_is_found_out(overfitted, protects, words, monkeypatch):
     sound = MECHANISMS[protects].noise_for
 
@@ -74,6 +77,7 @@ def test_noise_that_is_too_weak_is_found_out(overfitted, protects, words, monkey
     assert words in found.verdict
 
 
+@pytest.mark.slow
 def test_a_planted_outlier_is_named_by_its_row_in_the_users_file(tmp_path):
     arrays = blobs(rows=500, features=20)
     x, y = arrays["x_train"], arrays["y_train"]
@@ -98,6 +102,7 @@ def test_under_random_sampling_members_and_others_weigh_the_same_and_there_is_no
 @pytest.mark.parametrize(
     "model", [{"kind": "cnn", "norm": "batch"}, {"kind": "tree", "levels": 2}], ids=lambda m: m["kind"]
 )
+@pytest.mark.slow
 def test_a_network_that_fits_its_rows_is_found_to_leak(model, monkeypatch):
     monkeypatch.setattr(replica_game, "_GAMES", 8)
     training = {"epochs": 3, "batch_size": 6, "learning_rate": 0.01}

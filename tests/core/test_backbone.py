@@ -25,6 +25,8 @@ from tests.support.data import digits, npz
 from tests.support.reference import fit, plan
 from tests.support.runs import Run, ignore, prepared, tiny
 
+pytestmark = pytest.mark.slow
+
 RESNET = {"kind": "backbone", "model": "timm/resnet18.a1_in1k", "image_size": 16}
 create_model = timm.create_model
 

@@ -80,6 +80,7 @@ def with_weight_norm(classes):
 
 @pytest.mark.parametrize("clipping", [None, {"kind": "sample", "max_norm": 0.5}])
 @pytest.mark.parametrize("factory", [Words, with_weight_norm])
+@pytest.mark.slow
 def test_embeddings_and_weight_norm_train_as_in_a_plain_loop_and_can_be_released(factory, clipping, tmp_path):
     rng, path = np.random.default_rng(0), tmp_path / "model.safetensors"
     np.savez(tmp_path / "words.npz", x=rng.integers(0, 17, (200, 1, 8, 8)), y=rng.integers(0, 3, 200))
@@ -100,6 +101,7 @@ def test_embeddings_and_weight_norm_train_as_in_a_plain_loop_and_can_be_released
         *((with_batch_norm, OWN | {"norm": norm}, None) for norm in ("group", "batch", "frozen")),
     ],
 )
+@pytest.mark.slow
 def test_replicas_match_a_plain_loop(factory, model, clipping):
     with using_factory(factory):
         ours = Run(tiny(model, training={"batch_size": 8, "clipping": clipping}))
@@ -123,6 +125,7 @@ def test_the_head_is_the_layer_that_runs_last_and_is_stacked_only_if_it_is_plain
         assert ours.ensemble.learner.is_stacked == is_stacked
 
 
+@pytest.mark.slow
 def test_run_takes_a_factory_and_leaves_the_module_that_it_hands_out_alone():
     module = nn.Sequential(nn.Flatten(), nn.Linear(64, 32), nn.ReLU(), nn.Dropout(), nn.Linear(32, 10))
     before = {name: tensor.clone() for name, tensor in module.state_dict().items()}

@@ -11,6 +11,8 @@ from steadyfit.training.engine import TrainingState
 from tests.core.test_engine import CLIPPINGS, kind
 from tests.support.runs import Run, tiny
 
+pytestmark = pytest.mark.slow
+
 META = torch.device("meta")
 
 

@@ -67,6 +67,7 @@ def test_it_has_the_experiments_start_data_and_stabilisers(model, training):
 
 @pytest.mark.parametrize("batch_size", [None, 1])
 @BOTH_WAYS
+@pytest.mark.slow
 def test_each_step_gets_its_noise_once_even_with_no_row_and_pruned_weights_get_none(pruning, batch_size, monkeypatch):
     monkeypatch.setattr(row_gradients, "ENTRIES_AT_ONCE", 650 * 10)
     run = Run(tiny("linear", training={"pruning": pruning}))
@@ -84,6 +85,7 @@ def gaussian_delta(epsilon, shift):
 
 
 @pytest.mark.parametrize("budget", [1 / 128, 0.5])
+@pytest.mark.slow
 def test_both_matches_agree_with_the_gaussian_mechanism_and_err_on_the_safe_side(budget):
     bound = guess_bound(budget, 2)
     accounting = Accountant(rate=1, steps=9, bound=bound)
@@ -94,6 +96,7 @@ def test_both_matches_agree_with_the_gaussian_mechanism_and_err_on_the_safe_side
     assert gaussian_delta(epsilon, 3 / noise) <= 1e-5 < gaussian_delta(0.98 * epsilon, 3 / noise)
 
 
+@pytest.mark.slow
 def test_with_sampling_the_tight_match_holds_the_best_attack_to_the_bound():
     rate, steps, rng = 0.1, 30, np.random.default_rng(0)
     noise = Accountant(rate, steps, bound=0.65).tight_noise()
@@ -103,6 +106,7 @@ def test_with_sampling_the_tight_match_holds_the_best_attack_to_the_bound():
     assert ((log_ratios > 0) == is_member).mean() == pytest.approx(0.65, abs=0.004)
 
 
+@pytest.mark.slow
 def test_the_tight_match_has_less_noise_and_keeps_more_accuracy():
     run = Run(digits(data={"dataset": "digits", "validation_size": 100}))
     generic, tight = dp_baseline(run.ensemble, resolve_dp(DpSettings(epochs=10, learning_rate=0.3), run.spec, 1338))

@@ -98,6 +98,7 @@ def test_tiles_and_both_ways_to_a_group_norm_match_sgd(sampling, group_size, mon
 @pytest.mark.parametrize("most_pools", [0, 100])
 @pytest.mark.parametrize("clipping", CLIPPINGS, ids=kind)
 @pytest.mark.parametrize("sampling", [{"kind": "halves"}, {"kind": "random", "size": 20}], ids=kind)
+@pytest.mark.slow
 def test_either_product_and_either_layout_match_sgd(sampling, clipping, most_pools, onednn, monkeypatch):
     monkeypatch.setattr(products, "_LARGE", 0)
     monkeypatch.setattr(products, "_prefers_onednn", lambda: onednn and torch.backends.mkldnn.is_available())

@@ -17,6 +17,8 @@ from tests.core.test_engine import LargestTensor
 from tests.support.data import npz
 from tests.support.runs import Plain, Run, tiny
 
+pytestmark = pytest.mark.slow
+
 SAMPLINGS = [{"kind": "halves"}, {"kind": "random", "size": 21}, {"kind": "removal", "size": 25, "removed": 4}]
 CLIPPINGS = [
     {"kind": "batch", "max_norm": 0.5},

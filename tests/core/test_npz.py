@@ -129,6 +129,7 @@ def test_a_bad_file_is_refused_with_its_cause(content, words):
 
 @settings(max_examples=400)
 @given(st.sampled_from([np.savez, np.savez_compressed]), st.integers(0, 10**6), st.integers(1, 255))
+@pytest.mark.slow
 def test_a_damaged_byte_is_refused_or_harmless_and_never_misread(save, position, flip):
     arrays = {name: array[:9] for name, array in GOOD.items()}
     content = bytearray(npz(arrays, save))

@@ -92,6 +92,7 @@ def _in_folders(folder, once):
         yield name, pd.concat([once] * copies)
 
 
+@pytest.mark.slow
 def test_the_bound_holds_for_persons_whom_a_clean_model_gives_away(tmp_path):
     rng, who = np.random.default_rng(0), np.repeat(np.arange(150), 6)
     x = rng.normal(size=(150, 120))[who] + 0.3 * rng.normal(size=(len(who), 120))

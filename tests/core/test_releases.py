@@ -59,6 +59,7 @@ def test_releases_from_one_seed_differ_and_score_about_their_privatized_accuracy
 
 @pytest.mark.parametrize("sampling", [{"kind": "halves"}, {"kind": "random", "size": 20}], ids=lambda s: s["kind"])
 @pytest.mark.parametrize("model", ["linear", "cnn"])
+@pytest.mark.slow
 def test_a_release_is_a_replicas_training_on_a_secret_subset_plus_the_noise(model, sampling, released, monkeypatch):
     training = {"batch_size": 8, "pruning": {"amount": 0.3}}
     run = Run(tiny(model, {"augment": ["crop"]}, training, replicas={"count": 8, "sampling": sampling}))
@@ -136,6 +137,7 @@ def colour(tmp_path):
     ],
     ids=["fitted", "hub backbone", "own backbone", "batch norm", "frozen", "tree", "timm"],
 )
+@pytest.mark.slow
 def test_a_loaded_release_predicts_from_raw_inputs_with_no_download(
     model, transforms, training, colour, released, monkeypatch
 ):
@@ -155,6 +157,7 @@ def test_a_loaded_release_predicts_from_raw_inputs_with_no_download(
     np.testing.assert_allclose(loaded(colour[1][order]).detach(), expected, atol=2e-4, rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_weights_that_layers_share_are_released_under_each_of_their_names(released):
     model = {"kind": "timm", "name": "coat_lite_tiny", "image_size": 32}
     replicas = {"count": 2, "sampling": {"kind": "random", "size": 3}}

@@ -96,6 +96,7 @@ def test_privatized_and_validation_accuracy_match_a_plain_computation(save):
     assert result.privatizations[0].noise_norm == pytest.approx(spread * math.sqrt(21), rel=1e-5)
 
 
+@pytest.mark.slow
 def test_grey_images_on_black_train_stably_with_every_default(save):
     images, labels = load_digits(return_X_y=True)
     large = np.pad(np.kron(images.reshape(-1, 8, 8) * 15, np.ones((2, 2))), [(0, 0), (6, 6), (6, 6)])

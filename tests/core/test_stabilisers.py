@@ -49,6 +49,7 @@ def scored(monkeypatch):
 @pytest.mark.parametrize(
     "model", ["linear", BATCH_NORM, BATCH_NORM | {"norm": "frozen"}], ids=["linear", "batch", "frozen"]
 )
+@pytest.mark.slow
 def test_pretraining_is_sgd_on_the_public_rows_and_the_start_of_every_replica(model):
     run = Run(tiny(model, {"augment": ["crop"]}, pretrain=PRETRAIN))
     everything = Subsets(np.arange(30)[None], np.ones((1, 30), dtype=bool))
@@ -77,6 +78,7 @@ def test_pretraining_runs_once_and_owes_nothing_to_the_pool(tmp_path, monkeypatc
     assert (len({first, *others}), len(engines)) == (4, 5)
 
 
+@pytest.mark.slow
 def test_pretraining_that_was_stopped_goes_on_to_the_same_start(tmp_path, monkeypatch):
     monkeypatch.setattr(pretraining, "_SECONDS_BETWEEN_SAVES", 0)
     fields, seen = tiny(BATCH_NORM, pretrain=PRETRAIN | {"epochs": 4}), []
@@ -102,6 +104,7 @@ def test_public_rows_are_disjoint_from_the_pool_and_the_validation_rows():
     assert sorted(rows) == sorted(row.tobytes() for row in data.dataset.train.x)
 
 
+@pytest.mark.slow
 def test_pretraining_that_overflows_names_its_own_rate():
     with pytest.raises(steadyfit.DivergedError, match=r"Lower pretrain\.learning_rate \(now 1e\+38\)"):
         steadyfit.run(tiny("linear", pretrain={"learning_rate": 1e38}))
@@ -111,6 +114,7 @@ def test_pretraining_that_overflows_names_its_own_rate():
     ("trainable", "augment", "engine"),
     [("head", [], StackedEngine), ("head", ["flip"], ModuleEngine), (["stage3", "head"], [], ModuleEngine)],
 )
+@pytest.mark.slow
 def test_frozen_layers_stay_as_they_start_to_the_bit(trainable, augment, engine):
     run = Run(tiny(BATCH_NORM, {"augment": augment}, MOVING | {"trainable": trainable}, pretrain=PRETRAIN))
     layers = ["head"] if trainable == "head" else trainable
@@ -129,6 +133,7 @@ def test_frozen_layers_stay_as_they_start_to_the_bit(trainable, augment, engine)
 @pytest.mark.parametrize(
     "model", ["resnet8", {"kind": "timm", "name": "test_vit", "image_size": 32}], ids=["own", "timm"]
 )
+@pytest.mark.slow
 def test_a_frozen_body_sees_each_image_once(model, monkeypatch):
     passes, compute = [], FeatureExtractor._compute
     monkeypatch.setattr(FeatureExtractor, "_compute", lambda self, x: passes.append(len(x)) or compute(self, x))
@@ -140,6 +145,7 @@ def test_a_frozen_body_sees_each_image_once(model, monkeypatch):
     assert private.clean_accuracy == pytest.approx(np.mean([model.accuracy(run.data.test) for model in plain]))
 
 
+@pytest.mark.slow
 def test_a_trees_layers_are_named_in_one_node_or_in_all():
     def layout(*layers):
         return list(Run(tiny({"kind": "tree", "levels": 2}, {"pool_size": 4}, {"trainable": layers})).replicas.layout)
@@ -171,6 +177,7 @@ def test_an_unknown_layer_is_refused_before_any_pretraining(tmp_path):
     ids=["unclipped", "batch", "sample", "small groups", "large groups"],
 )
 @pytest.mark.parametrize(("model", "sampling"), [("linear", "halves"), ("linear", "random"), ("cnn", "halves")])
+@pytest.mark.slow
 def test_pruning_before_matches_torch_and_keeps_exact_zeros(model, sampling, clipping, monkeypatch):
     monkeypatch.setattr(stacked, "SMALL_GROUP", 4 if sampling == "halves" else 2)
     training = MOVING | {"pruning": {"amount": 0.4}, "clipping": clipping and clipping | {"max_norm": 0.7}}
@@ -189,6 +196,7 @@ def test_pruning_nothing_is_a_control_with_the_same_start():
     np.testing.assert_array_equal(none.initial * some.mask, some.initial)
 
 
+@pytest.mark.slow
 def test_pruning_leaves_a_head_to_learn_with_or_is_refused():
     mixer = {"kind": "timm", "name": "mixer_s32_224", "image_size": 32}  # its own head starts at zero
     spec, data = prepared(tiny(mixer, training={"pruning": {"amount": 0.3}, "trainable": "head"}))
@@ -197,6 +205,7 @@ def test_pruning_leaves_a_head_to_learn_with_or_is_refused():
         steadyfit.run(tiny(training={"pruning": {"amount": 0.999}}))
 
 
+@pytest.mark.slow
 def test_pruning_before_follows_the_pretraining():
     run = Run(tiny("linear", training={"pruning": {"amount": 0.5}}, pretrain=PRETRAIN))
     unpruned = Run(tiny("linear", pretrain=PRETRAIN)).replicas
@@ -204,6 +213,7 @@ def test_pruning_before_follows_the_pretraining():
 
 
 @pytest.mark.parametrize("model", ["linear", "least_squares", "cnn"])
+@pytest.mark.slow
 def test_pruning_after_gives_each_replica_its_own_mask_and_noise_everywhere(model, scored):
     data = {"transforms": [{"kind": "gaussian_noise", "std": 0.1}]}  # so that no two weights are equal
     unpruned = Run(tiny(model, data))
@@ -264,6 +274,7 @@ def test_restarts_match_a_plain_loop(resample, noise):
         assert "guess" not in private.guarantee
 
 
+@pytest.mark.slow
 def test_a_restart_copies_replica_0_of_a_network_whole_and_clears_momentum():
     before = Run(tiny(BATCH_NORM, training={"epochs": 1})).replicas
     state = Run(tiny(BATCH_NORM, training={"restarts": {"every": 1}})).checkpoints[1].state
@@ -277,6 +288,7 @@ def test_a_restart_copies_replica_0_of_a_network_whole_and_clears_momentum():
 @pytest.mark.parametrize(
     ("model", "augment"), [("linear", []), (BATCH_NORM, ["crop", "rand_augment"])], ids=["stacked", "module"]
 )
+@pytest.mark.slow
 def test_a_run_stopped_and_resumed_at_any_epoch_equals_one_that_was_not(model, augment):
     training = MOVING | {"epochs": 4, "pruning": {"amount": 0.3}, "restarts": {"every": 2, "noise": NOISE}}
     fields = tiny(model, {"augment": augment}, training, pretrain=PRETRAIN)
@@ -294,6 +306,7 @@ def test_a_checkpoint_of_another_run_is_not_used():
     assert Run(tiny("linear"), other).curve == Run(tiny("linear")).curve
 
 
+@pytest.mark.slow
 def test_privatized_accuracy_uses_statistics_of_the_public_rows_alone(scored):
     training = {"epochs": 3, "batch_size": 30, "learning_rate": 0.05}
     run = Run(tiny(BATCH_NORM | {"norm_batch": 30}, {"public_size": 60, "pool_size": 200, "test_size": 200}, training))

@@ -79,6 +79,7 @@ def clean():
 
 
 @pytest.mark.parametrize("how", SAVED)
+@pytest.mark.slow
 def test_it_is_the_same_data_set_with_the_same_ledger(how, clean):
     for label in ["-1"] if "no header" in how else ["-1", "Outcome"]:
         info = read(SAVED[how](), label=label).info
@@ -116,6 +117,7 @@ def test_windows_code_pages_keep_their_words(encoding, words):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.slow
 def test_one_accent_at_the_end_of_a_large_file_is_kept(encoding):
     frame = pd.DataFrame({"x": np.arange(60_000) % 7, "y": ["Bern", "Basel"] * 29_999 + ["Bern", "Genève"]})
     assert read(as_csv(frame, encoding), label="y").info.labels == ("Basel", "Bern", "Genève")

@@ -98,6 +98,7 @@ def test_lists_show_and_find_new_fields_while_an_earlier_worker_still_writes(ear
     assert "Upgrade steadyfit" in problem(earlier.http.get(LIST), 503)["detail"]
 
 
+@pytest.mark.slow
 def test_the_format_is_the_same_in_every_process_until_a_default_changes(source, monkeypatch):
     def format_of_the_source():
         code = "from steadyfit_store.indexing import copy_format; print(copy_format())"

@@ -27,6 +27,7 @@ def spin_counts(output):
     return {int(count) for count in re.findall(r"GOMP_SPINCOUNT = '(\d+)'", output)}
 
 
+@pytest.mark.servers
 def test_a_jobs_threads_do_not_spin(tmp_path):
     with closing(Deployment(tmp_path)) as deployment:
         service = deployment.serve()
@@ -38,6 +39,7 @@ def test_a_jobs_threads_do_not_spin(tmp_path):
 
 
 @pytest.mark.parametrize(("policy", "spins"), [(None, False), ("ACTIVE", True)])
+@pytest.mark.slow
 def test_the_run_command_spins_only_if_the_user_asks_for_it(policy, spins, tmp_path, monkeypatch):
     if policy:
         monkeypatch.setenv("OMP_WAIT_POLICY", policy)
