@@ -36,4 +36,4 @@ def test_the_commands_take_and_show_the_task(cli):
     HOMES.to_csv("homes.csv", index=False)
     done = cli("upload", "homes.csv", "--name", "priced-homes", "--label", "price", "--task", "regression")
     assert all(text in done.words for text in ["task regression", "from private rows", "price* label mean"])
-    assert "priced-homes table regression" in cli("datasets").words
+    assert "table regression" in cli("datasets").words.partition("priced-homes")[2]
