@@ -1,3 +1,4 @@
+import dataclasses
 import json
 
 import numpy as np
@@ -221,3 +222,17 @@ def test_a_file_that_is_no_whole_release_is_refused(released, tmp_path):
             steadyfit.load_release(tmp_path / "bad")
     with pytest.raises(steadyfit.DataError, match="Check the path"):
         steadyfit.load_release(tmp_path / "missing")
+
+
+def test_a_data_set_that_was_stored_with_many_rare_classes_is_not_released(released, tmp_path):
+    y = np.arange(60) // 2
+    (tmp_path / "prices.npz").write_bytes(
+        npz({"x_train": np.eye(60), "y_train": y, "x_test": np.eye(60)[::4] * 2, "y_test": y[::4]})
+    )
+    read = {"columns": {"y": {"categories": list(range(30))}}}
+    run = Run({"data": {"dataset": tmp_path / "prices.npz", "read": read}, "training": {"epochs": 1}})
+    assert len(steadyfit.load_release(released(run, FAINT)[0]).labels) == 30
+    unchecked = run.data.dataset.info.model_copy(update={"are_classes_checked": False})
+    run.data.dataset = dataclasses.replace(run.data.dataset, info=unchecked)
+    with pytest.raises(steadyfit.DataError, match=r"30 different values.*`task=regression`"):
+        released(run, FAINT)

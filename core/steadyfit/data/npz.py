@@ -62,6 +62,7 @@ def read_npz(
         )
     target = None if classes else target_scale(f"y{main}", declared, train.y, public.y if public else None)
     info = DatasetInfo(
+        are_classes_checked=True,
         sha256=content_hash(named_arrays(train, test, public) | scale_arrays(target)),
         train_rows=len(train),
         test_rows=len(test),

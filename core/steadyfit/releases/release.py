@@ -4,6 +4,7 @@ import numpy as np
 import torch
 
 from steadyfit.base.errors import DivergedError
+from steadyfit.data.classes import check_stored_classes
 from steadyfit.mechanisms.catalog import calibrate
 from steadyfit.mechanisms.randomness import SecretRandomness
 from steadyfit.releases.certificate import Certificate
@@ -15,6 +16,7 @@ from steadyfit.tasks.scores import Scores
 
 def make_release(ensemble: Ensemble, entry: Privacy, certificate: Certificate) -> tuple[bytes, Scores]:
     """Sample the entry's mechanism once, with secret randomness. Returns the file and the model's scores."""
+    check_stored_classes(ensemble.data.dataset)
     learner, mechanism, randomness = ensemble.learner, calibrate(ensemble, entry), SecretRandomness()
     [noised] = mechanism.sample(mechanism.release_rows(randomness), randomness)
     # Rounding the sum to float32 also drops the low bits, in which floating-point noise can betray what it hides.

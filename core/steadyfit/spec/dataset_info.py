@@ -61,6 +61,8 @@ class DatasetInfo(FrozenModel):
     header: bool | None = None
     notes: tuple[str, ...] = ()
     lineage: Lineage | None = None
+    are_classes_checked: bool = False
+    """Whether its reader would have refused a label with many rare classes. If not, a release checks that."""
     target: TargetScale | None = None
     """None unless the task is regression. The data set's `y` are then float64 numbers in the target's own units."""
 

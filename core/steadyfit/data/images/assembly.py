@@ -75,6 +75,7 @@ def read_archives(files: Files, max_bytes: float, on_progress: OnProgress, class
     if public and content_of("file") == content_of("public_file"):
         raise DataError("`public_file` has the same images as `file`, and none can be both public and private.")
     info = DatasetInfo(
+        are_classes_checked=True,
         sha256=content_hash(named_arrays(train, test, public)),
         train_rows=len(train),
         test_rows=len(test),

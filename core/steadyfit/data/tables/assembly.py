@@ -86,6 +86,7 @@ def read_tables(files: Files, options: TableOptions, max_bytes: float) -> Datase
     notes = [_prefixed(part, note) for part, each in tables.items() for note in each.notes]
     notes += notes_on_test_rows(train, test) if held_out is None else []
     info = DatasetInfo(
+        are_classes_checked=True,
         sha256=content_hash(named_arrays(train, test, rows.get("public_file")) | person_arrays | scale_arrays(target)),
         train_rows=len(train),
         test_rows=len(test),
