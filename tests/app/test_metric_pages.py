@@ -9,12 +9,12 @@ from sqlalchemy import event, null, select, update
 
 from steadyfit.tasks.metrics import METRICS, metrics_of
 from steadyfit_app.charts import render_pool, runs
+from steadyfit_store import tokens
 from steadyfit_store.tables import CurvePointRow, ExperimentRow, PrivatizationRow
 from tests.support.data import blobs, digits, npz
+from tests.support.databases import on_sqlite
 from tests.support.deployment import problem
 from tests.support.service import release_from
-
-pytestmark = pytest.mark.parametrize("empty_settings", ["sqlite"], indirect=True)
 
 
 def upload(api, name, budget=1 / 16):
@@ -74,6 +74,7 @@ def test_the_curves_are_of_the_very_models_that_were_scored(api, work_here):
 
 
 @pytest.mark.parametrize(("name", "task"), [("two", "classification"), ("numbers", "regression")])
+@on_sqlite
 def test_a_report_has_every_metric_and_warning_and_a_release_its_baseline(api, store, work_here, name, task):
     id = api.post("/v1/experiments", upload(api, name, 1e-9))["id"]
     work_here()
@@ -87,7 +88,13 @@ def test_a_report_has_every_metric_and_warning_and_a_release_its_baseline(api, s
         assert f"{metric.label} {metric.text(release['metrics'][metric.name])} (baseline {baseline})" in releases
     assert shown["privatized"]["warnings"][0] in report
 
+    with store.database.writing() as session:
+        api.http.headers["Authorization"] = f"Bearer {tokens.create_token(session, 'outside', 'release')[1]}"
+    outside = words(api, "/ui/parts/releases")
+    assert (f"test {metric.label}" in outside, "baseline" in outside, "no better" in outside) == (True, False, False)
 
+
+@on_sqlite
 def test_a_sweep_is_drawn_by_its_own_metric_unless_another_is_requested(api, work_here, monkeypatch):
     body = {"base": upload(api, "two"), "grid": {"training.weight_decay": [0, 1]}, "metric": "log_loss"}
     sweep = api.post("/v1/sweeps", body)["id"]
@@ -111,6 +118,7 @@ def test_a_sweep_is_drawn_by_its_own_metric_unless_another_is_requested(api, wor
     assert chart(api, "budget", sweep=sweep, metric="accuracy") == here
 
 
+@on_sqlite
 def test_mixed_tasks_and_missing_figures_are_shown_by_every_metric(api, store, work_here):
     old, one, numbers = ids = [submit(api, name) for name in ("two", "one", "numbers")]
     work_here()
@@ -137,6 +145,7 @@ def test_mixed_tasks_and_missing_figures_are_shown_by_every_metric(api, store, w
     assert re.search(r"Threshold privatized \(replica, \w+, 1/4 nats\) Recall", page)
 
 
+@on_sqlite
 def test_the_list_offers_the_least_loss_first(api, work_here):
     submit(api, "numbers")
     work_here()
@@ -146,6 +155,7 @@ def test_the_list_offers_the_least_loss_first(api, work_here):
     assert all(text in page for text in ('href="/ui?sort=summary.metrics.rmse"', "Privatized test RMSE"))
 
 
+@on_sqlite
 def test_diagnostics_are_read_for_the_first_few_experiments_only(api, store, work_here, monkeypatch):
     sweep = api.post("/v1/sweeps", {"base": upload(api, "two"), "grid": {"seed": [0, 1, 2]}})["id"]
     work_here()

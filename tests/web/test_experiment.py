@@ -108,6 +108,8 @@ def test_the_report_opens_as_a_file_with_every_picture(page, api, work, tmp_path
     path = api.submit(digits(name=MARKUP))
     work()
     page.goto(f"/ui/experiments/{id_of(path)}")
+    page.get_by_role("navigation", name="Metric").get_by_role("link", name="log loss").click()
+    expect(page.locator("#chart-budget svg")).to_contain_text("Test log loss (less is better)")
     file = tmp_path / "report.html"
     file.write_bytes(downloaded(page, page.get_by_role("link", name="Report")))
     page.context.unroute_all()
@@ -115,6 +117,7 @@ def test_the_report_opens_as_a_file_with_every_picture(page, api, work, tmp_path
     before = len(page.asked)
     page.goto(file.as_uri())
     expect(page.locator("h1")).to_have_text(MARKUP)
-    assert page.locator("img").evaluate_all("all => all.map(picture => picture.naturalWidth > 400)") == [True] * 5
+    expect(page.locator("#chart-budget h3")).to_have_text("Log loss against budget")
+    assert page.locator("img").evaluate_all("all => all.map(picture => picture.naturalWidth > 400)") == [True] * 7
     assert page.asked.pop(before) == file.as_uri()
     assert [asked for asked in page.asked[before:] if not asked.startswith("data:")] == []
