@@ -66,6 +66,8 @@ def test_a_sweep_shows_its_own_metric_unless_another_is_asked_for(cli, client, r
         "log_loss", good["privatized_validation_metrics.log_loss"]
     )
     assert "metrics.log_loss" not in cli("export", "table", rare.id, "--metric", "auc").stdout
+    cli("export", "budget", rare.id, "--metric", "auc", "-o", "budget.json")
+    assert ("AUC" in Path("budget.json").read_text(), "log loss" in Path("budget.json").read_text()) == (True, False)
     assert "--metric is for" in cli("export", "curves", rare.id, "--metric", "auc", status=2).stderr
 
 
@@ -92,7 +94,7 @@ def test_every_view_shows_a_regression_beside_its_baseline(cli, client, costs, r
     for arguments in (["show", costs.id], ["ls", f"sweep_id={costs.id}"], ["compare", costs.id, rare.id]):
         done = cli(*arguments)
         assert (r2 in cells(done, best.id), baseline in done.words) == (True, True)
-    assert f"{best.summary.metrics.mae:,.0f}" in cells(
+    assert score("mae", best.summary.metrics.mae) in cells(
         cli("ls", f"id={best.id}", "--sort", "summary.metrics.mae"), best.id
     )
     assert "Not every experiment has auc" in cli("compare", costs.id, "--metric", "auc").stderr

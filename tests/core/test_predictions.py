@@ -71,6 +71,7 @@ def manifest_of(path):
         return json.loads(file.metadata()["steadyfit"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model", ["linear", {"kind": "tree", "hierarchy": [[0, 1, 2], [3, 4, 5, 6, 7, 8, 9]]}], ids=str
 )

@@ -12,21 +12,34 @@ from steadyfit_cli.commands.arguments import Overwrite, Runs, connected
 from steadyfit_cli.terminal import note, print_csv
 
 What = Literal[
-    "table", "curves", "spectrum", "budget", "deviation", "percent_deviation", "accuracy", "sweep", "replicas"
+    "table",
+    "curves",
+    "spectrum",
+    "budget",
+    "deviation",
+    "percent_deviation",
+    "accuracy",
+    "sweep",
+    "roc",
+    "calibration",
+    "predictions",
+    "replicas",
 ]
 
 _CHART = (".svg", ".png", ".json")
 _SUFFIXES: dict[What, tuple[str, ...]] = {
     "table": (".csv",),
     **dict.fromkeys(("curves", "spectrum", "budget"), (".csv", *_CHART)),
-    **dict.fromkeys(("deviation", "percent_deviation", "accuracy", "sweep"), _CHART),
+    **dict.fromkeys(
+        ("deviation", "percent_deviation", "accuracy", "sweep", "roc", "calibration", "predictions"), _CHART
+    ),
     "replicas": (".safetensors",),
 }
 _WHAT = "table is CSV; curves, spectrum and budget are CSV or a chart; replicas is safetensors; the rest are charts."
 _OUTPUT = (
     "Its ending chooses the format: .csv, .svg, .png, .json (Vega-Lite) or .safetensors. Left out, CSV is printed."
 )
-_METRIC = "Such as auc: the only one in the table, or the one that the budget chart shows."
+_METRIC = "Such as auc: the only one in the table, or the one that the charts budget and sweep show."
 _LAB_ONLY = "It carries no noise, and must not leave the lab."
 
 
@@ -42,8 +55,8 @@ def export(
         suffix = output.suffix.lower() if output else ".csv"
         if suffix not in _SUFFIXES[what]:
             raise steadyfit.InputError(f"For {what}, give --output a name that ends in {' or '.join(_SUFFIXES[what])}.")
-        if metric is not None and not (what == "table" or (what == "budget" and suffix in _CHART)):
-            raise steadyfit.InputError("--metric is for the table and for the budget chart. Leave it out.")
+        if metric is not None and not (what == "table" or (what in ("budget", "sweep") and suffix in _CHART)):
+            raise steadyfit.InputError("--metric is for the table, and the charts budget and sweep. Leave it out.")
         if output is None:
             print_csv(_rows(client, what, ids, metric).to_csv())
             return

@@ -27,7 +27,7 @@ class Charts(Experiments):
     ) -> Path:
         """Save a chart of experiments or a sweep. `path` ends in `.svg`, `.png`, or `.json` for its Vega-Lite spec.
 
-        `metric` is what the chart `budget` shows.
+        `metric` is what the charts `budget` and `sweep` show.
         """
         suffix = Path(path).suffix.lower()
         if suffix not in (".svg", ".png", ".json"):
