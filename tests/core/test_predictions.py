@@ -132,6 +132,23 @@ def test_the_command_writes_what_the_model_predicts_with_negative_numbers_intact
     assert (header, [float(value) for [value] in rows]) == (["prediction"], pytest.approx([-80_000, 10_000], abs=300))
 
 
+def test_blank_rows_keep_their_lines(model_file, new, tmp_path):
+    model = model_file("number")
+    frame = pd.DataFrame({"ward": [None, "east", None, "west"], "dose": [None, -1, None, 2]})
+    missing, east, _, west = steadyfit.load_release(model).predict(frame)
+
+    def predicted(path):
+        return [round(float(row[0])) if row else None for row in predict(model, path).rows[1:]]
+
+    new.write_text('Title\n\nward,dose,note\n,,\neast,-1,"two\n\nparagraphs"\n\nwest,2,\n,,\n\n\n')
+    assert predicted(new) == pytest.approx([missing, east, None, west, missing], abs=1)
+    assert "Row(s) 4, 10 hold no value" in predict(model, new).stderr
+    frame.to_excel(tmp_path / "new.xlsx", index=False)
+    frame.to_parquet(tmp_path / "new.parquet")
+    for name in ("new.xlsx", "new.parquet"):
+        assert predicted(tmp_path / name) == pytest.approx([missing, east, missing, west], abs=1)
+
+
 def test_no_label_can_pass_for_a_formula(model_file, new):
     assert [row[0] for row in predict(model_file("formulas"), new).rows[1:]] == ["'-well", "'=1+1"]
 

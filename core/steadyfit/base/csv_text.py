@@ -5,15 +5,20 @@ import io
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@]")
 
 
 def csv_text(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> str:
+    """Return a header of these columns, and a line for each row."""
+    return csv_lines(chain([columns], ([row[column] for column in columns] for row in rows)))
+
+
+def csv_lines(lines: Iterable[Sequence[object]]) -> str:
+    """Return a line of CSV for each sequence of cells."""
     text = io.StringIO()
-    table = csv.writer(text)
-    table.writerow(map(_cell, columns))
-    table.writerows([_cell(row[column]) for column in columns] for row in rows)
+    csv.writer(text).writerows(map(_cell, line) for line in lines)
     return text.getvalue()
 
 

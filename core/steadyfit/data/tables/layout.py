@@ -28,7 +28,8 @@ def table_from_rows(
 
     `mark` is the decimal mark that the format suggests, and `notes` are those that its reader has made so far.
     """
-    filled = ((number, row) for number, row in rows if any(map(tidy, row)))
+    blank: list[tuple[int, int]] = []
+    filled = _filled(rows, blank)
     head = [*_head(filled)]
     if not head:
         raise DataError("The file is empty. Save the table again.")
@@ -54,9 +55,21 @@ def table_from_rows(
     if start:
         notes = [*notes, f"The table starts in row {head[start][0]}. What is above it was skipped."]
     columns = [Cells.of(parts.pop(0)) for _ in range(width)]
-    table = Table(columns, names, np.array(numbers), mark, tuple(notes))
+    top = head[start][0] if start or has_header else 0
+    table = Table(
+        columns, names, np.array(numbers), mark, tuple(notes), blank_rows=tuple(each for each in blank if each[0] > top)
+    )
     _refuse_totals_and_repeated_header(table)
     return table
+
+
+def _filled(rows: Iterable[NumberedRow], blank: list[tuple[int, int]]) -> Iterator[NumberedRow]:
+    """Yield the rows that hold a value, and add each other row's number and width to `blank`."""
+    for number, row in rows:
+        if any(map(tidy, row)):
+            yield number, row
+        else:
+            blank.append((number, len(row)))
 
 
 def _head(rows: Iterator[NumberedRow]) -> Iterator[NumberedRow]:

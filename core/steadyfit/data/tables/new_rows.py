@@ -17,11 +17,13 @@ from steadyfit.spec.columns import Encoding
 
 
 def encode_new_rows(rows: object, encoding: Encoding) -> Floats:
-    """Return float32 features [rows, features] for a data frame, what pandas can make one of, or a file's path.
+    """Return float32 features [rows, features] for a data frame, what pandas can make one of, a file's path or a table.
 
     Raises `DataError`, and warns of a category that the model does not know.
     """
-    table = _read(Path(rows), encoding) if isinstance(rows, str | os.PathLike) else read_in_memory(rows)
+    if isinstance(rows, str | os.PathLike):
+        rows = read_new_rows(Path(rows), encoding)
+    table = rows if isinstance(rows, Table) else read_in_memory(rows)
     features, width = encoding.features, encoding.width
     if not (table.header and encoding.has_header) and len(table.columns) == width - 1:  # all but the label
         moved = (
@@ -36,7 +38,8 @@ def encode_new_rows(rows: object, encoding: Encoding) -> Floats:
     return x
 
 
-def _read(path: Path, encoding: Encoding) -> Table:
+def read_new_rows(path: Path, encoding: Encoding) -> Table:
+    """Read a file of rows for the model that has this encoding. Raises `DataError`."""
     names = [feature.name for feature in (*encoding.features, encoding.label)] if encoding.has_header else []
     is_numbered = bool(names) and all(map(str.isdecimal, names))  # as a data frame's columns are by default
     try:

@@ -36,6 +36,8 @@ class Table:
     """What was assumed or skipped in reading it."""
     source: str = ""
     """What messages call it, if there are several files."""
+    blank_rows: tuple[tuple[int, int], ...] = ()
+    """The number of each row in the table that was skipped for having no value, and how many cells it has."""
 
     def __len__(self) -> int:
         return len(self.row_numbers)
