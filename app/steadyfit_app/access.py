@@ -86,4 +86,4 @@ async def _has_lab_scope(request: Request) -> bool:
     return bool(request.state.token_scope == "lab")
 
 
-IsOfTheLab = Annotated[bool, Depends(_has_lab_scope)]
+HasLabScope = Annotated[bool, Depends(_has_lab_scope)]

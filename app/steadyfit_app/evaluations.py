@@ -7,7 +7,7 @@ from sqlalchemy.orm import Session
 
 from steadyfit_app.pagination import Page, cut_page
 from steadyfit_app.problems import Refusal
-from steadyfit_app.work import could_be_id, standing
+from steadyfit_app.work import could_be_id, work_fields
 from steadyfit_store.evaluations import evaluations
 from steadyfit_store.tables import EvaluationRow, JobKind
 
@@ -39,4 +39,4 @@ def page_of(
 
 def common_fields(row: EvaluationRow) -> dict[str, Any]:
     """Return the fields that every kind of evaluation shows: its ids, its times and its job's status."""
-    return {"id": row.id, "experiment_id": row.experiment_id, "created_at": row.created_at, **standing([row.job])}
+    return {"id": row.id, "experiment_id": row.experiment_id, "created_at": row.created_at, **work_fields([row.job])}

@@ -10,7 +10,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, Gauge
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from steadyfit_app.access import IsOfTheLab
+from steadyfit_app.access import HasLabScope
 from steadyfit_app.context import TheService
 from steadyfit_store.clock import utc_now
 from steadyfit_store.database import OUTAGE
@@ -21,10 +21,10 @@ router = APIRouter(tags=["service"])
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
-def get_metrics(request: Request, service: TheService, is_of_the_lab: IsOfTheLab) -> PlainTextResponse:
+def get_metrics(request: Request, service: TheService, has_lab_scope: HasLabScope) -> PlainTextResponse:
     """Jobs, workers and requests, for Prometheus. In an outage it says only `steadyfit_database_up 0`."""
     registries = []
-    if is_of_the_lab:  # otherwise the token could not be checked
+    if has_lab_scope:  # otherwise the token could not be checked
         with suppress(*OUTAGE), service.store.database.reading() as session:
             registries = [_job_gauges(session), _worker_gauges(session), request.app.state.registry]
     health = CollectorRegistry()

@@ -49,7 +49,7 @@ class Work(FrozenModel):
     """When `status` became final."""
 
 
-def standing(jobs: Sequence[JobRow], session: Session | None = None) -> dict[str, Any]:
+def work_fields(jobs: Sequence[JobRow], session: Session | None = None) -> dict[str, Any]:
     """Return the fields of `Work` that follow from a resource's jobs. Give `session` if the jobs belong to none."""
     status = overall_status(jobs)
     cause = next((job for job in jobs if job.status == status and job.error_code), None)

@@ -25,7 +25,7 @@ class Archives(FrozenModel):
     """The uploaded archives that a job is to decode, and the most bytes that they may unpack to."""
 
     parts: tuple[Part, ...]
-    most_bytes: int
+    max_bytes: int
     classes: tuple[str, ...] | None = None
     """The classes, if the upload declared them."""
 

@@ -83,7 +83,7 @@ def delete_dataset(session: Session, name: str, only_of_job: int | None = None) 
         session.execute(delete(SubmissionRow).filter_by(id=job.submission_id))
 
 
-def note_files_again(session: Session, claim: Claim) -> None:
+def mark_files_again(session: Session, claim: Claim) -> None:
     """Mark an ended job's files for removal again, if their owner was deleted while the job was still writing."""
     its_own = DeletedFilesRow.key.in_({claim.experiment_id or claim.owner_id, claim.owner_id})
     session.execute(update(DeletedFilesRow).where(its_own).values(is_removed=False))

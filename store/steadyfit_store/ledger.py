@@ -38,10 +38,14 @@ class LedgerError(SteadyfitError):
 
 
 class CapError(LedgerError):
+    """The release would pass a data set's cap, or get around it."""
+
     code = "cap_exceeded"
 
 
 class OverlapError(LedgerError):
+    """A row would be public in one release and protected in another."""
+
     code = "public_rows_overlap"
 
 

@@ -29,7 +29,7 @@ class Shard(FrozenModel):
 def split(session: Session, claim: Claim, epochs: range, checkpoints: Sequence[str]) -> None:
     """Queue a shard for each checkpoint, in the order of their replicas. This ends the claim."""
     training = jobs.hold(session, claim)
-    forget(session, claim.owner_id)
+    delete_shards(session, claim.owner_id)
     drop_points(session, claim.owner_id, epochs.start)
     columns = {"submission_id": claim.submission_id, "part": Shard(last_epoch=epochs[-1]).model_dump()}
     for key in checkpoints:
@@ -45,28 +45,28 @@ def shards_of(session: Session, experiment_id: str) -> Sequence[JobRow]:
     return session.scalars(select(JobRow).filter_by(owner_id=experiment_id, kind="shard").order_by(JobRow.id)).all()
 
 
-def forget(session: Session, experiment_id: str) -> None:
+def delete_shards(session: Session, experiment_id: str) -> None:
     """Delete an experiment's shard jobs, which leaves their files to the garbage collection."""
     session.execute(delete(JobRow).filter_by(owner_id=experiment_id, kind="shard"))
 
 
-def has_delivered(session: Session, claim: Claim, epoch: int) -> bool:
+def has_snapshot(session: Session, claim: Claim, epoch: int) -> bool:
     """Return whether this shard's snapshot of the epoch is in, as an earlier attempt may have stored it."""
     waiting = exists().where(SnapshotRow.job_id == claim.job_id, SnapshotRow.epoch == epoch)
-    reduced = exists().where(CurvePointRow.experiment_id == claim.owner_id, CurvePointRow.epoch == epoch)
-    return bool(session.scalar(select(waiting | reduced)))
+    store_reduction = exists().where(CurvePointRow.experiment_id == claim.owner_id, CurvePointRow.epoch == epoch)
+    return bool(session.scalar(select(waiting | store_reduction)))
 
 
-def deliver(session: Session, claim: Claim, epoch: int, key: str) -> None:
+def add_snapshot(session: Session, claim: Claim, epoch: int, key: str) -> None:
     """Record this shard's snapshot of the epoch. A lock ensures that exactly one shard finds that it is the last."""
     session.execute(select(ExperimentRow.id).filter_by(id=claim.owner_id).with_for_update(key_share=True))
-    if not has_delivered(session, claim, epoch):
+    if not has_snapshot(session, claim, epoch):
         shards = [shard.id for shard in shards_of(session, claim.owner_id)]
         others = session.scalar(select(func.count()).where(SnapshotRow.job_id.in_(shards), SnapshotRow.epoch == epoch))
         session.add(SnapshotRow(job_id=claim.job_id, epoch=epoch, artifact=key, completes=others == len(shards) - 1))
 
 
-def to_reduce(session: Session, claim: Claim, epoch: int) -> Sequence[str]:
+def snapshots_to_reduce(session: Session, claim: Claim, epoch: int) -> Sequence[str]:
     """Return the keys of all snapshots of the epoch, in order, if this shard was the last; otherwise none.
 
     That shard reduces them before it trains on, so no later epoch can be completed first.
@@ -78,7 +78,7 @@ def to_reduce(session: Session, claim: Claim, epoch: int) -> Sequence[str]:
     return session.scalars(query.order_by(JobRow.id)).all()
 
 
-def reduced(session: Session, claim: Claim, point: CurvePoint, eigenvalues: list[float]) -> None:
+def store_reduction(session: Session, claim: Claim, point: CurvePoint, eigenvalues: list[float]) -> None:
     """Store the curve point that an epoch's snapshots were reduced to, and delete their rows."""
     shards = select(JobRow.id).filter_by(owner_id=claim.owner_id)
     session.execute(delete(SnapshotRow).where(SnapshotRow.job_id.in_(shards), SnapshotRow.epoch == point.epoch))

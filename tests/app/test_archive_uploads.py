@@ -93,7 +93,7 @@ def test_an_archive_can_be_deleted_while_its_job_runs(api, store):
     run_attempt(running)
     store.artifacts.put(f"{running.claim.owner_id}/late.safetensors", b"late")
     with store.database.writing() as session:
-        deletion.note_files_again(session, running.claim)
+        deletion.mark_files_again(session, running.claim)
     collect_garbage(store)
     assert (stored(store), tables_in_use(store)) == ([], set())
 

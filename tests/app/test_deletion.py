@@ -113,7 +113,7 @@ def test_files_that_a_crash_or_a_late_job_left_are_removed_by_a_worker(api, stor
     late.put_scratch("checkpoint", b"after")
     store.artifacts.put(f"{late.claim.owner_id}/replicas.safetensors", b"after")
     with store.database.writing() as session:
-        deletion.note_files_again(session, late.claim)
+        deletion.mark_files_again(session, late.claim)
     collect_garbage(store)
     assert files(store) == []
 

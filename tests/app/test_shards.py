@@ -177,7 +177,7 @@ def test_a_shard_that_gives_way_goes_on_from_its_checkpoint(api, store):
     run_attempt(attempt(store, second))
     for epoch in range(3):
         outranked = attempt(store, first)
-        outranked.should_give_way = True
+        outranked.should_yield = True
         run_attempt(outranked)
         assert (epochs(api, path)[-1], api.get(path)["progress"]["done"]) == (epoch, epoch)
         first = claim(store)
@@ -230,7 +230,7 @@ def test_an_overflow_reads_the_same_as_without_a_split(api, store):
 def test_a_new_shard_never_gets_the_id_that_a_stale_claim_holds(api, store):
     path, first, _ = split(api, store, FOUR)
     with store.database.writing() as session:
-        shards.forget(session, first.owner_id)
+        shards.delete_shards(session, first.owner_id)
     run_attempt(attempt(store, claim(store)))
     assert claim(store).kind == "shard"
     with pytest.raises(jobs.ClaimLost), store.database.writing() as session:

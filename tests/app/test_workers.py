@@ -107,7 +107,7 @@ def test_training_that_gives_way_goes_on_from_where_it_was(api, store):
     path, reference = (api.submit(digits(training={"epochs": 3})) for _ in range(2))
     for epoch in range(3):
         outranked = attempt(store, claim(store))
-        outranked.should_give_way = True
+        outranked.should_yield = True
         run_attempt(outranked)
         assert api.get(path)["progress"] == {"stage": "waiting", "done": epoch, "total": 3}
     drain_here(store)

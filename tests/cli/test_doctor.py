@@ -117,7 +117,7 @@ def test_a_password_that_is_taken_for_the_host_is_not_quoted(monkeypatch):
 
 def test_a_check_that_hangs_is_a_fault_and_the_rest_go_on(monkeypatch, capsys):
     never = threading.Event()
-    monkeypatch.setattr(report, "_PATIENCE_SECONDS", 0.01)
+    monkeypatch.setattr(report, "_TIMEOUT_SECONDS", 0.01)
     found = report.Report()
     assert not found.check("database", never.wait)
     assert found.check("broker", lambda: servers.check_broker(Settings()), may_be_slow=True)

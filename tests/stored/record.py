@@ -116,7 +116,7 @@ def fill(store, api):
     api.http.delete(deleted).raise_for_status()
 
     cancelled, stopped = api.submit(SPEC), attempt(store, claim(store))
-    stopped.should_give_way = True
+    stopped.should_yield = True
     run_attempt(stopped)
     api.post(f"{cancelled}/cancel", status=200)
     return {

@@ -42,10 +42,10 @@ def edited(frame, row, column, text):
     return file.getvalue().encode()
 
 
-def read(content, most_bytes=10**9, **fields):
+def read(content, max_bytes=10**9, **fields):
     files = {"file": content} | {key: value for key, value in fields.items() if isinstance(value, bytes)}
     options = TableOptions(**{key: value for key, value in fields.items() if key not in files})
-    return read_files({part: io.BytesIO(each) for part, each in files.items()}, options, most_bytes)
+    return read_files({part: io.BytesIO(each) for part, each in files.items()}, options, max_bytes)
 
 
 def encoded(image, format="PNG", **options):

@@ -35,6 +35,6 @@ def decode_archives(attempt: Attempt) -> None:
     options = TableOptions(columns={"y": Declaration(categories=archives.classes)})
     with ExitStack() as stack:
         files = {part: fetch(part) for part in archives.parts}
-        dataset = read_files(files, options, archives.most_bytes, attempt.report)
+        dataset = read_files(files, options, archives.max_bytes, attempt.report)
     key = attempt.put_result("dataset.safetensors", dataset.to_bytes())
     attempt.finish(publish)

@@ -41,7 +41,7 @@ class Attempt:
 
     def __init__(self, store: Store, claim: Claim, memory: int) -> None:
         self.store, self.claim, self.memory = store, claim, memory
-        self.should_give_way = False
+        self.should_yield = False
         self.in_transaction = threading.Lock()
         self.stage: str | None = None
         self._reported_at = 0.0

@@ -37,13 +37,13 @@ class Checkpoints:
     @property
     def is_due(self) -> bool:
         """Whether a checkpoint should be stored now: enough time has passed, or the job has been told to yield."""
-        return self._attempt.should_give_way or time.monotonic() >= self._due
+        return self._attempt.should_yield or time.monotonic() >= self._due
 
     def offer(self, checkpoint: Checkpoint) -> None:
         """Store the checkpoint if one is due. If the job must yield, also queue it again, and raise `ClaimLost`."""
         if self.is_due:
             self.store(checkpoint)
-            if self._attempt.should_give_way:
+            if self._attempt.should_yield:
                 self._attempt.end(lambda session: jobs.requeue(session, self._attempt.claim))
                 raise ClaimLost
 
@@ -56,7 +56,7 @@ class Checkpoints:
             job = attempt.job(session)
             earlier, job.checkpoint_artifact = job.checkpoint_artifact, key
             if job.kind == "train":
-                shards.forget(session, job.owner_id)
+                shards.delete_shards(session, job.owner_id)
             return earlier
 
         if (earlier := attempt.transact(publish)) and earlier != key:

@@ -100,7 +100,7 @@ def _follow_commands(connection: Connection, attempt: Attempt) -> None:
             while True:
                 if connection.poll(None if may_run.is_set() else 0.1):
                     command: Command = connection.recv()
-                    attempt.should_give_way = command == "yield"
+                    attempt.should_yield = command == "yield"
                     may_run.clear() if command == "pause" else may_run.set()
                 if not may_run.is_set():
                     _thread.interrupt_main(_PAUSE)

@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session
 from steadyfit.base.messages import gigabytes
 from steadyfit_store import jobs, scheduling
 from steadyfit_store.database import OUTAGE
-from steadyfit_store.deletion import note_files_again
+from steadyfit_store.deletion import mark_files_again
 from steadyfit_store.jobs import Claim, ClaimLost
 from steadyfit_store.logs import about
 from steadyfit_store.store import Store
@@ -96,7 +96,7 @@ class RunningJob:
                     transition(session)
                 except ClaimLost:
                     outcome = self._outcome(session)
-                    note_files_again(session, self.claim)
+                    mark_files_again(session, self.claim)
                 self._charge(session)
         except OUTAGE as error:
             outcome = f"could not be handed back, so its lease will run out: {error.orig}"

@@ -60,18 +60,18 @@ def _train(attempt: Attempt, trainer: Trainer, last_epoch: int) -> None:
 
 def _deliver(attempt: Attempt, epoch: int, snapshot: Snapshot) -> None:
     """Store this shard's snapshot of `epoch`, unless an earlier attempt did."""
-    if not attempt.transact(lambda session: shards.has_delivered(session, attempt.claim, epoch)):
+    if not attempt.transact(lambda session: shards.has_snapshot(session, attempt.claim, epoch)):
         key = attempt.put_scratch(f"snapshot-{epoch}", snapshot.to_bytes())
-        attempt.transact(lambda session: shards.deliver(session, attempt.claim, epoch, key))
+        attempt.transact(lambda session: shards.add_snapshot(session, attempt.claim, epoch, key))
 
 
 def _reduce(attempt: Attempt, trainer: Trainer, epoch: int) -> None:
     """If this shard was the last to deliver `epoch`, join all snapshots into a curve point and delete them."""
-    if keys := attempt.transact(lambda session: shards.to_reduce(session, attempt.claim, epoch)):
+    if keys := attempt.transact(lambda session: shards.snapshots_to_reduce(session, attempt.claim, epoch)):
         with _reading():
             joined = Snapshot.join([Snapshot.from_bytes(attempt.read(key)) for key in keys])
         point, eigenvalues = measure(trainer.spec.training, epoch, joined, trainer.checkpoint.earlier_deviation)
-        attempt.transact(lambda session: shards.reduced(session, attempt.claim, point, eigenvalues))
+        attempt.transact(lambda session: shards.store_reduction(session, attempt.claim, point, eigenvalues))
         for key in keys:
             attempt.discard(key)
 
@@ -91,6 +91,6 @@ def _fail_shard(attempt: Attempt, detail: str) -> None:
     def fail(session: Session) -> None:
         jobs.fail(session, attempt.claim, "checkpoint_unusable", detail)
         session.flush()
-        shards.forget(session, attempt.claim.owner_id)
+        shards.delete_shards(session, attempt.claim.owner_id)
 
     attempt.end(fail)

@@ -103,7 +103,7 @@ def _resume_or_start(attempt: Attempt, spec: Spec) -> Trainer:
         row = attempt.experiment(session)
         row.environment, row.input_stability = environment, input_stability
         attempt.job(session).checkpoint_artifact = None
-        shards.forget(session, experiment_id)
+        shards.delete_shards(session, experiment_id)
         drop_points(session, experiment_id, 0)
 
     data = prepare(attempt, spec)
@@ -129,7 +129,7 @@ def _latest_checkpoint(attempt: Attempt, spec: Spec) -> tuple[Checkpoint | None,
     """
     parts = attempt.transact(lambda session: shards.shards_of(session, attempt.claim.owner_id))
     if overflows := [found for part in parts if (found := Shard.model_validate(part.part).overflow)]:
-        attempt.transact(lambda session: shards.forget(session, attempt.claim.owner_id))
+        attempt.transact(lambda session: shards.delete_shards(session, attempt.claim.owner_id))
         first = min(epoch for epoch, _ in overflows)
         raise overflow(spec, first, [replica for epoch, some in overflows if epoch == first for replica in some])
     keys = [job.checkpoint_artifact for job in parts or [attempt.transact(attempt.job)] if job.checkpoint_artifact]
@@ -159,7 +159,7 @@ def _publish(attempt: Attempt, ensemble: Ensemble) -> None:
         row.baseline_validation_metrics = evaluation.baseline_validation_metrics
         row.diagnostics = diagnostics.model_dump()
         store_last_metrics(session, row.id, evaluation.summary)
-        shards.forget(session, row.id)
+        shards.delete_shards(session, row.id)
 
     points = attempt.transact(lambda session: curve(session, attempt.claim.owner_id))
     evaluation, diagnostics = evaluate(ensemble, points[-1]), diagnose_replicas(ensemble)

@@ -5,7 +5,7 @@ from typing import Literal, assert_never
 from steadyfit_app.charts.budget import budget
 from steadyfit_app.charts.curves import curve_metric, curves, row_column
 from steadyfit_app.charts.diagnostics import calibration, predictions, roc
-from steadyfit_app.charts.lines import telling_columns
+from steadyfit_app.charts.lines import varied_columns
 from steadyfit_app.charts.scores import heading
 from steadyfit_app.charts.selection import Selection
 from steadyfit_app.charts.spectrum import spectrum
@@ -67,7 +67,7 @@ def figure(chart: Chart, selection: Selection) -> Figure:
 
 def figures_of(selection: Selection) -> dict[Chart, Figure]:
     """Return the charts that the selection's page and report show, in order."""
-    of_a_sweep: list[Chart] = ["sweep"] if selection.sweep and telling_columns(selection) else []
+    of_a_sweep: list[Chart] = ["sweep"] if selection.sweep and varied_columns(selection) else []
     by_epoch: list[Chart] = ["curves"] if row_column(selection) else ["deviation", "percent_deviation", "accuracy"]
     charts: list[Chart] = [*of_a_sweep, *by_epoch, "spectrum", "budget"]
     if selection.is_single:

@@ -7,7 +7,7 @@ from typing import Literal
 
 from steadyfit.tasks.metrics import Metric, metrics_of
 from steadyfit_app.charts.labels import in_order, shortened, value_text
-from steadyfit_app.charts.lines import Lines, lines_of, telling_columns
+from steadyfit_app.charts.lines import Lines, lines_of, varied_columns
 from steadyfit_app.charts.runs import Run
 from steadyfit_app.charts.scores import axis_title, drawn, wide_axis
 from steadyfit_app.charts.selection import Selection
@@ -41,7 +41,7 @@ def curves(selection: Selection, measures: Sequence[Measure]) -> Figure:
     is_alone, notes = len(measures) == 1, [*_notes(selection)]
     if column := None if is_alone else row_column(selection):
         order = in_order([values[column] for values in selection.values])
-        lines = replace(lines_of(selection, telling_columns(selection)[1:]), panels=len(order))
+        lines = replace(lines_of(selection, varied_columns(selection)[1:]), panels=len(order))
     else:
         lines = lines_of(selection)
     size, legend_width = (ALONE, None) if is_alone else (IN_A_ROW, IN_A_ROW["width"] * len(measures))
@@ -62,7 +62,7 @@ def row_column(selection: Selection) -> str | None:
 
     It is the first that a sweep varies, if there are others and it has few enough values.
     """
-    columns = telling_columns(selection) if selection.sweep else []
+    columns = varied_columns(selection) if selection.sweep else []
     is_grid = len(columns) > 1 and len(in_order([values[columns[0]] for values in selection.values])) <= _MOST_ROWS
     return columns[0] if is_grid else None
 

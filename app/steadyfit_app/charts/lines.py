@@ -58,7 +58,7 @@ def lines_of(selection: Selection, by: Sequence[str] = ()) -> Lines:
         for run, label in zip(selection.runs, selection.labels, strict=True)
     ]
     if not by and len(names) > len(COLOURS):
-        by = telling_columns(selection)[-1:]
+        by = varied_columns(selection)[-1:]
     if len(by) == 1:
         order = in_order([values[by[0]] for values in selection.values])
         colours, legend = [order.index(values[by[0]]) for values in selection.values], [*map(value_text, order)]
@@ -70,7 +70,7 @@ def lines_of(selection: Selection, by: Sequence[str] = ()) -> Lines:
     return Lines(rows, legend, by[0] if len(by) == 1 else None)
 
 
-def telling_columns(selection: Selection) -> list[str]:
+def varied_columns(selection: Selection) -> list[str]:
     """Return the columns that take more than one value. The seed counts only if nothing else does."""
     varied = [column for column in selection.columns if len(in_order([own[column] for own in selection.values])) > 1]
     return [column for column in varied if column != "seed"] or varied

@@ -6,7 +6,7 @@ from typing import Any
 from steadyfit.tasks.metrics import Metric
 from steadyfit_app.charts.curves import TITLES
 from steadyfit_app.charts.labels import budget_text, in_order, is_number, value_text, values_text
-from steadyfit_app.charts.lines import NAME, telling_columns
+from steadyfit_app.charts.lines import NAME, varied_columns
 from steadyfit_app.charts.runs import Run
 from steadyfit_app.charts.scores import axis_title, baseline_layers, baseline_words, drawn, score_of, wide_axis
 from steadyfit_app.charts.selection import Selection
@@ -28,7 +28,7 @@ _MOST_ROWS = 3
 
 def final_measures(selection: Selection) -> Figure:
     """A row of panels for each varied field. Its lines join the experiments that differ in that field alone."""
-    columns = telling_columns(selection)
+    columns = varied_columns(selection)
     if not columns:
         return blank("These experiments differ in no field.")
     if not any(run.final for run in selection.runs):
@@ -64,7 +64,7 @@ def _row(selection: Selection, axes: Sequence[Json], column: str, name: str, wor
     """Return a panel for each of the `axes` against `column`, and add the labels that they look up to `words`."""
     order = in_order([values[column] for values in selection.values])
     is_numeric = all(map(is_number, order))
-    others = [other for other in telling_columns(selection) if other != column]
+    others = [other for other in varied_columns(selection) if other != column]
     rest = [values_text({other: values[other] for other in others}) for values in selection.values]
     groups = {text: place for place, text in enumerate(dict.fromkeys(rest))}
     # Seeds share a colour, but no line.
@@ -152,7 +152,7 @@ def _notes(selection: Selection, left_out: Sequence[str]) -> Iterator[str]:
     entries = {(each.protects, each.shape, each.budget) for run in runs if (each := run.privatized)}
     if len(entries) == 1:
         [(protects, shape, budget)] = entries
-        yield f"Privatized: {shape} noise that protects the {protects}, at {budget_text(budget)} nats."
+        yield f"Privatized: {shape} noise for {protects}, at {budget_text(budget)} nats."
     elif entries:
         yield "Privatized: by each one's first privacy entry. These differ, and so do the guarantees."
     if any(run.privatized and run.experiment.spec.training.restarts for run in runs):

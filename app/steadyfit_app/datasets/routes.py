@@ -31,7 +31,7 @@ def upload_dataset(upload: Upload, idempotency: Idempotency, service: TheService
     """
     if is_archive(upload.files):
         classes = check_archives(upload.files, upload.options, limits.UNPACKED_BYTES)
-        archives = Archives(parts=tuple(upload.files), most_bytes=limits.UNPACKED_BYTES, classes=classes)
+        archives = Archives(parts=tuple(upload.files), max_bytes=limits.UNPACKED_BYTES, classes=classes)
         digest = upload.digest(classes) if idempotency.key else None
 
         def queue(session: Session, add: Callable[[], None]) -> None:

@@ -12,7 +12,7 @@ from steadyfit.spec.columns import Column
 from steadyfit.spec.dataset_info import DatasetInfo
 from steadyfit.spec.tables import TaskName
 from steadyfit_app.problems import Refusal
-from steadyfit_app.work import Failure, standing
+from steadyfit_app.work import Failure, work_fields
 from steadyfit_store.datasets import dataset_info, find_upload, why_not_ready
 from steadyfit_store.tables import Status
 
@@ -85,7 +85,7 @@ def show_dataset(session: Session, name: str) -> Dataset:
         raise Refusal(404, "not_found", f"There is no data set {name!r}. GET /v1/datasets lists them.")
     progress = Progress(stage=job.stage, done=job.done, total=job.total) if job.status == "running" else None
     fields = {"name": name, "builtin": False, "kind": "images", "progress": progress}
-    return Dataset.model_validate(fields | standing([job]))
+    return Dataset.model_validate(fields | work_fields([job]))
 
 
 def ready_dataset(session: Session, name: str) -> DatasetInfo:

@@ -8,7 +8,7 @@ from sqlalchemy.orm import Session
 from steadyfit.base.progress import Progress
 from steadyfit.stability.results import CurvePoint
 from steadyfit_app.problems import Refusal
-from steadyfit_app.work import Work, could_be_id, standing
+from steadyfit_app.work import Work, could_be_id, work_fields
 from steadyfit_store.experiments import get_experiment
 from steadyfit_store.jobs import overall_status
 from steadyfit_store.summaries import ExperimentSummary, last_points, summaries_of
@@ -61,7 +61,7 @@ def show_experiments(session: Session, rows: Sequence[ExperimentRow]) -> list[Ex
 def fields_from_jobs(session: Session, jobs: Sequence[JobRow], epoch: int, epochs: int) -> dict[str, Any]:
     """Return the fields that follow from an experiment's jobs, when `epoch` of `epochs` is the last one measured."""
     memory = max(job.memory for job in jobs) or None
-    return standing(jobs, session) | {"progress": _progress(jobs, epoch, epochs), "memory": memory}
+    return work_fields(jobs, session) | {"progress": _progress(jobs, epoch, epochs), "memory": memory}
 
 
 def _progress(jobs: Sequence[JobRow], measured: int, epochs: int) -> Progress:

@@ -13,7 +13,7 @@ from steadyfit.spec.resolve import privacy_errors
 from steadyfit.tasks.scores import MetricValues
 from steadyfit_app.experiments.views import find_experiment, replicas_key
 from steadyfit_app.problems import Refusal
-from steadyfit_app.work import Work, could_be_id, standing
+from steadyfit_app.work import Work, could_be_id, work_fields
 from steadyfit_store.datasets import look_up
 from steadyfit_store.tables import ExperimentRow, PrivatizationRow
 
@@ -66,7 +66,7 @@ def show(row: PrivatizationRow) -> Privatization:
         experiment_id=row.experiment_id,
         created_at=row.created_at,
         **(row.result or row.entry),
-        **standing([row.job]),
+        **work_fields([row.job]),
     )
 
 

@@ -5,7 +5,7 @@ from fastapi.responses import StreamingResponse
 from sqlalchemy import ColumnElement, select
 from sqlalchemy.orm import Session, joinedload
 
-from steadyfit_app.access import IsOfTheLab
+from steadyfit_app.access import HasLabScope
 from steadyfit_app.context import TheService
 from steadyfit_app.downloads import Download
 from steadyfit_app.idempotency import Idempotency
@@ -57,18 +57,18 @@ def list_privatization_releases(
 
 @router.get("/releases")
 def list_releases(
-    service: TheService, is_of_the_lab: IsOfTheLab, limit: Limit = DEFAULT_LIMIT, cursor: NumberCursor = None
+    service: TheService, has_lab_scope: HasLabScope, limit: Limit = DEFAULT_LIMIT, cursor: NumberCursor = None
 ) -> Page[Release]:
     """All releases, newest first. A `release` token sees only those that have succeeded."""
     with service.store.database.reading() as session:
-        return _page(session, limit, cursor, ReleaseRow.artifact.is_not(None) | is_of_the_lab)
+        return _page(session, limit, cursor, ReleaseRow.artifact.is_not(None) | has_lab_scope)
 
 
 @router.get("/releases/{id}", responses=problem_responses(404))
-def get_release(id: Id, service: TheService, is_of_the_lab: IsOfTheLab) -> Release:
+def get_release(id: Id, service: TheService, has_lab_scope: HasLabScope) -> Release:
     """A release's status and certificate."""
     with service.store.database.reading() as session:
-        return show_release(find_release(session, id, unfinished_too=is_of_the_lab))
+        return show_release(find_release(session, id, unfinished_too=has_lab_scope))
 
 
 @router.get(
@@ -76,10 +76,10 @@ def get_release(id: Id, service: TheService, is_of_the_lab: IsOfTheLab) -> Relea
     response_class=StreamingResponse,
     responses={200: {"content": {"application/octet-stream": {}}}, **problem_responses(404, 409)},
 )
-def download_release(id: Id, service: TheService, is_of_the_lab: IsOfTheLab, download: Download) -> StreamingResponse:
+def download_release(id: Id, service: TheService, has_lab_scope: HasLabScope, download: Download) -> StreamingResponse:
     """The model, its transforms and its certificate, as safetensors for `steadyfit.load_release`. It never changes."""
     with service.store.database.reading() as session:
-        row = find_release(session, id, unfinished_too=is_of_the_lab)
+        row = find_release(session, id, unfinished_too=has_lab_scope)
         if row.artifact is None:
             remedy = "Wait until it has succeeded" if row.job.finished_at is None else "Make a new release"
             raise Refusal(409, "not_released", f"The release has no model: it is {row.job.status}. {remedy}.")

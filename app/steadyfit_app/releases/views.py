@@ -6,7 +6,7 @@ from sqlalchemy.orm import Session
 from steadyfit.releases.certificate import Certificate
 from steadyfit.tasks.scores import MetricValues
 from steadyfit_app.problems import Refusal
-from steadyfit_app.work import Work, could_be_id, standing
+from steadyfit_app.work import Work, could_be_id, work_fields
 from steadyfit_store.tables import ReleaseRow
 
 
@@ -29,7 +29,7 @@ def show_release(row: ReleaseRow) -> Release:
     """Build the API's view of a release from its row."""
     return Release(
         **row.certificate,
-        **standing([row.job]),
+        **work_fields([row.job]),
         created_at=row.created_at,
         experiment_id=row.experiment_id,
         privatization_id=row.privatization_id,

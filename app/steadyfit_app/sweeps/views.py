@@ -10,7 +10,7 @@ from steadyfit.spec.experiment import Spec
 from steadyfit.spec.sweep import Point
 from steadyfit_app.problems import Refusal
 from steadyfit_app.waiting import waiting_for
-from steadyfit_app.work import Failure, Work, could_be_id, standing
+from steadyfit_app.work import Failure, Work, could_be_id, work_fields
 from steadyfit_store.sweeps import SweepStatus, get_sweep, leading_jobs, points_with_jobs, statuses_of
 from steadyfit_store.tables import Status, SweepRow
 
@@ -87,7 +87,7 @@ def show_members(session: Session, sweep: SweepRow) -> list[SweepExperiment]:
     """Return the sweep's experiments in order, each with its values and its status."""
     members = []
     for point, jobs in points_with_jobs(session, sweep.id).items():
-        values, state = dict(zip(sweep.columns, point.values, strict=True)), standing(jobs)
+        values, state = dict(zip(sweep.columns, point.values, strict=True)), work_fields(jobs)
         members.append(
             SweepExperiment(id=point.experiment_id, values=values, status=state["status"], error=state["error"])
         )

@@ -10,7 +10,7 @@ from fastapi.responses import HTMLResponse
 from sqlalchemy import select
 
 from steadyfit.tasks.metrics import METRICS
-from steadyfit_app.access import IsOfTheLab
+from steadyfit_app.access import HasLabScope
 from steadyfit_app.charts.catalog import figures_of
 from steadyfit_app.charts.render_pool import RenderPool, TheRenderPool
 from steadyfit_app.charts.selection import Selection, SelectionRequest, TheSelectionRequest
@@ -24,7 +24,7 @@ from steadyfit_app.releases.routes import list_releases
 from steadyfit_app.sweeps.routes import list_sweeps
 from steadyfit_app.ui.listing import Listing, varied_values
 from steadyfit_app.ui.rendering import render
-from steadyfit_app.ui.shell import GUARDS
+from steadyfit_app.ui.shell import SECURITY_HEADERS
 from steadyfit_store.fields import search_fields
 from steadyfit_store.filters import SearchError
 from steadyfit_store.tables import PrivatizationRow
@@ -32,7 +32,7 @@ from steadyfit_store.tables import PrivatizationRow
 router = APIRouter(prefix="/ui/parts", include_in_schema=False)
 
 ROWS = 50
-_HEADERS = GUARDS | {"Cache-Control": "no-store"}
+_HEADERS = SECURITY_HEADERS | {"Cache-Control": "no-store"}
 
 
 @router.get("")
@@ -80,15 +80,15 @@ async def sweep_part(id: str, metric: AskedMetric, render_pool: TheRenderPool) -
 
 
 @router.get("/releases")
-def releases_part(service: TheService, is_of_the_lab: IsOfTheLab, cursor: NumberCursor = None) -> HTMLResponse:
+def releases_part(service: TheService, has_lab_scope: HasLabScope, cursor: NumberCursor = None) -> HTMLResponse:
     """Render a page of the list of releases, as far as the token may see them."""
-    page = list_releases(service, is_of_the_lab, ROWS, cursor)
+    page = list_releases(service, has_lab_scope, ROWS, cursor)
     # The baseline's metrics tell the class shares of the private rows, so they stay in the lab.
-    ids = [release.privatization_id for release in page.items if is_of_the_lab]
+    ids = [release.privatization_id for release in page.items if has_lab_scope]
     with service.store.database.reading() as session:
         rows = session.execute(select(PrivatizationRow.id, PrivatizationRow.result).where(PrivatizationRow.id.in_(ids)))
         found = {"privatizations": {id: result for id, result in rows if result}, "metrics": METRICS.values()}
-    return _html_response("releases.html", page=page, cursor=cursor, is_of_the_lab=is_of_the_lab, **found)
+    return _html_response("releases.html", page=page, cursor=cursor, has_lab_scope=has_lab_scope, **found)
 
 
 async def _selection_response(request: SelectionRequest, render_pool: RenderPool) -> HTMLResponse:

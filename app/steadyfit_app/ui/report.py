@@ -34,5 +34,5 @@ def _report(selection: Selection) -> bytes:
     specs = {chart: figure.spec() for chart, figure in figures.items() if not figure.blank}
     drawn = [base64.b64encode(svg).decode() for svg in draw_images(list(specs.values()), "svg")]
     style = files("steadyfit_app.ui").joinpath("static/style.css").read_text("utf-8")
-    charts = {"figures": figures, "pictures": dict(zip(specs, drawn, strict=True))}
+    charts = {"figures": figures, "images": dict(zip(specs, drawn, strict=True))}
     return render("report.html", selection=selection, style=style, policy=INERT, now=utc_now(), **charts).encode()

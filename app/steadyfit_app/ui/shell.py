@@ -11,7 +11,7 @@ from steadyfit_app.problems import Refusal
 
 router = APIRouter(include_in_schema=False)
 
-GUARDS = {
+SECURITY_HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
     "connect-src 'self'; form-action 'none'; base-uri 'none'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
@@ -55,7 +55,7 @@ def get_file(name: str, request: Request) -> Response:
 
 def _unless_cached(request: Request, content: bytes, kind: str) -> Response:
     """Answer with the content, or with 304. A browser asks each time, so it runs no old script after an upgrade."""
-    headers = GUARDS | {"ETag": f'"{hashlib.sha256(content).hexdigest()}"', "Cache-Control": "no-cache"}
+    headers = SECURITY_HEADERS | {"ETag": f'"{hashlib.sha256(content).hexdigest()}"', "Cache-Control": "no-cache"}
     if request.headers.get("if-none-match") == headers["ETag"]:
         return Response(status_code=304, headers=headers)
     return Response(content, headers=headers, media_type=_MEDIA_TYPES[kind])

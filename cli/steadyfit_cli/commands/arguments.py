@@ -13,6 +13,7 @@ from steadyfit_cli.errors import explained
 
 
 def number_of_nats(text: str) -> float:
+    """Parse a budget that is written as a decimal or as a fraction."""
     try:
         above, slash, below = text.partition("/")
         return float(Fraction(float(above)) / (Fraction(float(below)) if slash else 1))
@@ -45,5 +46,6 @@ Scale = Annotated[Literal["paper", "small", "tiny"] | None, typer.Option(help="T
 
 @contextmanager
 def connected() -> Iterator["steadyfit.Client"]:
+    """Give a client of the service, and turn its errors into the command's message and exit status."""
     with explained(), steadyfit.Client() as client:
         yield client

@@ -16,7 +16,7 @@ from steadyfit_cli.views.comparisons import print_sweep
 from steadyfit_cli.views.experiments import print_experiment
 from steadyfit_cli.views.measures import print_privatizations
 from steadyfit_cli.views.privacy import print_audit, print_baseline, print_release
-from steadyfit_cli.views.work import standing
+from steadyfit_cli.views.work import status_facts
 
 
 def show(id: AnyWork, as_json: AsJson = False) -> None:
@@ -78,7 +78,7 @@ def print_work(client: "steadyfit.Client", work: Answer, as_json: bool) -> None:
     elif kind == "releases":
         print_release(*with_recipe_results(client, [work]))
     else:
-        print_facts(standing(work) | {"experiment": work.experiment_id})
+        print_facts(status_facts(work) | {"experiment": work.experiment_id})
         if kind == "audits":
             print_audit(work, client.get(work.privatization_id))
         elif kind == "dp-baselines":

@@ -7,7 +7,7 @@ from concurrent.futures import Future, wait
 from steadyfit.base.errors import SteadyfitError
 from steadyfit_cli.errors import quoted
 
-_PATIENCE_SECONDS = 30
+_TIMEOUT_SECONDS = 30
 
 
 class CheckFailure(SteadyfitError):
@@ -28,9 +28,9 @@ class Report:
         """Run a check, print its verdict, and tell whether it passed. It has a time limit unless it `may_be_slow`."""
         outcome = _in_the_background(check)
         try:
-            if not wait([outcome], None if may_be_slow else _PATIENCE_SECONDS).done:
+            if not wait([outcome], None if may_be_slow else _TIMEOUT_SECONDS).done:
                 raise CheckFailure(
-                    f"No answer in {_PATIENCE_SECONDS} s. See whether its server or disk is frozen or locked."
+                    f"No answer in {_TIMEOUT_SECONDS} s. See whether its server or disk is frozen or locked."
                 )
             verdict, words = "ok", outcome.result()
         except CheckWarning as warning:

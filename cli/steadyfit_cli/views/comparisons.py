@@ -11,7 +11,7 @@ from steadyfit_cli.terminal import print_facts, say
 from steadyfit_cli.views.caveats import are_alike, print_caveats, protection
 from steadyfit_cli.views.metrics import BASELINE, Baselines, default_metric, score_of
 from steadyfit_cli.views.warnings import WARNINGS_HEADER, Footnotes
-from steadyfit_cli.views.work import standing
+from steadyfit_cli.views.work import status_facts
 from steadyfit_cli.wording import figure, local_time, score, setting, short
 
 _OWN_HEADERS = (
@@ -32,7 +32,7 @@ _OWN_HEADERS = (
 
 def print_sweep(sweep: Answer) -> None:
     """Print a sweep that comes with its `table`, as `show --json` gives it, by the sweep's own metric."""
-    print_facts(standing(sweep) | {"experiments": tally(sweep)})
+    print_facts(status_facts(sweep) | {"experiments": tally(sweep)})
     print()
     print_comparison(sweep.table, sweep.metric)
 

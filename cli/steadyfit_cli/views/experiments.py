@@ -11,7 +11,7 @@ from steadyfit_cli.views.measures import print_results
 from steadyfit_cli.views.metrics import BASELINE, Baselines, default_metric, score_of
 from steadyfit_cli.views.privacy import print_audit, print_baseline, print_releases
 from steadyfit_cli.views.warnings import WARNINGS_HEADER, Footnotes
-from steadyfit_cli.views.work import standing
+from steadyfit_cli.views.work import status_facts
 from steadyfit_cli.wording import as_yaml, bound, figure, local_time, score, setting, short
 
 _ALWAYS_LISTED = ("id", "name", "tags", "status")
@@ -22,7 +22,7 @@ def print_experiment(experiment: Answer) -> None:
     progress, spec = experiment.progress, experiment.spec
     is_under_way = experiment.status in ACTIVE and progress.total
     print_facts(
-        standing(experiment)
+        status_facts(experiment)
         | {
             "progress": f"{progress.stage}, {progress.done} of {progress.total}" if is_under_way else None,
             "sweep": experiment.sweep_id,

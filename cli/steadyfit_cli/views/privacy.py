@@ -17,7 +17,7 @@ from steadyfit_cli.views.metrics import (
     with_spread,
 )
 from steadyfit_cli.views.warnings import WARNINGS_HEADER, Footnotes
-from steadyfit_cli.views.work import standing
+from steadyfit_cli.views.work import status_facts
 from steadyfit_cli.wording import bound, figure, local_time, nats, score, short
 
 _ATTACK = {
@@ -85,7 +85,7 @@ def print_baseline(baseline: Answer, experiment: Answer, *, with_replicas: bool)
 def print_release(release: Answer) -> None:
     """Print a release and its certificate. It may come with its recipe's `baseline_metrics` and `warnings`."""
     print_facts(
-        standing(release)
+        status_facts(release)
         | {
             "experiment": release.experiment_id,
             "protects": f"{release.protects}: {release.secret}",

@@ -6,7 +6,7 @@ from steadyfit.client.answers import Answer, kind_of, noun
 from steadyfit_cli.wording import local_time
 
 
-def standing(work: Answer) -> dict[str, object]:
+def status_facts(work: Answer) -> dict[str, object]:
     """Return the facts that head the view of any work: its id, name, status, error and times."""
     return {
         noun(kind_of(work)): work.id,

@@ -79,6 +79,7 @@ class DpComparison(FrozenModel):
 
 
 def steps_per_epoch(settings: DpSettings, pool_size: int) -> int:
+    """The steps in one epoch. Each samples a row with a chance of one in this many."""
     return math.ceil(pool_size / (settings.batch_size or pool_size))
 
 

@@ -92,7 +92,7 @@ class PacGuarantee(Guarantee):
         promise = ("" if noise_norm else _NO_NOISE) + self.promise(dataset)
         return Statement(promise, (*self._left_out(dataset, _COLUMNS_NAMED_IN_A_STATEMENT), _LAB_ONLY))
 
-    def _left_out(self, dataset: DatasetInfo, most_names: int) -> Iterator[str]:
+    def _left_out(self, dataset: DatasetInfo, max_names: int) -> Iterator[str]:
         spec, model = self.spec, self.spec.model
         yield from self._assumptions(dataset)
         if dataset.persons:
@@ -115,17 +115,17 @@ class PacGuarantee(Guarantee):
             yield "Any live BatchNorm's statistics are recomputed on the public rows; the replicas' own must not leave."
         if "gaussian_noise" in transforms:
             yield "The noise on the inputs is taken as known, and counts for nothing here."
-        yield from _given_away(dataset, most_names)
+        yield from _given_away(dataset, max_names)
 
 
-def _given_away(dataset: DatasetInfo, most_names: int) -> Iterator[str]:
+def _given_away(dataset: DatasetInfo, max_names: int) -> Iterator[str]:
     """What the encoding of columns and target took from the private rows. A release carries it with no noise."""
     if dataset.target and dataset.target.is_from_private_rows:
         yield "The target's scale (its mean and standard deviation) comes from the private rows and is unprotected."
     columns = [column for column in dataset.columns or () if not (dataset.target and column.kind == "label")]
     for what, words in _DERIVED.items():
         if names := [repr(column.name) for column in columns if what in column.from_private_rows]:
-            yield words.format(listed(names, most_names))
+            yield words.format(listed(names, max_names))
     if any("kind" in column.from_private_rows for column in dataset.columns or ()):
         yield "Which columns are numbers, categories or left out was decided from the private rows, with no protection."
 

@@ -58,7 +58,7 @@ class ReleasedModel(nn.Module):
         super().__init__()
         self.certificate, self.labels = manifest.certificate, manifest.labels
         self._shape, self._max_value = manifest.input_shape, manifest.pixels.max_value if manifest.pixels else None
-        self.encoding, target = manifest.encoding, manifest.target
+        self._encoding, target = manifest.encoding, manifest.target
         self._task = Regression(target.mean, target.std) if target else Classification(len(self.labels))
 
         self.transforms, pixels = nn.Sequential(), manifest.pixels
@@ -91,18 +91,18 @@ class ReleasedModel(nn.Module):
         With two classes, `threshold` predicts the second label wherever its probability is at least that.
         Raises `DataError` for the rows, and `InputError` for the threshold.
         """
-        values = self.predictions(x, threshold).values.tolist()
+        values = self._predictions(x, threshold).values.tolist()
         return [self.labels[number] for number in values] if self.labels else values
 
     def predict_proba(self, x: object) -> Floats:
         """Return the float64 probabilities [n, labels]. Raises `DataError`, or in regression `InputError`."""
         if not self.labels:
             raise InputError("This model predicts a number and has no classes, so no probabilities. Use `predict`.")
-        probabilities = self.predictions(x).probabilities
+        probabilities = self._predictions(x).probabilities
         assert probabilities is not None
         return probabilities
 
-    def predictions(self, x: object, threshold: float | None = None) -> Predictions:
+    def _predictions(self, x: object, threshold: float | None = None) -> Predictions:
         """Return what `predict` and `predict_proba` are made of, in the form that the metrics are computed from."""
         if threshold is not None:
             self._check_threshold(threshold)
@@ -116,10 +116,10 @@ class ReleasedModel(nn.Module):
         return Predictions((predicted.probabilities[:, 1] >= threshold).astype(np.int64), predicted.probabilities)
 
     def _inputs(self, x: object) -> Tensor:
-        if self.encoding:
+        if self._encoding:
             from steadyfit.data.tables.new_rows import encode_new_rows
 
-            x = encode_new_rows(x.numpy(force=True) if isinstance(x, Tensor) else x, self.encoding)
+            x = encode_new_rows(x.numpy(force=True) if isinstance(x, Tensor) else x, self._encoding)
         try:
             return self._shaped(x if isinstance(x, Tensor) else torch.from_numpy(np.array(x, dtype=np.float32)))
         except (ValueError, TypeError):

@@ -1,4 +1,7 @@
-"""A released model's predictions for a file of rows, as CSV."""
+"""A released model's predictions for a file of rows, as CSV.
+
+Users hold `ReleasedModel` itself, so what only this module needs of it is private.
+"""
 
 import dataclasses
 import re
@@ -31,8 +34,8 @@ def predictions_csv(model: ReleasedModel, path: Path, threshold: float | None) -
     columns = ["prediction", *(f"probability_{label}" for label in model.labels)]
     if path.suffix.lower() in _ARRAY_SUFFIXES:
         lines = _lines(model, _read_array(path), threshold)
-    elif model.encoding:
-        lines = _lines_of_table(model, read_new_rows(path, model.encoding), threshold)
+    elif model._encoding:
+        lines = _lines_of_table(model, read_new_rows(path, model._encoding), threshold)
     else:
         raise DataError("This model was not trained on a table. Give its rows as an .npy or .npz file.")
     return csv_lines([columns, *lines])
@@ -62,7 +65,7 @@ def _lines_of_table(model: ReleasedModel, table: Table, threshold: float | None)
 
 def _lines(model: ReleasedModel, rows: object, threshold: float | None) -> list[list[object]]:
     """Return the cells of each row's line."""
-    predicted = model.predictions(rows, threshold)
+    predicted = model._predictions(rows, threshold)
     figures = predicted.values[:, None] if predicted.probabilities is None else predicted.probabilities
     if len(faulty := np.flatnonzero(~np.isfinite(figures).all(axis=1))):
         raise DataError(

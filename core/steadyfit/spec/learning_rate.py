@@ -20,6 +20,7 @@ _BACKBONE_FEATURES = 1000
 
 
 def default_learning_rate(spec: Spec, dataset: DatasetInfo) -> float:
+    """Return the rate for a spec whose `learning_rate` is null."""
     if dataset.target:
         return _regression_rate(spec, dataset)
     rescaled = any(

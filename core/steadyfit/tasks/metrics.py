@@ -37,7 +37,7 @@ class Metric:
 
     def text(self, value: float) -> str:
         """The value as people read it."""
-        return f"{value:.2%}" if self.is_percentage else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+        return f"{value:.2%}" if self.is_percentage else f"{value:,.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:.4g}"
 
 
 def _accuracy(predicted: Predictions, y: Array) -> float:
