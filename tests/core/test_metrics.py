@@ -7,11 +7,14 @@ from hypothesis import strategies as st
 from sklearn import metrics as sk
 
 import steadyfit
-from steadyfit.tasks.classification import Classification
+from steadyfit.spec.privacy import Privacy
+from steadyfit.tasks.classification import Classification, LeastSquaresClassification
 from steadyfit.tasks.regression import Regression
 from steadyfit.tasks.scores import Scores, score
 from steadyfit.tasks.warnings import score_warnings
 from tests.support.data import digits, npz
+from tests.support.mechanisms import release_of
+from tests.support.runs import Run
 
 seeds = st.integers(0, 2**32)
 
@@ -121,3 +124,22 @@ def test_a_result_has_every_metric_at_its_last_epoch_beside_the_baselines():
     assert (private.clean_metrics, private.baseline_metrics) == (summary.metrics, result.baseline_metrics)
     expected = {"accuracy": 0.1, "balanced_accuracy": 0.1, "auc": 0.5, "log_loss": np.log(10)}
     assert result.baseline_metrics == pytest.approx(expected, abs=0.01)
+
+
+def test_least_squares_gives_a_rare_class_about_its_share_in_its_metrics_and_its_release(tmp_path):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(2000, 3))
+    y = (x[:, 0] + rng.normal(size=2000) > 1.8).astype(int)
+    (tmp_path / "rare.npz").write_bytes(npz({"x": x, "y": y}))
+    run = Run({"data": {"dataset": tmp_path / "rare.npz"}, "model": {"kind": "least_squares"}})
+    assert run.ensemble.trained_scores.test["log_loss"].max() < 0.8 * run.ensemble.scorer.baseline.test["log_loss"][0]
+    (tmp_path / "model").write_bytes(release_of(run, Privacy(protects="replica", budget=1e30))[0])
+    probabilities = steadyfit.load_release(tmp_path / "model").predict_proba(x)[:, 1]
+    assert probabilities.mean() == pytest.approx(y.mean(), abs=0.03)
+    assert len(np.unique(probabilities)) > 1990
+
+
+def test_least_squares_has_probabilities_however_far_noise_moves_its_outputs():
+    outputs = np.array([[0.75, 0.25], [-1e9, -2e9], [3e9, 1e9]])
+    probabilities = LeastSquaresClassification(2).predictions(outputs).probabilities
+    np.testing.assert_allclose(probabilities, [[0.75, 0.25], [1, 0], [0.75, 0.25]], atol=1e-6)

@@ -80,3 +80,8 @@ def test_house_prices_are_refused_as_classes_and_wine_grades_are_not(real_data):
     with pytest.raises(DataError, match=r"'median_house_value' has 3,842 different values.*`task=regression`"):
         read(real_data("housing.csv").read_bytes(), label="median_house_value")
     assert read(real_data("winequality-red.csv").read_bytes(), label="quality").info.classes == 6
+
+
+def test_rare_classes_that_a_public_file_names_give_nothing_away():
+    private, public = (pd.DataFrame({"x": np.arange(200) % 7 + start, "y": labels([8] * 25)}) for start in (0, 1000))
+    assert read(as_csv(private), label="y", public_file=as_csv(public)).info.classes == 25

@@ -44,7 +44,8 @@ def best(
             cause = "is still running. Wait with `steadyfit watch`" if is_running else "has no result at this budget"
             raise steadyfit.RefusedError(f"The sweep {cause}.")
     if unranked := sum(row.rank is None for row in rows):
-        note(f"Warning: {unranked} of {len(rows)} experiments have no result at this budget, and took no part.")
+        lacking = f"no {rows[0].metric} at this budget"
+        note(f"Warning: {unranked} of {len(rows)} experiments have {lacking}, and took no part.")
     for warning in rows[0].warnings:
         note(f"Warning about the winner: {warning}")
     if as_json:

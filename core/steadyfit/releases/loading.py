@@ -18,7 +18,7 @@ from steadyfit.releases.certificate import Certificate
 from steadyfit.releases.file import Manifest, not_a_release, read_release
 from steadyfit.spec.factories import Factory, using_factory
 from steadyfit.spec.transforms import Backbone
-from steadyfit.tasks.classification import Classification
+from steadyfit.tasks.catalog import classification_by
 from steadyfit.tasks.predictions import Predictions
 from steadyfit.tasks.regression import Regression
 from steadyfit.transforms.backbone import headless_backbone
@@ -59,7 +59,9 @@ class ReleasedModel(nn.Module):
         self.certificate, self.labels = manifest.certificate, manifest.labels
         self._shape, self._max_value = manifest.input_shape, manifest.pixels.max_value if manifest.pixels else None
         self._encoding, target = manifest.encoding, manifest.target
-        self._task = Regression(target.mean, target.std) if target else Classification(len(self.labels))
+        self._task = (
+            Regression(target.mean, target.std) if target else classification_by(manifest.model, len(self.labels))
+        )
 
         self.transforms, pixels = nn.Sequential(), manifest.pixels
         for number, step in enumerate(manifest.transforms):

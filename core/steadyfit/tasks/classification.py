@@ -14,6 +14,8 @@ from steadyfit.tasks.predictions import Predictions
 from steadyfit.tasks.task import Task
 
 _LOG2_E = 1 / math.log(2)
+# The k of softplus(k·x) / k, which lies within ln 2 / k = 0.014 of max(x, 0).
+_SHARPNESS = 50
 
 
 @dataclass(frozen=True)
@@ -68,3 +70,18 @@ class Classification(Task):
         """The rows of each class, evenly, which gives the class means."""
         by_class = (np.flatnonzero(y == label) for label in np.unique(y))
         return [(rows, np.ones(len(rows))) for rows in by_class]
+
+
+@dataclass(frozen=True)
+class LeastSquaresClassification(Classification):
+    """For a model that was fitted to one-hot targets, whose outputs estimate probabilities and are no logits."""
+
+    def predictions(self, outputs: Floats) -> Predictions:
+        """The class with the largest output, and the outputs made positive and scaled to a sum of 1.
+
+        A softplus makes them positive, since cutting them off at 0 would tie rows that the model tells apart.
+        """
+        sharpened = _SHARPNESS * outputs
+        # Below -30 the softplus is exp(x) to 13 digits, and soon underflows.
+        logs = np.log(np.logaddexp(0, np.maximum(sharpened, -30))) + np.minimum(sharpened + 30, 0)
+        return Predictions(outputs.argmax(axis=1), super().predictions(logs).probabilities)

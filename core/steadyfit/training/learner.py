@@ -41,7 +41,7 @@ class Learner:
     """
 
     def __init__(self, spec: Spec, data: PreparedData, network: Network, mask: Tensor | None = None) -> None:
-        self.spec, self.data, self.task = spec, data, task_of(data.dataset.info)
+        self.spec, self.data, self.task = spec, data, task_of(data.dataset.info, spec.model)
         self.device, self.mask = choose_device(), mask
         self._names = trainable_names(network, spec.training.trainable)
         is_live = isinstance(spec.model, NetworkModel) and spec.model.norm == "batch"

@@ -52,7 +52,8 @@ def read_tables(files: Files, options: TableOptions, max_bytes: float) -> Datase
             y[part], report = read_target(each, roles.place(each, roles.label), declared)
             reports.setdefault(roles.label + 1, []).append((part, report))
     else:
-        check_for_rare_classes(table, roles.label, declared, persons)
+        if public is None:  # otherwise the classes are those of the public rows
+            check_for_rare_classes(table, roles.label, declared, persons)
         label = roles.infer_column(roles.label, public, np.arange(len(public or table)))
         y = {part: read_labels(each, roles.place(each, roles.label), label) for part, each in tables.items()}
     kept, held_out = (np.arange(len(table)), None) if "test_file" in tables else _split(y["file"], persons)
