@@ -95,7 +95,8 @@ def test_a_sweep_is_ranked_on_validation_rows_with_its_pareto_front(api, work_he
     assert [row["rank"] for row in ranking] == [1, 2, 3, 4, 5, 6]
     best_first = sorted(table, key=lambda row: -row["privatized_validation_accuracy"])
     for row, wanted in zip(ranking, best_first, strict=True):
-        assert row.keys() - wanted.keys() == {"rank", "pareto"}
+        scores = {"privatized_validation_score", "validation_score", "baseline_validation_score"}
+        assert row.keys() - wanted.keys() == {"rank", "pareto", "metric", *scores}
         assert all(wanted[column] == value for column, value in row.items() if column in wanted)
         as_good = [
             o

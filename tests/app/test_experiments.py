@@ -74,8 +74,9 @@ def test_curves_as_csv_and_eigenvalues_by_epoch(api, work_here):
     path = api.submit(digits(training={"epochs": 4, "measure_every": 2}))
     work_here()
     points = api.get(f"{path}/curves")["items"]
+    numbers = [{name: value for name, value in point.items() if "metrics" not in name} for point in points]
     table = csv.DictReader(io.StringIO(api.http.get(f"{path}/curves?format=csv").text))
-    assert [{name: float(cell) if cell else None for name, cell in row.items()} for row in table] == points
+    assert [{name: float(cell) if cell else None for name, cell in row.items()} for row in table] == numbers
 
     assert api.get(f"{path}/eigenvalues")["epoch"] == 4
     middle = api.get(f"{path}/eigenvalues", epoch=2)["eigenvalues"]

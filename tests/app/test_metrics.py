@@ -60,6 +60,7 @@ def test_the_service_stores_the_librarys_metrics_and_finds_experiments_by_them(a
     assert timid["summary"]["metrics"] == pytest.approx(ours.summary.metrics)
     assert timid["privatized"]["validation_metrics"] == pytest.approx(ours.privatizations[0].validation_metrics)
     assert timid["baseline_metrics"] == pytest.approx(ours.baseline_metrics)
+    assert list(timid["summary"]["metrics"]) == list(timid["privatized"]["metrics"]) == list(ours.summary.metrics)
     assert (good["warnings"], timid["warnings"]) == ([], ours.warnings)
     assert timid["warnings"][-1] == "The replicas predict one class for every test row: 'no'."
 

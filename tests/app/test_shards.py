@@ -10,6 +10,7 @@ import pytest
 import safetensors.numpy
 
 import steadyfit
+from steadyfit.stability.evaluation import evaluate
 from steadyfit_store import jobs, shards
 from steadyfit_store.scratch import sweep_scratch
 from steadyfit_worker import checkpoints, segments, shard
@@ -45,7 +46,9 @@ def epochs(api, path):
 
 @cache
 def unsplit(spec_json):
-    return Run(json.loads(spec_json))
+    run = Run(json.loads(spec_json))
+    run.curve[-1] = evaluate(run.ensemble, run.curve[-1]).summary
+    return run
 
 
 def assert_equals_an_unsplit_run(api, store, path, spec):

@@ -210,7 +210,7 @@ def test_a_file_that_is_no_whole_release_is_refused(released, tmp_path):
     path = released(run, FAINT)[0]
     with safetensors.safe_open(path, "numpy") as file:
         metadata, tensors = file.metadata(), safetensors.numpy.load_file(path)
-    newer = {"steadyfit": json.dumps(json.loads(metadata["steadyfit"]) | {"format": 2})}
+    newer = {"steadyfit": json.dumps(json.loads(metadata["steadyfit"]) | {"format": 3})}
     for content, words in [
         (path.read_bytes()[:-5], "Download it again"),
         (run.replicas.to_bytes(), "not a whole steadyfit release"),

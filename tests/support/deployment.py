@@ -80,9 +80,11 @@ def assert_same_results(actual, expected):
 
 
 def assert_has_fields(item, record):
-    fields = {
-        name: pytest.approx(value, rel=1e-5) if isinstance(value, float | list) else value for name, value in record
-    }
+    def about(name, value):
+        is_numeric = isinstance(value, float | list | dict) and name != "warnings"
+        return pytest.approx(value, rel=1e-5, abs=1e-7 if name == "metrics_std" else None) if is_numeric else value
+
+    fields = {name: about(name, value) for name, value in record}
     assert {name: item[name] for name in fields} == fields
 
 

@@ -3,6 +3,12 @@
 It must run no numerical code, since thread pools and CUDA do not survive a fork.
 """
 
+# ruff: noqa: E402
+import gc
+
+# The libraries make a million objects that never die, and the collector would walk them many times while they load.
+gc.disable()
+
 import sklearn.datasets  # noqa: F401
 import sqlalchemy.dialects.sqlite  # noqa: F401
 import timm  # noqa: F401
@@ -16,3 +22,5 @@ from steadyfit_store.indexing import copy_format
 configure_mappers()
 library_versions()
 copy_format()
+gc.freeze()
+gc.enable()

@@ -6,15 +6,25 @@ from dataclasses import dataclass
 from typing import Annotated, Self, TypedDict
 
 import numpy as np
-from pydantic import WithJsonSchema
+from pydantic import AfterValidator, WithJsonSchema
 
 from steadyfit.base.arrays import Array, Floats
 from steadyfit.tasks.metrics import ACCURACY, METRICS, Metric
 from steadyfit.tasks.predictions import Predictions
 
+
+def _in_the_catalogs_order(values: dict[str, float | None]) -> dict[str, float | None]:
+    """Postgres stores an object's keys in an order of its own, and clients take theirs for the order of columns."""
+    return {name: values[name] for name in METRICS if name in values} | values
+
+
 # The schema names each metric, which is how filters and Swagger UI learn of it.
 _PROPERTIES = {name: {"anyOf": [{"type": "number"}, {"type": "null"}]} for name in METRICS}
-MetricValues = Annotated[dict[str, float | None], WithJsonSchema({"type": "object", "properties": _PROPERTIES})]
+MetricValues = Annotated[
+    dict[str, float | None],
+    AfterValidator(_in_the_catalogs_order),
+    WithJsonSchema({"type": "object", "properties": _PROPERTIES}),
+]
 
 # Kept beside the metrics and never reported: the class that a model predicts for every row, or else -1.
 SOLE_CLASS = "sole class"
