@@ -41,7 +41,7 @@ def test_classification_metrics_equal_scikit_learns_with_ties_certainty_and_abse
     rng, task = np.random.default_rng(seed), Classification(classes)
     y, logits = np.append(rng.integers(0, classes, rows - 2), [0, 1]), scale * rng.integers(-2, 3, (rows, classes))
     expected = classification_reference(task.predictions(logits * 1.0).probabilities, y)
-    assert scores_of(task, y, logits).metric_fields()["metrics"] == pytest.approx(expected)
+    assert scores_of(task, y, logits).metric_fields["metrics"] == pytest.approx(expected)
 
 
 def test_auc_of_several_classes_is_scikit_learns_one_against_the_rest():
@@ -58,7 +58,7 @@ def test_regression_metrics_equal_scikit_learns_in_the_targets_own_units(seed, s
     predicted = 7 + std * outputs[:, 0]
     references = {"r2": sk.r2_score, "rmse": sk.root_mean_squared_error, "mae": sk.mean_absolute_error}
     expected = {name: reference(y, predicted) for name, reference in references.items()}
-    assert scores_of(Regression(7, std), y, outputs).metric_fields()["metrics"] == pytest.approx(expected)
+    assert scores_of(Regression(7, std), y, outputs).metric_fields["metrics"] == pytest.approx(expected)
 
 
 def warnings_of(task, y, pool, *outputs):
@@ -89,7 +89,7 @@ def test_a_warning_names_each_metric_that_is_no_better_than_the_baselines_and_th
 
 def test_a_metric_that_is_lost_to_an_overflow_is_null_and_says_so():
     overflowed = [[np.inf, 0], *GOOD[1:]]
-    metrics = scores_of(Classification(2), np.array([0, 0, 0, 1]), GOOD, overflowed).metric_fields()["metrics"]
+    metrics = scores_of(Classification(2), np.array([0, 0, 0, 1]), GOOD, overflowed).metric_fields["metrics"]
     assert metrics == {"accuracy": 1, "balanced_accuracy": 1, "auc": None, "log_loss": None}
     assert warnings_of(Classification(2), [0, 0, 0, 1], [0, 0, 1], overflowed) == [
         "The outputs of the models overflow on the test rows, so they have no AUC and log loss."

@@ -37,7 +37,7 @@ def release(spec, path):
     certificate = certify("release", "data", guarantee_of(FAINT, run.spec), run.data.dataset.info)
     content, scores = make_release(run.ensemble, FAINT, certificate)
     path.write_bytes(content)
-    return run.data.dataset.test, scores.metric_fields()["metrics"]
+    return run.data.dataset.test, scores.metric_fields["metrics"]
 
 
 @pytest.fixture(scope="module")

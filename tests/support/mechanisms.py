@@ -32,4 +32,4 @@ def release_of(run, entry):
     """A release's file, and the accuracy that came with it."""
     certificate = certify("release", "data", guarantee_of(entry, run.spec), run.data.dataset.info)
     content, scores = make_release(run.ensemble, entry, certificate)
-    return content, scores.accuracy_fields()["accuracy"]
+    return content, scores.accuracy_fields["accuracy"]

@@ -71,7 +71,7 @@ def _release(attempt: Attempt) -> None:
     def publish(session: Session) -> None:
         stored = release(session)
         stored.artifact, stored.model_sha256 = key, hashlib.sha256(content).hexdigest()
-        stored.accuracy, stored.metrics = scores.accuracy_fields()["accuracy"], scores.metric_fields()["metrics"]
+        stored.accuracy, stored.metrics = scores.accuracy_fields["accuracy"], scores.metric_fields["metrics"]
 
     row = attempt.transact(release)
     entry, certificate = _privacy_entry(attempt, row.privatization_id), Certificate.model_validate(row.certificate)

@@ -41,8 +41,8 @@ def dp_baseline(ensemble: Ensemble, settings: DpSettings) -> list[DpComparison]:
             epsilon=accountant.epsilon(noise, settings.delta),
             delta=settings.delta,
             noise_multiplier=noise,
-            **scores.accuracy_fields(),
-            **scores.metric_fields(),
+            **scores.accuracy_fields,
+            **scores.metric_fields,
             warnings=ensemble.scorer.warnings("DP-SGD models", scores),
         )
 

@@ -41,11 +41,11 @@ def _sample_and_score(ensemble: Ensemble, entry: Privacy) -> tuple[Privatization
     scores = Scores.join(parts)
     privatization = Privatization(
         **entry.model_dump(),
-        **scores.accuracy_fields(),
-        **scores.metric_fields(),
-        clean_accuracy=ensemble.clean_scores.accuracy_fields()["accuracy"],
-        clean_metrics=ensemble.clean_scores.metric_fields()["metrics"],
-        baseline_metrics=ensemble.scorer.baseline.metric_fields()["metrics"],
+        **scores.accuracy_fields,
+        **scores.metric_fields,
+        clean_accuracy=ensemble.clean_scores.accuracy_fields["accuracy"],
+        clean_metrics=ensemble.clean_scores.metric_fields["metrics"],
+        baseline_metrics=ensemble.scorer.baseline.metric_fields["metrics"],
         warnings=ensemble.scorer.warnings("noised models", scores),
         noise_norm=mechanism.noise_norm,
         membership_bound=guarantee.membership_bound,

@@ -23,9 +23,9 @@ class Evaluation:
 
 def evaluate(ensemble: Ensemble, last_point: CurvePoint) -> Evaluation:
     """Score the replicas as they were trained. `last_point` is what the trainer measured at the last epoch."""
-    scores, baseline = ensemble.trained_scores, ensemble.scorer.baseline.metric_fields()
+    scores, baseline = ensemble.trained_scores, ensemble.scorer.baseline.metric_fields
     return Evaluation(
-        summary=last_point.model_copy(update=scores.metric_fields()),
+        summary=last_point.model_copy(update=scores.metric_fields),
         baseline_metrics=baseline["metrics"],
         baseline_validation_metrics=baseline["validation_metrics"],
         warnings=ensemble.scorer.warnings("replicas", scores),

@@ -60,11 +60,11 @@ def measure(
     point = CurvePoint(
         epoch=epoch,
         **stability.model_dump(exclude={"eigenvalues"}),
-        **scores.accuracy_fields(),
+        **scores.accuracy_fields,
         train_loss=float(np.mean(snapshot.losses)),
         round=training.round_of(epoch),
         total_deviation=earlier_deviation + stability.deviation,
     )
     if point.accuracy is None:  # the task's own metrics are the curve
-        point = point.model_copy(update=scores.metric_fields())
+        point = point.model_copy(update=scores.metric_fields)
     return point, stability.eigenvalues

@@ -3,6 +3,7 @@
 import statistics
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, Self, TypedDict
 
 import numpy as np
@@ -58,6 +59,7 @@ class Scores:
         """The scores of all these models, in order."""
         return cls(_joined([part.test for part in parts]), _joined([part.validation for part in parts]))
 
+    @cached_property
     def accuracy_fields(self) -> AccuracyFields:
         """The mean and standard deviation of the models' accuracies."""
         test, validation = self.test.get(ACCURACY.name), self.validation.get(ACCURACY.name)
@@ -67,6 +69,7 @@ class Scores:
             validation_accuracy=_over_models(statistics.fmean, validation),
         )
 
+    @cached_property
     def metric_fields(self) -> MetricFields:
         """The mean and standard deviation of each metric. One that is not defined for every model is None."""
 

@@ -15,7 +15,7 @@ _ROUNDING = 1e-9
 
 def score_warnings(models: str, scores: Scores, baseline: Scores, task: Task, labels: Sequence[str]) -> list[str]:
     """What a reader must know about these scores. `models` names them in the plural, as in "replicas"."""
-    ours, theirs = scores.metric_fields(), baseline.metric_fields()
+    ours, theirs = scores.metric_fields, baseline.metric_fields
     return [
         *_no_better(models, ours["metrics"], theirs["metrics"], task),
         *_one_class(models, scores, labels),
