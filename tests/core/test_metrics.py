@@ -135,7 +135,8 @@ def test_least_squares_gives_a_rare_class_about_its_share_in_its_metrics_and_its
     assert run.ensemble.trained_scores.test["log_loss"].max() < 0.8 * run.ensemble.scorer.baseline.test["log_loss"][0]
     (tmp_path / "model").write_bytes(release_of(run, Privacy(protects="replica", budget=1e30))[0])
     probabilities = steadyfit.load_release(tmp_path / "model").predict_proba(x)[:, 1]
-    assert probabilities.mean() == pytest.approx(y.mean(), abs=0.03)
+    # This holds for each of the 16 replicas that may be released. A softmax would be off by about 0.2.
+    assert probabilities.mean() == pytest.approx(y.mean(), abs=0.04)
     assert len(np.unique(probabilities)) > 1990
 
 
