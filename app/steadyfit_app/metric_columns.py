@@ -1,13 +1,13 @@
-"""Metrics as flat columns, such as `validation_metrics.auc`, and the `metric` parameter that chooses one."""
+"""Read metrics out of results, singly or as flat columns such as `metrics.auc`, and the `metric` parameter."""
 
 from collections.abc import Iterable, Sequence
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from fastapi import Depends, Query
 
 from steadyfit.base.errors import FieldError
 from steadyfit.base.messages import did_you_mean
-from steadyfit.tasks.metrics import METRICS, Metric
+from steadyfit.tasks.metrics import ACCURACY, METRICS, Metric
 from steadyfit_app.problems import Refusal
 
 OF_A_CURVE = ("metrics", "validation_metrics")
@@ -43,3 +43,22 @@ def metric_cells(
     """The values of those columns in a result, which may be None."""
     values = ((getattr(result, field, None) or {}).get(metric.name) for field in fields for metric in metrics)
     return dict(zip(metric_columns(fields, metrics, prefix), values, strict=True))
+
+
+class Score(NamedTuple):
+    """A metric's mean and standard deviation on the test rows, and its mean on the validation rows, where known."""
+
+    mean: float | None
+    std: float | None
+    validation: float | None
+
+
+def score_of(result: object, metric: Metric) -> Score:
+    """Return the metric of a curve point, a privatization, a DP comparison or a release, or of None.
+
+    Accuracy comes from its own fields, which are filled in even where `metrics` is null.
+    """
+    if metric is ACCURACY:
+        return Score(*(getattr(result, name, None) for name in ("accuracy", "accuracy_std", "validation_accuracy")))
+    names = ("metrics", "metrics_std", "validation_metrics")
+    return Score(*((getattr(result, name, None) or {}).get(metric.name) for name in names))

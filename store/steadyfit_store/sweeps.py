@@ -12,7 +12,7 @@ from sqlalchemy.orm import Session, contains_eager, joinedload
 
 from steadyfit.spec.experiment import Spec
 from steadyfit.stability.results import CurvePoint
-from steadyfit.tasks.metrics import METRICS, Metric
+from steadyfit.tasks.metrics import Metric, metrics_of
 from steadyfit_store.datasets import look_up
 from steadyfit_store.experiments import Queue, add_experiment
 from steadyfit_store.indexing import reindex
@@ -93,7 +93,7 @@ def metrics_of_sweep(session: Session, sweep_id: str) -> list[Metric]:
         look_up(session, name).task
         for name in session.scalars(names.where(ExperimentRow.id.in_(experiment_ids(sweep_id)))).all()
     }
-    return [metric for metric in METRICS.values() if metric.task in tasks]
+    return metrics_of(*tasks)
 
 
 def baselines_and_warnings(session: Session, sweep_id: str) -> dict[str, Row[*tuple[Any, ...]]]:

@@ -8,9 +8,10 @@ from steadyfit.tasks.metrics import ACCURACY, Metric
 from steadyfit_app.charts.labels import budget_text
 from steadyfit_app.charts.lines import NAME, Lines, lines_of
 from steadyfit_app.charts.runs import Run
-from steadyfit_app.charts.scores import axis_title, baseline_layers, baseline_words, drawn, score_of, wide_axis
+from steadyfit_app.charts.scores import axis_title, baseline_layers, baseline_words, drawn, wide_axis
 from steadyfit_app.charts.selection import Selection
 from steadyfit_app.charts.style import ALONE, COLOURS, MUTED, Figure, Json, blank, figures, legend_columns, number
+from steadyfit_app.metric_columns import score_of
 
 _BUDGET = "Budget (nats); smaller is more private"
 _SHAPES = ("circle", "square", "triangle-up", "diamond", "triangle-down", "cross", "triangle-right", "triangle-left")

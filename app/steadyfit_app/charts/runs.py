@@ -16,9 +16,9 @@ from steadyfit.stability.results import CurvePoint
 from steadyfit.tasks.diagnostics import Diagnostics
 from steadyfit.tasks.metrics import Metric, metrics_of
 from steadyfit_app.audits.routes import Audit
-from steadyfit_app.charts.scores import Score, score_of
 from steadyfit_app.evaluations import common_fields
 from steadyfit_app.experiments.views import Experiment
+from steadyfit_app.metric_columns import Score, score_of
 from steadyfit_app.privatizations.views import Privatization, show
 from steadyfit_app.work import Work
 from steadyfit_store.datasets import look_up

@@ -1,32 +1,12 @@
-"""One metric's value in a result, and how the charts draw it: its unit, its axis and the baseline."""
+"""How the charts draw a metric: its unit, its axis and the baseline."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
 
-from steadyfit.tasks.metrics import ACCURACY, Metric
+from steadyfit.tasks.metrics import BASELINE_WORDS, Metric
 from steadyfit_app.charts.style import MUTED, Json, figures, logarithmic, spans_decades
 
 # R² has no lower bound, and one noised model at -1,000 would squash all the others into a line.
 _LOWEST_DRAWN = -1
-
-
-class Score(NamedTuple):
-    """A metric's mean and standard deviation on the test rows, and its mean on the validation rows, where known."""
-
-    mean: float | None
-    std: float | None
-    validation: float | None
-
-
-def score_of(result: object, metric: Metric) -> Score:
-    """Return the metric of a curve point, a privatization, a DP comparison or a release, or of None.
-
-    Accuracy comes from its own fields, which are filled in even where `metrics` is null.
-    """
-    if metric is ACCURACY:
-        return Score(*(getattr(result, name, None) for name in ("accuracy", "accuracy_std", "validation_accuracy")))
-    names = ("metrics", "metrics_std", "validation_metrics")
-    return Score(*((getattr(result, name, None) or {}).get(metric.name) for name in names))
 
 
 def heading(metric: Metric) -> str:
@@ -70,4 +50,4 @@ def baseline_layers(values: Iterable[float], channel: str, axis: Json) -> Iterat
 
 def baseline_words(metric: Metric) -> str:
     """Return what the baseline of the metric's task does."""
-    return f"always predicting the {'mean' if metric.task == 'regression' else 'class shares'}"
+    return BASELINE_WORDS[metric.task]

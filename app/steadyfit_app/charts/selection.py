@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session, selectinload
 
 from steadyfit.base.errors import FieldError
 from steadyfit.spec.grid import MAX_EXPERIMENTS
-from steadyfit.tasks.metrics import METRICS, Metric
+from steadyfit.tasks.metrics import METRICS, Metric, metrics_of
 from steadyfit_app.charts.labels import differing_fields, experiment_labels, in_order, name_of, value_labels
 from steadyfit_app.charts.runs import Run, read_runs
 from steadyfit_app.charts.scores import drawn
@@ -44,8 +44,7 @@ class Selection:
     @property
     def metrics(self) -> list[Metric]:
         """The metrics of the runs' tasks, in the catalog's order."""
-        tasks = {run.dataset.task for run in self.runs}
-        return [metric for metric in METRICS.values() if metric.task in tasks]
+        return metrics_of(*{run.dataset.task for run in self.runs})
 
     @cached_property
     def metric(self) -> Metric:

@@ -8,7 +8,7 @@ from steadyfit_app.charts.curves import TITLES
 from steadyfit_app.charts.labels import budget_text, in_order, is_number, value_text, values_text
 from steadyfit_app.charts.lines import NAME, varied_columns
 from steadyfit_app.charts.runs import Run
-from steadyfit_app.charts.scores import axis_title, baseline_layers, baseline_words, drawn, score_of, wide_axis
+from steadyfit_app.charts.scores import axis_title, baseline_layers, baseline_words, drawn, wide_axis
 from steadyfit_app.charts.selection import Selection
 from steadyfit_app.charts.style import (
     COLOURS,
@@ -22,6 +22,7 @@ from steadyfit_app.charts.style import (
     number,
     spans_decades,
 )
+from steadyfit_app.metric_columns import score_of
 
 _MOST_ROWS = 3
 

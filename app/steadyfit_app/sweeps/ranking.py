@@ -12,7 +12,7 @@ from steadyfit.stability.results import CurvePoint
 from steadyfit.tasks.metrics import ACCURACY, METRICS, Metric
 from steadyfit_app.context import TheService
 from steadyfit_app.csv_files import CSV_RESPONSES, Format, csv_file
-from steadyfit_app.metric_columns import AskedMetric, metrics_in
+from steadyfit_app.metric_columns import AskedMetric, metrics_in, score_of
 from steadyfit_app.privatizations.views import Privatization, show
 from steadyfit_app.problems import Refusal, problem_responses
 from steadyfit_app.sweeps.views import SweepExperiment, find_sweep, show_members
@@ -93,14 +93,9 @@ def _chosen(known: Sequence[Privatization], protects: Protects | None, budget: f
     return matching[0]
 
 
-def _score(result: CurvePoint | Privatization, metric: Metric) -> float | None:
-    """The metric on the validation rows. A stored result with no `metrics` still has its accuracy."""
-    return result.validation_accuracy if metric is ACCURACY else (result.validation_metrics or {}).get(metric.name)
-
-
 def _best_shapes(done: Sequence[Privatization], metric: Metric) -> dict[str, tuple[float, Privatization]]:
     """Each experiment's best score and the privatization that has it, or a 409 that says why none has a score."""
-    scored = [(score, each) for each in done if (score := _score(each, metric)) is not None]
+    scored = [(score, each) for each in done if (score := score_of(each, metric).validation) is not None]
     if done and not scored:
         raise _no_scores(done, metric)
     return {each.experiment_id: (score, each) for score, each in sorted(scored, key=lambda pair: metric.gain(pair[0]))}
@@ -127,7 +122,9 @@ def _rows(
     metric: Metric,
 ) -> list[dict[str, Any]]:
     """The ranking's rows, best first. `best` is what `_best_shapes` gave."""
-    trade_offs = {(score, p.deviation) for p in latest.values() if (score := _score(p, metric)) is not None}
+    trade_offs = {
+        (score, p.deviation) for p in latest.values() if (score := score_of(p, metric).validation) is not None
+    }
     front, least = set(), math.inf
     for score, deviation in sorted(trade_offs, key=lambda pair: (-metric.gain(pair[0]), pair[1])):
         if deviation < least:
@@ -137,7 +134,9 @@ def _rows(
         row = member.values | dict.fromkeys(RANKING_COLUMNS)
         row |= {"experiment_id": member.id, "status": member.status, "metric": metric.name}
         if point := latest.get(member.id):
-            row |= point.model_dump(include=set(RANKING_COLUMNS)) | {"validation_score": _score(point, metric)}
+            row |= point.model_dump(include=set(RANKING_COLUMNS)) | {
+                "validation_score": score_of(point, metric).validation
+            }
             row["pareto"] = (row["validation_score"], point.deviation) in front
         if member.id in best:
             score, private = best[member.id]

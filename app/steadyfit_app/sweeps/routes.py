@@ -41,7 +41,8 @@ def submit_sweep(
     """Check every combination of the grid's values, then queue an experiment for each. If one is at fault, none is."""
     with service.store.database.reading() as session:  # checking takes no write lock
         points = expand(body, partial(resolve_spec, session))
-        _check_metric(session, body.metric, points)
+        if body.metric is not None:
+            _check_metric(session, body.metric, points)
     if dry_run:
         return Response(show_dry_run(list(body.grid), points).model_dump_json(), media_type="application/json")
 
@@ -57,11 +58,11 @@ def submit_sweep(
     return sweep
 
 
-def _check_metric(session: Session, metric: str | None, points: list[Point]) -> None:
+def _check_metric(session: Session, metric: str, points: list[Point]) -> None:
     """Raise a `SpecError` unless some experiment of the sweep will have this metric."""
     tasks = {look_up(session, name).task for name in {spec.data.dataset for _, spec in points}}
-    offered = [each.name for task in sorted(tasks) for each in metrics_of(task)]
-    if metric is not None and metric not in offered:
+    offered = [each.name for each in metrics_of(*tasks)]
+    if metric not in offered:
         reason = f"{' and '.join(sorted(tasks)).capitalize()} has no such metric.{did_you_mean(metric, offered)}"
         raise SpecError([FieldError(("metric",), f"{reason} Choose one of {', '.join(offered)}.")])
 

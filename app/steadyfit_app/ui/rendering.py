@@ -18,7 +18,8 @@ from steadyfit.tasks.metrics import Metric
 from steadyfit_app.charts.catalog import headings
 from steadyfit_app.charts.diagnostics import positive_class, series_of
 from steadyfit_app.charts.labels import budget_text, flat_fields, name_of, noise_text, value_text
-from steadyfit_app.charts.scores import baseline_words, heading, score_of
+from steadyfit_app.charts.scores import baseline_words, heading
+from steadyfit_app.metric_columns import score_of
 from steadyfit_app.ui.guarantees import guarantee_groups
 
 _UNKNOWN = "–"

@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Iterator
+from functools import cache
 from typing import Any, NamedTuple, get_args
 
 from pydantic import BaseModel
@@ -24,17 +25,18 @@ _MAX_VALIDATION_ROWS = 5000
 def template(dataset: str | None, preset: str | None, case: int, scale: ScaleName, is_sweep: bool) -> str:
     """Return the YAML that `steadyfit init` writes. It needs a service only for an uploaded data set's size."""
     preface: list[str] = []
+    size_of = cache(_size)  # so that the service is asked once
     if preset is None:
         data: dict[str, Any] = {"dataset": "digits" if dataset is None else dataset}
         if is_sweep:
-            data["validation_size"] = min(_size(data["dataset"]).records // 5, _MAX_VALIDATION_ROWS)
+            data["validation_size"] = min(size_of(data["dataset"]).records // 5, _MAX_VALIDATION_ROWS)
         spec = parse_spec({"data": data})
     else:
         spec, preface = _of_preset(preset, case, scale, dataset)
     if is_sweep:
         about = {name: _comment(field.description or "", "") for name, field in SweepSpec.model_fields.items()}
         lines = [*about["name"], "name: null", "", *about["base"], "base:", *_lines(spec, "  "), ""]
-        metric = "auc" if _size(spec.data.dataset).classes == 2 else "null"
+        metric = "auc" if size_of(spec.data.dataset).classes == 2 else "null"
         lines += [*about["grid"], "grid:", _GRID, "", *about["metric"], f"metric: {metric}"]
     else:
         lines = [*_lines(spec, "")]

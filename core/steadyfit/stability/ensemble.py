@@ -46,7 +46,9 @@ class Ensemble:
     @cached_property
     def trained_scores(self) -> Scores:
         """The replicas' scores as they were trained, which is how their curve has them."""
-        if self.learner.is_stacked:
+        learner = self.learner
+        # Only its own statistics, or a linear layer's product with one model in place of all, can change a score.
+        if learner.is_stacked or not (learner.model.has_live_norm or learner.linear_inputs):
             return self.clean_scores
         return self.scorer.replica_scores(torch.from_numpy(self.replicas.parameters), self.own_statistics())
 

@@ -25,7 +25,6 @@ class Classification(Task):
     classes: int
 
     name = "classification"
-    baseline_words = "always predicting the class shares"
     no_variety_words = "the {} rows hold one class"
 
     @property

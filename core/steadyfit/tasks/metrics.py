@@ -107,6 +107,13 @@ METRICS = {
 }
 
 
-def metrics_of(task: TaskName) -> list[Metric]:
-    """The task's metrics, with its default first."""
-    return [metric for metric in METRICS.values() if metric.task == task]
+# What each task's baseline does, for warnings and charts.
+BASELINE_WORDS: dict[TaskName, str] = {
+    "classification": "always predicting the class shares",
+    "regression": "always predicting the mean",
+}
+
+
+def metrics_of(*tasks: TaskName) -> list[Metric]:
+    """The metrics of these tasks, in the order of `METRICS`."""
+    return [metric for metric in METRICS.values() if metric.task in tasks]

@@ -20,7 +20,6 @@ class Regression(Task):
     std: float
 
     name = "regression"
-    baseline_words = "always predicting the mean"
     no_variety_words = "all {} rows have the same target"
 
     @property

@@ -2,7 +2,7 @@
 
 import statistics
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, Self, TypedDict
 
@@ -52,7 +52,7 @@ class Scores:
     """By a metric's name, its value [n] for each of n models. `validation` is empty if there are no such rows."""
 
     test: dict[str, Floats]
-    validation: dict[str, Floats]
+    validation: dict[str, Floats] = field(default_factory=dict)
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:

@@ -18,8 +18,6 @@ class Task(ABC):
     """
 
     name: ClassVar[TaskName]
-    baseline_words: ClassVar[str]
-    """What the baseline does, for a warning."""
     no_variety_words: ClassVar[str]
     """Why a metric is not defined on the rows of the split `{}`, for a warning."""
 

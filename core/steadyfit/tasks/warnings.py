@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from steadyfit.base.messages import listed
-from steadyfit.tasks.metrics import METRICS
+from steadyfit.tasks.metrics import BASELINE_WORDS, METRICS
 from steadyfit.tasks.scores import SOLE_CLASS, MetricValues, Scores
 from steadyfit.tasks.task import Task
 
@@ -31,7 +31,7 @@ def _no_better(models: str, ours: MetricValues, baseline: MetricValues, task: Ta
         if value is not None and floor is not None and metric.gain(value - floor) <= _ROUNDING * abs(floor):
             worse.append(f"{metric.label} ({metric.text(value)} against {metric.text(floor)})")
     if worse:
-        yield f"On the test rows the {models} are no better than {task.baseline_words}, by {_and(worse)}."
+        yield f"On the test rows the {models} are no better than {BASELINE_WORDS[task.name]}, by {_and(worse)}."
 
 
 def _one_class(models: str, scores: Scores, labels: Sequence[str]) -> Iterator[str]:

@@ -39,15 +39,14 @@ class Scorer:
         """
         metrics = self._learner.task.metrics if metrics is None else metrics
         if self._learner.linear_inputs:
-            test, *rest = (scorer.scores(vectors.cpu().numpy(), metrics) for scorer in self._linear_scorers)
-            return Scores(test, rest[0] if rest else {})
+            return Scores(*(scorer.scores(vectors.cpu().numpy(), metrics) for scorer in self._linear_scorers))
         each = []
         for vector, own in self._networks(vectors, statistics):
-            test, *rest = (
+            splits = (
                 score([self._network_predictions(vector, own, loader, metrics != [ACCURACY])], loader.rows.y, metrics)
                 for loader in self._loaders
             )
-            each.append(Scores(test, rest[0] if rest else {}))
+            each.append(Scores(*splits))
         return Scores.join(each)
 
     def replica_scores(
@@ -73,8 +72,7 @@ class Scorer:
         """The scores of the one model that ignores the features, and knows only the pool's targets."""
         data, task = self._learner.data, self._learner.task
         pool = data.dataset.train.y[data.pool_rows]
-        test, *rest = (score([task.baseline(pool, len(rows))], rows.y, task.metrics) for rows in _scored_rows(data))
-        return Scores(test, rest[0] if rest else {})
+        return Scores(*(score([task.baseline(pool, len(rows))], rows.y, task.metrics) for rows in _scored_rows(data)))
 
     def warnings(self, models: str, scores: Scores) -> list[str]:
         """The warnings that must go with these scores. `models` names what was scored, in the plural."""
