@@ -12,4 +12,6 @@ RUN pip install --no-cache-dir --constraint constraints.txt .
 USER steadyfit
 WORKDIR /var/lib/steadyfit
 ENV STEADYFIT_HOME=/var/lib/steadyfit HF_HOME=/var/lib/steadyfit/huggingface PYTHONUNBUFFERED=1
+# Some of torch's CUDA kernels would be compiled on first use, and the image has no C compiler.
+ENV TORCH_DISABLE_NATIVE_JIT=1
 CMD ["steadyfit", "--help"]

@@ -2,13 +2,20 @@
 name: steadyfit
 
 x-steadyfit: &steadyfit
-  build: .
+  # One image for all, so that an upgrade leaves none behind. `migrate` builds it, and no registry is asked for it.
+  image: steadyfit
+  pull_policy: never
   init: true
   restart: unless-stopped
+  env_file:
+    - {path: .env, required: false}
   environment:
+    # These win over .env.
+    STEADYFIT_HOME: /var/lib/steadyfit
+    STEADYFIT_DATA_DIR: ${STEADYFIT_DATA_DIR:+/data}
     STEADYFIT_DATABASE_URL: postgresql://steadyfit:${POSTGRES_PASSWORD:?set it to a new password of letters and digits}@postgres:5432/steadyfit
     STEADYFIT_BROKER_URL: redis://redis:6379/0
-    # Taken from .env if they are there, and otherwise left unset.
+    # These may also come from the shell.
     STEADYFIT_ARTIFACTS_URL:
     STEADYFIT_JOB_MEMORY:
     AWS_ENDPOINT_URL:
@@ -19,6 +26,7 @@ x-steadyfit: &steadyfit
     OMP_WAIT_POLICY:
   volumes:
     - home:/var/lib/steadyfit
+    - ${STEADYFIT_DATA_DIR:-empty}:/data:ro
   depends_on:
     migrate: {condition: service_completed_successfully}
     redis: {condition: service_healthy}
@@ -42,6 +50,7 @@ services:
 
   migrate:
     <<: *steadyfit
+    build: .
     command: [steadyfit, migrate]
     restart: "no"
     depends_on:
@@ -61,6 +70,7 @@ services:
   postgres:
     image: postgres:15
     restart: unless-stopped
+    shm_size: 1gb # parallel queries keep their hash tables there, and outgrow the default 64 MB
     environment:
       POSTGRES_USER: steadyfit
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?set it to a new password of letters and digits}
@@ -85,3 +95,4 @@ services:
 volumes:
   home:
   database:
+  empty: # is mounted at /data while STEADYFIT_DATA_DIR is not set

@@ -12,10 +12,10 @@ import psutil
 from engines import load
 from processes import peak_memory
 
+from steadyfit.base.randomness import SeededRandomness
 from steadyfit.experiment.preparation import new_trainer
 from steadyfit.mechanisms.catalog import calibrate
 from steadyfit.mechanisms.privatize import privatize
-from steadyfit.mechanisms.randomness import SeededRandomness
 from steadyfit.spec.privacy import Privacy
 from steadyfit.stability.deviation import measure_stability
 from steadyfit.stability.ensemble import Ensemble

@@ -24,6 +24,11 @@ CASES: dict[str, dict[str, Any]] = {
         "replicas": {"count": 2},
     },
     "ResNet18 features, linear": {"data": FEW_ROWS | {"transforms": [BACKBONE]}},
+    "CIFAR-10 pixels, auto": {
+        "data": {"dataset": "cifar10", "transforms": [{"kind": "downsample"}]},
+        "model": {"kind": "auto"},
+        "replicas": {"count": 2},
+    },
     "64 ResNet20s": {
         "data": FEW_ROWS | {"test_size": 16},
         "model": {"kind": "resnet20"},

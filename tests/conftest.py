@@ -131,3 +131,13 @@ def store(empty_settings):
     store = Store(empty_settings)
     with closing(store.database):
         yield store
+
+
+@pytest.fixture
+def smooth_activations(monkeypatch):
+    """SiLU for ReLU. Rounding tips a ReLU that is at its kink, on one processor and not on another, and training then
+    drifts from its float64 reference by a hundredth of its way and more.
+    """
+    from torch.nn import functional
+
+    monkeypatch.setattr(functional, "relu", functional.silu)

@@ -36,6 +36,22 @@ print(len(calls))
     assert python(code) == "0"
 
 
+def test_the_estimators_load_no_torch(tmp_path):
+    code = f"""
+import sys, numpy as np, pandas as pd
+from steadyfit import PrivateClassifier, PrivateRegressor
+x = np.random.default_rng(0).normal(size=(200, 101))
+frame = pd.DataFrame({{"number": x[:, 0], "text": ["a", "b"] * 100, "day": pd.date_range("2024-01-01", periods=200)}})
+for kind in (PrivateClassifier, PrivateRegressor):
+    for rows in (frame, x):
+        kind().fit(rows, x[:, 0] > 0).save({str(tmp_path / "model")!r})
+        kind.load({str(tmp_path / "model")!r}).predict(rows)
+        kind.load({str(tmp_path / "model")!r}).to_onnx({str(tmp_path / "model.onnx")!r})
+print(sorted({{"torch", "sqlalchemy", "httpx"}} & sys.modules.keys()))
+"""
+    assert python(code) == "[]"
+
+
 def test_asking_a_guarantee_loads_no_library():
     code = """
 import sys, steadyfit.guarantees.catalog

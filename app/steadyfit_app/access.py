@@ -15,9 +15,14 @@ from steadyfit_store import tables, tokens
 from steadyfit_store.database import OUTAGE
 
 # The pages' shell and scripts hold no data. That comes from /ui/parts.
-_SHELL = r"ui(/|/compare|/sweeps|/releases|/(experiments|sweeps|static)/[^/]+)?"
-_PUBLIC_PATHS = re.compile(rf"/(health|docs|openapi\.json|static-offline-docs/[\w.-]+|{_SHELL})?")
-_RELEASE_PATHS = re.compile(r"/v1/releases(/[^/]+(/model)?)?|/ui/parts/releases")
+PAGES = (
+    *("/ui", "/ui/experiments/{id}", "/ui/compare", "/ui/sweeps", "/ui/sweeps/{id}"),
+    *("/ui/datasets", "/ui/datasets/{name}", "/ui/upload", "/ui/new", "/ui/presets", "/ui/presets/{name}"),
+    *("/ui/releases", "/ui/releases/{id}", "/ui/privatizations/{id}/release"),
+)
+_SHELL = re.sub(r"\{\w+\}", "[^/]+", "|".join([*PAGES, "/ui/", "/ui/static/{name}"]))
+_PUBLIC_PATHS = re.compile(rf"/(health|docs|openapi\.json|static-offline-docs/[\w.-]+)?|{_SHELL}")
+_RELEASE_PATHS = re.compile(r"/v1/releases(/[^/]+(/model|/card)?)?|/ui/parts/(menu|releases(/[^/]+)?)")
 _HOST = re.compile(r"(?:\[(?P<v6>[^\]]+)\]|(?P<name>[^:]+))(?::\d+)?")
 
 # This only describes the scheme, for Swagger UI's Authorize button.
@@ -34,29 +39,32 @@ class AccessControl:
         if scope["type"] == "http" and not _PUBLIC_PATHS.fullmatch(scope["path"]):
             request = Request(scope)
             try:
-                request.state.token_scope = await run_in_threadpool(self._authorize, request)
+                request.state.token_scope, request.state.token_name = await run_in_threadpool(self._authorize, request)
             except (Refusal, *OUTAGE) as error:
                 if isinstance(error, Refusal) or (request.method, scope["path"]) != ("GET", "/metrics"):
                     return await (await answer_with_problem(request, error))(scope, receive, send)
                 request.state.token_scope = None  # it learns that the database is down, as anyone may from /health
         return await self._app(scope, receive, send)
 
-    def _authorize(self, request: Request) -> tables.Scope:
-        """Return the scope that the request has, or raise a 401 or a 403."""
+    def _authorize(self, request: Request) -> tuple[tables.Scope, str | None]:
+        """Return the scope that the request has, and its token's name if it needs one. Raises a 401 or a 403."""
         kind, _, secret = request.headers.get("authorization", "").partition(" ")
         with self._service.store.database.reading() as session:
             if self._service.is_on_loopback and not tokens.any_created(session):
                 _require_local(request)
-                return "lab"
-            granted = tokens.scope_of(session, secret.strip()) if kind.lower() == "bearer" else None
-        if granted is None:
+                return "lab", None
+            token = tokens.find_token(session, secret.strip()) if kind.lower() == "bearer" else None
+        if token is None:
             cause = "This token is unknown or revoked." if secret else "This service needs a token."
-            remedy = "Send `Authorization: Bearer TOKEN`, with one from `steadyfit token create`."
+            remedy = (
+                "Send `Authorization: Bearer TOKEN`, with one from `steadyfit token create`. In Swagger UI, press the "
+                "Authorize button and paste it there."
+            )
             raise Refusal(401, "unauthorized", f"{cause} {remedy}", headers={"WWW-Authenticate": "Bearer"})
         is_reading_releases = request.method == "GET" and _RELEASE_PATHS.fullmatch(request.scope["path"])
-        if granted == "release" and not is_reading_releases:
+        if token.scope == "release" and not is_reading_releases:
             raise Refusal(403, "forbidden", "A `release` token only reads /v1/releases. This takes a `lab` token.")
-        return granted
+        return token.scope, tokens.recorded_name(token)
 
 
 def is_loopback(host: str) -> bool:
@@ -86,4 +94,10 @@ async def _has_lab_scope(request: Request) -> bool:
     return bool(request.state.token_scope == "lab")
 
 
+async def _token_name(request: Request) -> str | None:
+    name: str | None = request.state.token_name
+    return name
+
+
 HasLabScope = Annotated[bool, Depends(_has_lab_scope)]
+TokenName = Annotated[str | None, Depends(_token_name)]

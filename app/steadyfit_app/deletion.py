@@ -13,6 +13,8 @@ from steadyfit_app.work import Id
 from steadyfit_store import deletion
 from steadyfit_store.artifacts import StorageUnavailableError
 from steadyfit_store.database import OUTAGE
+from steadyfit_store.datasets import NAME
+from steadyfit_store.sketches import sketch_earlier_tables
 from steadyfit_store.sweeps import experiment_ids
 
 log = logging.getLogger(__name__)
@@ -24,7 +26,7 @@ router = APIRouter(prefix="/v1", responses=problem_responses(404))
 def delete_experiment(id: Id, service: TheService) -> None:
     """Stop it, and delete it for good with its files, privatizations, audits and baselines.
 
-    Its releases stay, and so does what they have spent in the ledger.
+    Its releases stay, and so does what they have spent in the ledger. A bound that an audit has refuted stays refuted.
     """
     with service.store.database.writing() as session:
         deletion.delete_experiments(session, [find_experiment(session, id).id])
@@ -43,8 +45,11 @@ def delete_sweep(id: Id, service: TheService) -> None:
 def delete_dataset(name: DatasetName, service: TheService) -> None:
     """Delete an upload that no experiment reads, and the features cached of it.
 
-    Its releases stay, and so does its ledger: the same content, uploaded again, has the same one.
+    Its releases stay, and so does its ledger. If that has a release or a cap, a sketch of a table's rows stays too, so
+    that a later file with most of them joins the ledger.
     """
+    if NAME.fullmatch(name):
+        sketch_earlier_tables(service.store, only=name)
     with service.store.database.writing() as session:
         if show_dataset(session, name).builtin:
             raise Refusal(409, "builtin_dataset", f"{name!r} comes with steadyfit. Only uploads can be deleted.")

@@ -19,7 +19,7 @@ class _Download:
     def __init__(self, request: Request, service: TheService) -> None:
         self._range, self._artifacts = _RANGE.fullmatch(request.headers.get("range", "")), service.store.artifacts
 
-    def __call__(self, key: str, filename: str) -> StreamingResponse:
+    def __call__(self, key: str, filename: str, media_type: str = "application/octet-stream") -> StreamingResponse:
         size = self._artifacts.size(key)
         part = range(int(self._range[1]), min(int(self._range[2] or size) + 1, size)) if self._range else None
         span = part or range(size)
@@ -32,7 +32,7 @@ class _Download:
             headers["Content-Range"] = f"bytes {part[0]}-{part[-1]}/{size}"
         chunks = self._artifacts.chunks(key, span)
         first = next(chunks, b"")  # while a failure can still be answered with its status
-        return StreamingResponse(chain([first], chunks), 206 if part else 200, headers, "application/octet-stream")
+        return StreamingResponse(chain([first], chunks), 206 if part else 200, headers, media_type)
 
 
 Download = Annotated[_Download, Depends()]

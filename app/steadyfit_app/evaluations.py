@@ -5,13 +5,19 @@ from typing import Any, TypeVar
 
 from sqlalchemy.orm import Session
 
+from steadyfit.base.progress import Progress
 from steadyfit_app.pagination import Page, cut_page
 from steadyfit_app.problems import Refusal
-from steadyfit_app.work import could_be_id, work_fields
+from steadyfit_app.work import Work, could_be_id, work_fields
 from steadyfit_store.evaluations import evaluations
 from steadyfit_store.tables import EvaluationRow, JobKind
 
 Item = TypeVar("Item")
+
+
+class Evaluation(Work):
+    progress: Progress
+    """How far it has come. After a crash it goes on from about there."""
 
 
 def find_evaluation(session: Session, kind: JobKind, evaluation_id: str, noun: str) -> EvaluationRow:
@@ -39,4 +45,9 @@ def page_of(
 
 def common_fields(row: EvaluationRow) -> dict[str, Any]:
     """Return the fields that every kind of evaluation shows: its ids, its times and its job's status."""
-    return {"id": row.id, "experiment_id": row.experiment_id, "created_at": row.created_at, **work_fields([row.job])}
+    job, ids = row.job, {"id": row.id, "experiment_id": row.experiment_id}
+    is_done = job.status == "succeeded"
+    progress = Progress(
+        stage="finished" if is_done else job.stage, done=job.total if is_done else job.done, total=job.total
+    )
+    return {**ids, "created_at": row.created_at, "progress": progress, **work_fields([job])}

@@ -15,6 +15,7 @@ JSON_DEPTH = 32
 UPLOAD_BYTES = 8 * 2**30
 UNPACKED_BYTES = 16 * 2**30
 QUEUED_JOBS = 20_000
+_UPLOAD_PATHS = ("/v1/datasets", "/ui/parts/upload")
 
 
 class BodyLimit:
@@ -26,7 +27,7 @@ class BodyLimit:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        request, is_upload, received = Request(scope), scope["path"] == "/v1/datasets", 0
+        request, is_upload, received = Request(scope), scope["path"] in _UPLOAD_PATHS, 0
         limit = UPLOAD_BYTES if is_upload else JSON_BYTES
         remedy = (
             "Compress it, as Parquet or by savez_compressed, or send fewer rows" if is_upload else "Send a shorter one"

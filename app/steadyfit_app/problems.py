@@ -29,6 +29,7 @@ _MEANINGS = {
     403: "This token, or this page, may not do that.",
     404: "There is no such resource.",
     409: "The resource's state does not allow this.",
+    410: "The release has been withdrawn.",
     413: "The body is too large.",
     422: "The request is not valid.",
     429: "Too much work is waiting.",

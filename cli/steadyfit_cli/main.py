@@ -58,7 +58,8 @@ def run(
                 print_curve(spec.name, [Answer(point.model_dump()) for point in error.curves])
             raise
     if as_json:
-        sys.stdout.write(result.model_dump_json(include={"summary", "curves", "eigenvalues", "privatizations"}) + "\n")
+        shown, internal = {"summary", "curves", "eigenvalues", "privatizations"}, {"__all__": {"spending"}}
+        sys.stdout.write(result.model_dump_json(include=shown, exclude={"privatizations": internal}) + "\n")
     else:
         print_results(spec.name, Answer(result.model_dump()))
     if as_json or not sys.stdout.isatty():  # on a terminal, they have just been seen below the metrics

@@ -1,14 +1,14 @@
 """Format values as people read them. None stays None."""
 
-import json
 import math
-import re
+from collections.abc import Mapping
 from datetime import datetime
+from typing import Any
 
-from steadyfit.base.messages import bound_percent
+from steadyfit.base.messages import bound_percent, epsilon_and_delta
+from steadyfit.spec.writing import as_yaml
 
 _SHORT_ID = 8
-_PLAIN = re.compile(r"(?!(null|true|false)$)[a-z][\w./-]*", re.ASCII | re.IGNORECASE)
 
 
 def short(id: str) -> str:
@@ -44,22 +44,20 @@ def nats(budget: float) -> str:
     return f"1/{2 ** (1 - exponent)}" if mantissa == 0.5 and -20 < exponent <= 0 else repr(budget).removesuffix(".0")
 
 
+def total_nats(total: float) -> str:
+    """Format a sum of budgets as 1/128, or to six digits."""
+    exact = nats(total)
+    return exact if "/" in exact else f"{total:.6g}"
+
+
+def proved(entry: Mapping[str, Any]) -> str | None:
+    """Format the ε and δ of a privatization or a release, or return None if it has a budget in their place."""
+    return epsilon_and_delta(entry["epsilon"], entry["delta"]) if entry.get("epsilon") else None
+
+
 def local_time(time: str | None) -> str | None:
     """Format an ISO 8601 time to the minute, in this machine's time zone."""
     return None if time is None else f"{datetime.fromisoformat(time).astimezone():%Y-%m-%d %H:%M}"
-
-
-def as_yaml(value: object) -> str:
-    """Format a value as one line of YAML, as a spec would have it."""
-    match value:
-        case dict():
-            return "{" + ", ".join(f"{name}: {as_yaml(each)}" for name, each in value.items()) + "}"
-        case list():
-            return "[" + ", ".join(map(as_yaml, value)) + "]"
-        case str() if _PLAIN.fullmatch(value):
-            return value
-        case _:
-            return json.dumps(value, ensure_ascii=False)
 
 
 def setting(value: object) -> str:

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from steadyfit.base.progress import Progress
     from steadyfit.client.answers import Answer, Answers
     from steadyfit.client.client import Client
+    from steadyfit.estimators.classifier import PrivateClassifier
+    from steadyfit.estimators.regressor import PrivateRegressor
     from steadyfit.experiment.results import Result
     from steadyfit.experiment.run import run
     from steadyfit.mechanisms.results import Privatization
@@ -45,6 +47,8 @@ __all__ = [
     "DivergedError",
     "DownloadError",
     "InputError",
+    "PrivateClassifier",
+    "PrivateRegressor",
     "Privatization",
     "Progress",
     "RefusedError",
@@ -67,6 +71,8 @@ _MODULES = {
     "base.progress": ("Progress",),
     "client.answers": ("Answer", "Answers"),
     "client.client": ("Client",),
+    "estimators.classifier": ("PrivateClassifier",),
+    "estimators.regressor": ("PrivateRegressor",),
     "experiment.results": ("Result",),
     "experiment.run": ("run",),
     "mechanisms.results": ("Privatization",),

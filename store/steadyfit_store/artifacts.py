@@ -77,6 +77,13 @@ class Artifacts(ABC):
                 raise FileNotFoundError
         return int(info["size"])
 
+    def exists(self, key: str) -> bool:
+        """Return whether there is such a file."""
+        with suppress(MissingArtifactError):
+            self.size(key)
+            return True
+        return False
+
     def chunks(self, key: str, span: range) -> Iterator[bytes]:
         """Yield the bytes in `span`. Nothing is open between chunks, so a reader may be slow, or go away."""
         for start in span[::_CHUNK_BYTES]:

@@ -21,6 +21,14 @@ from steadyfit_store.tables import DatasetRow, DatasetUseRow, Status
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
 
 
+class Continued(FrozenModel):
+    """The data set that an upload says it `continues`."""
+
+    name: str
+    content: str
+    is_deleted: bool = False
+
+
 class Archives(FrozenModel):
     """The uploaded archives that a job is to decode, and the most bytes that they may unpack to."""
 
@@ -28,6 +36,7 @@ class Archives(FrozenModel):
     max_bytes: int
     classes: tuple[str, ...] | None = None
     """The classes, if the upload declared them."""
+    continued: Continued | None = None
 
 
 def archives_folder(upload_id: str) -> str:

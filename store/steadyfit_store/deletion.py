@@ -10,11 +10,14 @@ from sqlalchemy import delete, exists, select, update
 from sqlalchemy.orm import Session
 
 from steadyfit.base.errors import SteadyfitError
+from steadyfit.spec.dataset_info import DatasetInfo
 from steadyfit_store import jobs
 from steadyfit_store.clock import DatabaseSeconds
 from steadyfit_store.datasets import archives_folder
 from steadyfit_store.jobs import Claim
+from steadyfit_store.refutations import keep_refutations
 from steadyfit_store.scratch import sweep_scratch
+from steadyfit_store.sketches import forget_dataset
 from steadyfit_store.store import Store
 from steadyfit_store.tables import (
     DatasetRow,
@@ -38,7 +41,7 @@ class InUseError(SteadyfitError):
 def delete_experiments(session: Session, ids: Sequence[str]) -> None:
     """Delete experiments with their jobs, privatizations and evaluations, and a sweep with its last experiment.
 
-    Releases stay, since the ledger needs them.
+    Releases stay, since the ledger needs them, and so does what an audit has refuted.
     """
     locked = jobs.lock_working_on(session, *ids)
     unfinished = [job for job in locked if job.kind == "release" and job.status != "succeeded"]
@@ -48,6 +51,7 @@ def delete_experiments(session: Session, ids: Sequence[str]) -> None:
     # Locked, or two requests that each delete one of a sweep's last two would both leave it standing.
     is_theirs = SweepRow.id.in_(select(SweepPointRow.sweep_id).where(SweepPointRow.experiment_id.in_(ids)))
     sweeps = session.scalars(select(SweepRow.id).where(is_theirs).order_by(SweepRow.id).with_for_update()).all()
+    keep_refutations(session, [*ids])
     deleted = session.scalars(delete(ExperimentRow).where(ExperimentRow.id.in_(ids)).returning(ExperimentRow.id))
     session.add_all(DeletedFilesRow(key=experiment_id) for experiment_id in deleted.all())
     session.execute(delete(JobRow).where(JobRow.experiment_id.in_(ids), JobRow.kind != "release"))
@@ -81,6 +85,8 @@ def delete_dataset(session: Session, name: str, only_of_job: int | None = None) 
     if job:
         session.execute(delete(JobRow).filter_by(id=job.id))
         session.execute(delete(SubmissionRow).filter_by(id=job.submission_id))
+    if row.info:
+        forget_dataset(session, name, DatasetInfo.model_validate(row.info).origin)
 
 
 def mark_files_again(session: Session, claim: Claim) -> None:

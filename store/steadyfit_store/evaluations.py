@@ -6,9 +6,7 @@ from pydantic import BaseModel
 from sqlalchemy import select
 from sqlalchemy.orm import Session, joinedload
 
-from steadyfit.guarantees.catalog import guarantee_of
-from steadyfit.spec.experiment import Spec
-from steadyfit.spec.privacy import Privacy, PrivacyRange
+from steadyfit.spec.privacy import PrivacyRange
 from steadyfit_store import jobs
 from steadyfit_store.experiments import add_privatization
 from steadyfit_store.tables import EvaluationRow, ExperimentRow, JobKind, JobRow, PrivatizationRow, new_id
@@ -48,21 +46,3 @@ def evaluations(
     query = select(EvaluationRow).filter_by(**columns).options(joinedload(EvaluationRow.job))
     query = query.where(EvaluationRow.job.has(JobRow.kind == kind), EvaluationRow.number > (after or 0))
     return session.scalars(query.order_by(EvaluationRow.number).limit(limit)).all()
-
-
-def refuting_audit(session: Session, privatization: PrivatizationRow) -> str | None:
-    """The id of an audit that beat the bound of this noise, here or under another privatization's name."""
-    entry, spec = Privacy.model_validate(privatization.entry), Spec.model_validate(privatization.experiment.spec)
-    guarantee = guarantee_of(entry, spec)
-    if not guarantee.protects_records:  # it says nothing of the fresh models that an audit attacks
-        return None
-    audits = select(EvaluationRow.id, EvaluationRow.result, PrivatizationRow.entry).join(
-        PrivatizationRow, PrivatizationRow.id == EvaluationRow.privatization_id
-    )
-    for audit_id, result, audited in session.execute(
-        audits.where(EvaluationRow.experiment_id == privatization.experiment_id)
-    ):
-        is_exceeded = result and result["outcome"] == "bound_exceeded"
-        if is_exceeded and guarantee.has_the_noise_of(Privacy.model_validate(audited)):
-            return audit_id
-    return None

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from steadyfit.base.frozen import FrozenModel
 from steadyfit.spec.experiment import Spec
 from steadyfit.stability.results import CurvePoint, Stability
+from steadyfit.tasks.metrics import METRICS
 from steadyfit.tasks.scores import MetricValues
 from steadyfit_store.summaries import Privatized
 from steadyfit_store.tables import Status
@@ -70,6 +71,18 @@ def search_fields() -> dict[str, SearchField]:
             fields[field.name] = field
     del fields["input_stability.eigenvalues"]
     return fields
+
+
+def is_in_percent(field: SearchField) -> bool:
+    """Return whether the field's values are percentages, so that 5 is 5%."""
+    return field.name.rpartition(".")[2].startswith("percent_")
+
+
+def is_at_most_one(field: SearchField) -> bool:
+    """Return whether the field is a score or a chance that cannot exceed 1, which people often write in percent."""
+    section, _, name = field.name.rpartition(".")
+    is_score = section.endswith("metrics") and not METRICS[name].is_loss
+    return is_score or "accuracy" in name or name == "membership_bound"
 
 
 def _fields_in(schema: dict[str, Any], path: str, definitions: dict[str, Any]) -> Iterator[SearchField]:

@@ -2,14 +2,17 @@
 
 import json
 import math
+import operator as operators
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from decimal import Decimal
 
 from steadyfit.base.errors import SteadyfitError
 from steadyfit.base.messages import did_you_mean, printable
-from steadyfit_store.fields import FieldType, SearchField, search_fields
+from steadyfit_store.fields import FieldType, SearchField, is_in_percent, search_fields
 
 _SYNTAX = re.compile(r"\s*(?P<field>[\w.]+)\s*(?P<operator><=|>=|!=|==?|<|>|~)(?P<value>.*)", re.DOTALL)
 _OPERATORS: dict[FieldType, tuple[str, ...]] = {
@@ -18,8 +21,9 @@ _OPERATORS: dict[FieldType, tuple[str, ...]] = {
     "boolean": ("=", "!="),
     "time": ("<", "<=", ">", ">="),
 }
+_ORDERINGS = {"<": operators.lt, "<=": operators.le, ">": operators.gt, ">=": operators.ge}
 _VALUES: dict[FieldType, str] = {
-    "number": "a finite number, such as 0.85 or 1e-3",
+    "number": "a finite number, such as 0.85, 1e-3, 85% or 1/128",
     "text": "text without NUL characters",
     "boolean": "true or false",
     "time": "a time such as 2026-01-31 or 2026-01-31T14:00",
@@ -43,6 +47,16 @@ class Filter:
     field: SearchField
     operator: str
     value: str | float | None
+
+    def passes(self, values: Sequence[str | float]) -> bool:
+        """Return whether an experiment with these values of the field passes, as it would in `search`."""
+        if self.value is None:
+            return bool(values) == (self.operator == "!=")
+        if self.operator == "~":
+            return any(str(self.value).casefold() in str(value).casefold() for value in values)
+        if self.operator in ("=", "!="):
+            return (self.value in values) == (self.operator == "=")
+        return any(_ORDERINGS[self.operator](float(value), float(self.value)) for value in values)
 
 
 def find_field(name: str, parameter: str) -> SearchField:
@@ -71,16 +85,17 @@ def parse_filter(text: str) -> Filter:
         known = " ".join(_OPERATORS[field.type])
         raise SearchError("filter", f"`{operator}` does not apply to {field.name}, of type {field.type}. Use {known}.")
     try:
-        value = _parse_value(word, field.type)
-    except (ValueError, KeyError, OverflowError):
+        value = _parse_value(word, field)
+    except (ValueError, KeyError, ArithmeticError):
         raise SearchError("filter", f"{field.name} takes {_VALUES[field.type]}, and {word!r} is not that.") from None
     if field.choices and operator != "~" and value not in field.choices:
         raise SearchError("filter", f"{field.name} is never {value!r}. Choose one of {', '.join(field.choices)}.")
     return Filter(field, operator, value)
 
 
-def _parse_value(word: str, kind: FieldType) -> str | float:
-    """Parse a value, which may be quoted. Raises `ValueError`, `KeyError` or `OverflowError` for a bad one."""
+def _parse_value(word: str, field: SearchField) -> str | float:
+    """Parse a value, which may be quoted. Raises `ValueError`, `KeyError` or `ArithmeticError` for a bad one."""
+    kind = field.type
     if len(word) > 1 and word[0] == word[-1] == '"':
         word = word[1:-1]
         with suppress(ValueError):
@@ -90,8 +105,20 @@ def _parse_value(word: str, kind: FieldType) -> str | float:
     if kind == "time":
         time = datetime.fromisoformat(word)
         return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
-    if kind == "number" and math.isfinite(float(word)):
-        return int(word) if word.isdecimal() else float(word)
+    if kind == "number" and math.isfinite(number := _parse_number(word, field)):
+        return int(word) if word.isdecimal() else number
     if kind == "text" and printable(word) == word:
         return word
     raise ValueError
+
+
+def _parse_number(word: str, field: SearchField) -> float:
+    """Parse a decimal, a fraction or a percentage. A field that is in percent itself takes `5%` as 5."""
+    if word.endswith("%"):
+        percent = float(word[:-1])
+        # Dividing the float would miss the decimal that is meant: 57.7 / 100 is not 0.577.
+        return percent if is_in_percent(field) else float(Decimal(repr(percent)) / 100)
+    above, slash, below = word.partition("/")
+    if slash and not math.isfinite(float(below)):
+        raise ValueError
+    return float(above) / float(below) if slash else float(word)

@@ -18,6 +18,7 @@ from sqlalchemy import Select, case, delete, exists, func, insert, select, updat
 from sqlalchemy.orm import Session, undefer
 
 from steadyfit.base.frozen import FrozenModel
+from steadyfit.spec.applied import applied_fields
 from steadyfit.spec.experiment import Spec
 from steadyfit.stability.results import CurvePoint
 from steadyfit_store.fields import search_fields
@@ -114,7 +115,7 @@ def _searchable_values(row: ExperimentRow, summary: ExperimentSummary) -> dict[s
     shown = summary.model_dump(mode="json", exclude={"round_deviations": True, "spec": {"model": {"hierarchy"}}})
     measures = {name: value for name, value in (row.input_stability or {}).items() if name != "eigenvalues"}
     rest = {"id": row.id, "created_at": row.created_at, "notes": row.notes or None, "input_stability": measures}
-    spec: dict[str, Any] = shown.pop("spec")
+    spec = applied_fields(shown.pop("spec"))
     return spec | shown | rest
 
 

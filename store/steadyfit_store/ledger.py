@@ -1,36 +1,32 @@
-"""Each data set's record of its releases. It is kept by content, so that another upload of the same rows shares it."""
+"""Enter releases in their data set's ledger, add up what they have spent, and hold that to the caps."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, select
-from sqlalchemy.exc import IntegrityError
+from sqlalchemy import select, update
 from sqlalchemy.orm import Session, joinedload
 
 from steadyfit.base.errors import SteadyfitError
 from steadyfit.data.splits import split
+from steadyfit.dp.accounting import Spending, compose
 from steadyfit.guarantees.catalog import GUARANTEES, guarantee_of
 from steadyfit.guarantees.guarantee import Guarantee
 from steadyfit.releases.certificate import certify
 from steadyfit.spec.dataset_info import DatasetInfo
 from steadyfit.spec.experiment import Spec
 from steadyfit.spec.privacy import Privacy
-from steadyfit.spec.transforms import Backbone
 from steadyfit_store import jobs
+from steadyfit_store.clock import utc_now
+from steadyfit_store.database import Database
 from steadyfit_store.datasets import look_up
-from steadyfit_store.tables import JobRow, LedgerRow, PrivatizationRow, PublicUseRow, ReleaseRow, new_id
+from steadyfit_store.ledger_contents import VOID, Limits, contents_with, ledger_row, limits_of, lock_ledgers
+from steadyfit_store.public_rows import WHOLE_FILE, Use, contents_holding, overlap_fault, public_uses_by
+from steadyfit_store.tables import PrivatizationRow, PublicUseRow, ReleaseRow
 
-_VOID = ("failed", "cancelled")
-_COUNTS = JobRow.status.not_in(_VOID)
-_WHOLE_FILE = "public_file"
-
-
-class _Use(NamedTuple):
-    """So many records at the start of one arrangement's fixed order."""
-
-    rows: int
-    arrangement: str
+# A total is rounded up to six decimals, and one release at ε = 1 must be within a cap of 1.
+_ROUNDING = 1.5e-6
 
 
 class LedgerError(SteadyfitError):
@@ -49,34 +45,32 @@ class OverlapError(LedgerError):
     code = "public_rows_overlap"
 
 
-def lock_ledger(session: Session, sha256: str) -> LedgerRow:
-    """Lock the ledger of this content, which is made if there is none, and return it.
+class PlannedRelease(NamedTuple):
+    """What a release would use and spend."""
 
-    Whoever changes a ledger holds the lock until it commits, so racing requests see each other's releases.
-    """
-    try:
-        with session.begin_nested():
-            session.add(LedgerRow(sha256=sha256, id=new_id()))
-    except IntegrityError:
-        pass
-    return session.get_one(LedgerRow, sha256, with_for_update=True, populate_existing=True)
+    guarantee: Guarantee
+    dataset: DatasetInfo
+    public: dict[str, Use]
+    """By content, the rows that it would give no protection."""
+    pool: range
+    spending: Spending | None
+    """None without differential privacy."""
 
-
-def releases_of(session: Session, sha256: str) -> Sequence[ReleaseRow]:
-    """All releases in the ledger of this content, oldest first."""
-    query = select(ReleaseRow).filter_by(sha256=sha256).options(joinedload(ReleaseRow.job))
-    return session.scalars(query.order_by(ReleaseRow.number)).all()
+    @property
+    def person_column(self) -> str | None:
+        """The name of the column that says whose row each is, if there is one."""
+        return next((column.name for column in self.dataset.columns or () if column.kind == "person"), None)
 
 
-def public_uses_of(session: Session, sha256: str) -> Sequence[PublicUseRow]:
-    """The uses of this content's rows as public ones, by releases that count, whichever data set they protect."""
-    query = select(PublicUseRow).filter_by(sha256=sha256).join(ReleaseRow).join(ReleaseRow.job)
-    return session.scalars(query.where(_COUNTS, PublicUseRow.rows > 0).order_by(ReleaseRow.number)).all()
+def releases_of(session: Session, contents: Collection[str]) -> Sequence[ReleaseRow]:
+    """Return all releases of these contents, oldest first."""
+    query = select(ReleaseRow).where(ReleaseRow.sha256.in_(contents)).options(joinedload(ReleaseRow.job))
+    return session.scalars(query.order_by(ReleaseRow.number).execution_options(populate_existing=True)).all()
 
 
 def counts(release: ReleaseRow) -> bool:
     """Whether a release spends its budget. One under way does; one that failed or was cancelled gave nothing out."""
-    return release.job.status not in _VOID
+    return release.job.status not in VOID
 
 
 def spent(releases: Iterable[ReleaseRow]) -> float:
@@ -84,60 +78,147 @@ def spent(releases: Iterable[ReleaseRow]) -> float:
     return math.fsum(release.budget for release in releases if counts(release))
 
 
-def add_release(session: Session, release_id: str, privatization: PrivatizationRow) -> None:
-    """Queue a release of this privatization, and enter it in the ledger. Raises `LedgerError`."""
+def composed(releases: Iterable[ReleaseRow], *more: Spending) -> tuple[float, float]:
+    """Return the (ε, δ) of those releases that count and have accounting events, together with `more`."""
+    spendings = [Spending.model_validate(each.spending) for each in releases if each.spending and counts(each)]
+    return _compose(tuple(sorted([*spendings, *more], key=Spending.model_dump_json)))
+
+
+@lru_cache(maxsize=256)
+def _compose(spendings: tuple[Spending, ...]) -> tuple[float, float]:
+    return compose(spendings)
+
+
+def plan_release(session: Session, privatization: PrivatizationRow) -> PlannedRelease:
+    """Return what a release of this finished privatization would use and spend."""
     spec, entry = Spec.model_validate(privatization.experiment.spec), Privacy.model_validate(privatization.entry)
     guarantee, dataset = guarantee_of(entry, spec), look_up(session, spec.data.dataset)
-    pool, public = split(spec.data, dataset.records, dataset.test_rows).pool, _public_uses(session, spec, dataset)
-    ledgers = {sha256: lock_ledger(session, sha256) for sha256 in sorted(public)}
-    ledger = ledgers.pop(dataset.origin.content)
-    if capped := [public[content] for content, other in ledgers.items() if other.cap is not None]:
-        if capped[0].arrangement == _WHOLE_FILE:
+    is_private = guarantee.is_differential_privacy
+    pool = range(dataset.records) if is_private else split(spec.data, dataset.records, dataset.test_rows).pool
+    spending = Spending.model_validate((privatization.result or {})["spending"]) if is_private else None
+    return PlannedRelease(guarantee, dataset, public_uses_by(session, spec, dataset), pool, spending)
+
+
+def check_release(session: Session, planned: PlannedRelease) -> None:
+    """Raise `LedgerError` unless the ledger allows this release. That stays true only while its lock is held."""
+    guarantee, dataset, public, pool, spending = planned
+    contents = contents_with(session, dataset.origin.content)
+    limits, earlier = limits_of(session, contents), releases_of(session, contents)
+    for other in sorted(public.keys() - {dataset.origin.content}):
+        _check_public_use(session, contents, other, public[other])
+    _check_cap(limits, guarantee, spent(earlier))
+    _check_epsilon_cap(limits, guarantee, earlier, spending)
+    if fault := overlap_fault(session, dataset, pool, public):
+        raise OverlapError(fault)
+
+
+def add_release(session: Session, release_id: str, privatization: PrivatizationRow, token_name: str | None) -> None:
+    """Queue a release of this privatization, and enter it in the ledger under the token's name. Raises `LedgerError`.
+
+    Under differential privacy, it reserves what the privatization's models spent, until `settle_release`.
+    """
+    planned = plan_release(session, privatization)
+    guarantee, dataset, public, pool, spending = planned
+    content = dataset.origin.content
+    job = jobs.enqueue_later(session, "release", release_id, privatization.experiment_id)
+    lock_ledgers(session)
+    rows = {each: ledger_row(session, each) for each in public}
+    check_release(session, planned)
+    data_id = limits_of(session, contents_with(session, content)).id or rows[content].id
+    release = ReleaseRow(
+        id=release_id,
+        sha256=content,
+        arrangement=dataset.origin.arrangement,
+        experiment_id=privatization.experiment_id,
+        privatization_id=privatization.id,
+        job=job,
+        created_by=token_name,
+        protects=guarantee.entry.protects,
+        budget=guarantee.budget,
+        spending=spending.model_dump(mode="json") if spending else None,
+        person_column=planned.person_column,
+        pool_start=pool.start,
+        pool_stop=pool.stop,
+        certificate=certify(release_id, data_id, guarantee, dataset).model_dump(mode="json"),
+    )
+    session.add(release)
+    session.flush()
+    session.add_all(PublicUseRow(release_id=release_id, sha256=each, **use._asdict()) for each, use in public.items())
+
+
+def settle_release(session: Session, release: ReleaseRow, spending: Spending) -> None:
+    """Replace what a release reserved by what it has spent. Raises `CapError` if that difference passes the cap.
+
+    A cap that was lowered since stops no release that keeps to what it reserved.
+    """
+    lock_ledgers(session)
+    cap, others = _epsilon_cap_and_releases(session, release.sha256, without=release.id)
+    if cap is not None and (total := composed(others, spending)[0]) > cap + _ROUNDING:
+        reserved = composed(others, Spending.model_validate(release.spending))[0]
+        if total > reserved + _ROUNDING:
             raise CapError(
-                "The public_file is a data set that has a cap, and what was fitted on it would leave with no noise at "
-                "all. Upload the data set with another public_file."
+                f"This release spent more than it had reserved, and would take the data set's ε to {total:g}, past "
+                f"its epsilon_cap of {cap:g}. Its model was discarded. Release at a smaller ε, or raise the cap."
+            )
+    release.spending = spending.model_dump(mode="json")
+
+
+def withdraw(session: Session, release: ReleaseRow, reason: str, token_name: str | None) -> None:
+    """Record a release's withdrawal, unless it has one, and bring its row up to date. It goes on counting."""
+    if_first = update(ReleaseRow).filter_by(id=release.id, withdrawn_at=None)
+    session.execute(if_first.values(withdrawn_at=utc_now(), withdrawn_by=token_name, withdrawal_reason=reason))
+    session.refresh(release)
+
+
+def compose_before_adding(database: Database, privatization_id: str) -> None:
+    """Compute the total that `add_release` will check, which may take seconds, while no lock is held."""
+    with database.reading() as session:
+        privatization = session.scalar(select(PrivatizationRow).filter_by(id=privatization_id))
+        if privatization is None or not (reserved := (privatization.result or {}).get("spending")):
+            return
+        content = look_up(session, privatization.experiment.spec["data"]["dataset"]).origin.content
+        cap, earlier = _epsilon_cap_and_releases(session, content)
+    if cap is not None:
+        composed(earlier, Spending.model_validate(reserved))
+
+
+def compose_before_settling(database: Database, release: ReleaseRow, spending: Spending) -> None:
+    """Compute the total that `settle_release` will check, while no lock is held."""
+    with database.reading() as session:
+        cap, others = _epsilon_cap_and_releases(session, release.sha256, without=release.id)
+    if cap is not None:
+        composed(others, spending)
+
+
+def _epsilon_cap_and_releases(
+    session: Session, content: str, without: str | None = None
+) -> tuple[float | None, list[ReleaseRow]]:
+    contents = contents_with(session, content)
+    return limits_of(session, contents).epsilon_cap, [
+        row for row in releases_of(session, contents) if row.id != without
+    ]
+
+
+def _check_public_use(session: Session, own: set[str], content: str, use: Use) -> None:
+    """Raise `CapError` if rows that a release of the ledger `own` would use with no noise are under a cap."""
+    holders = contents_holding(session, content)
+    # As with `public_size`, a cap in nats lets a data set make a part of its own rows public.
+    under_cap = limits_of(session, holders if content in own else holders - own).cap is not None
+    if under_cap or limits_of(session, holders).epsilon_cap is not None:
+        if use.arrangement == WHOLE_FILE:
+            raise CapError(
+                "The public_file has the rows of a data set that has a cap, and what was fitted on it would leave with "
+                "no noise at all. Upload the data set with another public_file."
             )
         raise CapError(
             "The backbone was trained on a data set that has a cap, and would leave with no noise at all. Run the "
             "spec with another backbone."
         )
-    _check_cap(ledger, guarantee, spent(releases_of(session, ledger.sha256)))
-    _check_overlap(session, dataset, pool, public)
-    release = ReleaseRow(
-        id=release_id,
-        sha256=ledger.sha256,
-        arrangement=dataset.origin.arrangement,
-        experiment_id=privatization.experiment_id,
-        privatization_id=privatization.id,
-        job=jobs.enqueue_later(session, "release", release_id, privatization.experiment_id),
-        protects=entry.protects,
-        budget=guarantee.budget,
-        pool_start=pool.start,
-        pool_stop=pool.stop,
-        certificate=certify(release_id, ledger.id, guarantee, dataset).model_dump(mode="json"),
-    )
-    session.add(release)
-    session.flush()
-    session.add_all(
-        PublicUseRow(release_id=release_id, sha256=sha256, **use._asdict()) for sha256, use in public.items()
-    )
 
 
-def _public_uses(session: Session, spec: Spec, dataset: DatasetInfo) -> dict[str, _Use]:
-    """The rows that the spec treats as public, by the content that they belong to."""
-    uses = {dataset.origin.content: _Use(spec.data.public_size, dataset.origin.arrangement)}
-    for transform in spec.data.transforms:
-        if isinstance(transform, Backbone) and transform.pretrain:
-            other = look_up(session, transform.pretrain.dataset)
-            uses[other.origin.content] = _Use(transform.pretrain.size or other.train_rows, other.origin.arrangement)
-    if content := dataset.origin.public_content:
-        uses[content] = _Use(dataset.public_rows, _WHOLE_FILE)
-    return uses
-
-
-def _check_cap(ledger: LedgerRow, guarantee: Guarantee, total: float) -> None:
+def _check_cap(limits: Limits, guarantee: Guarantee, total: float) -> None:
     """Raise `CapError` unless the ledger, of which `total` nats are spent, has room for this release."""
-    if ledger.cap is None:
+    if limits.cap is None:
         return
     if not guarantee.protects_records:
         allowed = " or ".join(f"`{name}`" for name, kind in GUARANTEES.items() if kind.protects_records)
@@ -145,47 +226,28 @@ def _check_cap(ledger: LedgerRow, guarantee: Guarantee, total: float) -> None:
             f"This data set has a cap, and a `{guarantee.entry.protects}` release's budget says nothing about its "
             f"records. Release a privatization that protects {allowed}."
         )
-    if total + guarantee.budget > ledger.cap * (1 + 1e-12):  # 0.1 three times is within a cap of 0.3
+    if not limits.cap or total + guarantee.budget > limits.cap * (1 + 1e-12):  # 0.1 three times is within 0.3
         raise CapError(
-            f"This release's {guarantee.budget:g} nats would pass the data set's cap of {ledger.cap:g}, of which "
+            f"This release's {guarantee.budget:g} nats would pass the data set's cap of {limits.cap:g}, of which "
             f"{total:g} are spent. Release at a smaller budget, or raise the cap in the data set's ledger."
         )
 
 
-def _check_overlap(session: Session, dataset: DatasetInfo, pool: range, public: dict[str, _Use]) -> None:
-    """Raise `OverlapError` if a row would be public in one release and in the private pool of another.
-
-    Positions can be compared only within one arrangement. In any other, a public row may lie anywhere.
-    """
-    own = dataset.origin
-
-    def earlier(*conditions: ColumnElement[bool]) -> ReleaseRow | None:
-        query = select(ReleaseRow).join(ReleaseRow.job).where(_COUNTS)
-        return session.scalar(query.where(*conditions).order_by(ReleaseRow.number).limit(1))
-
-    for content, use in public.items():
-        meets = (ReleaseRow.pool_start < use.rows) | (ReleaseRow.arrangement != use.arrangement)
-        if use.rows and (release := earlier(ReleaseRow.sha256 == content, meets)):
-            if content != own.content:
-                remedy = "another backbone" if use.arrangement != _WHOLE_FILE else "a data set with another public_file"
-            elif release.arrangement == own.arrangement:
-                remedy = f"a data.public_size of {release.pool_start}"
-            else:
-                remedy = "the upload of that release, which has these rows in another order or split"
-            raise OverlapError(
-                f"Rows that this release treats as public lie in the private pool of release {release.id}, and "
-                f"would be given away. Run the spec with {remedy}."
-            )
-    meets = (PublicUseRow.rows > pool.start) | (PublicUseRow.arrangement != own.arrangement)
-    exposing = select(PublicUseRow.release_id).where(PublicUseRow.sha256 == own.content, PublicUseRow.rows > 0, meets)
-    if release := earlier(ReleaseRow.id.in_(exposing)):
-        used = session.get_one(PublicUseRow, (release.id, own.content))
-        if used.arrangement == _WHOLE_FILE or used.rows >= dataset.records:
-            remedy = "No others are left"
-        elif used.arrangement == own.arrangement:
-            remedy = f"Run the spec with a data.public_size of {used.rows}"
-        else:
-            remedy = "Run the spec with the upload of that release, which has these rows in another order or split"
-        raise OverlapError(
-            f"Rows of this release's pool were public in release {release.id}, so they cannot be protected. {remedy}."
+def _check_epsilon_cap(
+    limits: Limits, guarantee: Guarantee, earlier: Sequence[ReleaseRow], spending: Spending | None
+) -> None:
+    """Raise `CapError` unless the ledger's ε has room for a release that spends this."""
+    if (cap := limits.epsilon_cap) is None:
+        return
+    if spending is None:
+        allowed = " or ".join(f"`{name}`" for name, kind in GUARANTEES.items() if kind.is_differential_privacy)
+        raise CapError(
+            f"This data set has an epsilon_cap, and a `{guarantee.entry.protects}` release has no ε. Release a "
+            f"privatization that protects {allowed}."
+        )
+    total = composed(earlier, spending)[0]
+    if not cap or total > cap + _ROUNDING:
+        raise CapError(
+            f"This release would take the data set's ε to {total:g}, past its epsilon_cap of {cap:g}. Release at a "
+            "smaller ε, or raise the cap in the data set's ledger."
         )

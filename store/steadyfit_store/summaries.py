@@ -1,12 +1,15 @@
 """Read summaries of many experiments at once from the tables that their jobs write."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session, aliased
 
 from steadyfit.base.environment import Environment
 from steadyfit.base.frozen import FrozenModel
+from steadyfit.guarantees.catalog import GUARANTEES
+from steadyfit.guarantees.guarantee import Standing
 from steadyfit.spec.experiment import Spec
 from steadyfit.spec.privacy import Protects, Shape
 from steadyfit.stability.results import CurvePoint
@@ -24,7 +27,7 @@ class Privatized(FrozenModel):
     shape: Shape
     """How the noise is spread over the parameters."""
     budget: float
-    """In nats."""
+    """In nats. Under `everyone`, the budget whose bound on guessing is that of its ε."""
     accuracy: float | None
     """Mean test accuracy of the noised models; null in regression."""
     accuracy_std: float | None
@@ -34,13 +37,19 @@ class Privatized(FrozenModel):
     noise_norm: float
     """The root mean square length of the noise."""
     membership_bound: float | None
-    """The most often that a guess at membership can be right, on average; null where the guarantee bounds none."""
+    """The most often that a guess at membership can be right; null where the guarantee bounds none."""
     metrics: MetricValues | None = None
     """The task's metrics on the test rows, each averaged over the noised models."""
     validation_metrics: MetricValues | None = None
     """The same on the validation rows; null when there are none."""
     warnings: list[str] = []  # noqa: RUF012
     """Reasons to doubt the noised models, such as that they are no better than the baseline."""
+    epsilon: float | None = None
+    """Under `everyone`, the ε of (ε, δ) differential privacy; otherwise null."""
+    delta: float | None = None
+    """Its δ."""
+    standing: Standing
+    """Whether the bound is proved, exact, or estimated from the replicas."""
 
 
 class ExperimentSummary(FrozenModel):
@@ -96,6 +105,11 @@ def last_points(session: Session, experiment_ids: Sequence[str]) -> dict[str, Cu
     return {row["experiment_id"]: CurvePoint.model_validate(row) for row in session.execute(rows).mappings()}
 
 
+def with_standing(privatization: dict[str, Any]) -> dict[str, Any]:
+    """Return a privatization's stored entry or result with its `standing`, which entries and older results lack."""
+    return privatization | {"standing": GUARANTEES[privatization["protects"]].standing}
+
+
 def _first_privatizations(session: Session, experiment_ids: Sequence[str]) -> dict[str, Privatized]:
     """Return the result of each spec's first privacy entry, where it has one, by the experiment's id."""
     of_the_spec = JobRow.owner_id == PrivatizationRow.experiment_id
@@ -103,9 +117,7 @@ def _first_privatizations(session: Session, experiment_ids: Sequence[str]) -> di
     firsts = firsts.where(PrivatizationRow.experiment_id.in_(experiment_ids), of_the_spec)
     rows = select(PrivatizationRow.experiment_id, PrivatizationRow.id, PrivatizationRow.result)
     found = session.execute(rows.where(PrivatizationRow.number.in_(firsts)))
-    return {
-        experiment_id: Privatized.model_validate(result | {"id": id}) for experiment_id, id, result in found if result
-    }
+    return {experiment_id: Privatized(id=id, **with_standing(result)) for experiment_id, id, result in found if result}
 
 
 def _sweeps_of(session: Session, experiment_ids: Sequence[str]) -> dict[str, str]:

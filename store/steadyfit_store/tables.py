@@ -9,12 +9,14 @@ from sqlalchemy.dialects.postgresql import JSONB
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
 from steadyfit.base.progress import Stage
+from steadyfit.data.files import Part
 from steadyfit.spec.privacy import Protects
 from steadyfit_store.clock import UtcDateTime, utc_now
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 JobKind = Literal["train", "shard", "privatize", "release", "audit", "dp_baseline", "decode"]
 Scope = Literal["lab", "release"]
+CapField = Literal["cap", "epsilon_cap"]
 
 _Json = JSON(none_as_null=True).with_variant(JSONB(none_as_null=True), "postgresql")
 
@@ -42,12 +44,15 @@ class Base(DeclarativeBase):
         JobKind: Text,
         Stage: Text,
         Scope: Text,
+        CapField: Text,
         Protects: Text,
+        Part: Text,
         float: Double,
         datetime: UtcDateTime,
         dict[str, Any]: _Json,
         list[float]: _Json,
         list[str]: _Json,
+        list[dict[str, Any]]: _Json,
     }
 
 
@@ -149,6 +154,8 @@ class DatasetRow(Base):
     job_id: Mapped[int | None] = mapped_column(ForeignKey("jobs.id"))
     # An `Archives`, for as long as their files are stored.
     archives: Mapped[dict[str, Any] | None]
+    # Each a `JoinedLedger`. Null until it is decoded; or if an earlier version stored it, until it has been sketched.
+    joined: Mapped[list[dict[str, Any]] | None]
     created_at: Mapped[datetime] = mapped_column(default=utc_now)
 
     # Joined, so that one statement sees a job succeed and its result arrive.
@@ -326,14 +333,79 @@ class EvaluationRow(Base):
     job: Mapped[JobRow] = relationship()
 
 
+class RefutationRow(Base):
+    """What an audit of a deleted experiment has refuted: a `Privacy` entry of a `Spec`, on the content `sha256`."""
+
+    __tablename__ = "refutations"
+
+    audit_id: Mapped[str] = mapped_column(primary_key=True)
+    sha256: Mapped[str]
+    spec: Mapped[dict[str, Any]]
+    entry: Mapped[dict[str, Any]]
+    noise_norm: Mapped[float]
+
+
 class LedgerRow(Base):
-    """The privacy ledger of the data set whose content has this hash. `id` is what certificates call it."""
+    """A content that has had a release or a cap. `id` is what certificates call its ledger, which others may share."""
 
     __tablename__ = "ledgers"
 
     sha256: Mapped[str] = mapped_column(primary_key=True)
     id: Mapped[str]
     cap: Mapped[float | None]
+    epsilon_cap: Mapped[float | None]
+    # The name of a deleted data set with this content, which `continues` may still give.
+    deleted_name: Mapped[str | None]
+
+
+class CapChangeRow(Base):
+    """One change of one cap, made under the name `dataset`, whose content is `sha256`. Null is no cap."""
+
+    __tablename__ = "cap_changes"
+
+    number: Mapped[int] = mapped_column(primary_key=True)
+    sha256: Mapped[str] = mapped_column(ForeignKey("ledgers.sha256"), index=True)
+    dataset: Mapped[str]
+    field: Mapped[CapField]
+    previous: Mapped[float | None]
+    value: Mapped[float | None]
+    changed_by: Mapped[str | None]
+    changed_at: Mapped[datetime] = mapped_column(default=utc_now)
+
+
+class JoinedContentRow(Base):
+    """A content that shares its ledger with the others of its group. One that has no such row is alone."""
+
+    __tablename__ = "joined_contents"
+
+    sha256: Mapped[str] = mapped_column(primary_key=True)
+    group_id: Mapped[str] = mapped_column(index=True)
+
+
+class PublicCopyRow(Base):
+    """The contents of a `public_file` and of a private table, of which one has most of the other's rows."""
+
+    __tablename__ = "public_copies"
+
+    public_sha256: Mapped[str] = mapped_column(primary_key=True)
+    sha256: Mapped[str] = mapped_column(primary_key=True)
+
+
+class SketchRow(Base):
+    """The `Sketch` of one file of a table, whose content is `sha256`. `dataset` is null once that is deleted."""
+
+    __tablename__ = "sketches"
+    # An upload remembers by id which sketches it has been compared with, so no id may come twice.
+    __table_args__ = ({"sqlite_autoincrement": True},)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    dataset: Mapped[str | None] = mapped_column(index=True)
+    part: Mapped[Part]
+    sha256: Mapped[str] = mapped_column(index=True)
+    arrangement: Mapped[str]
+    # Whether an earlier version stored the table, so that this was made from its encoded arrays.
+    is_recovered: Mapped[bool]
+    sketch: Mapped[bytes]
 
 
 class ReleaseRow(Base):
@@ -349,6 +421,9 @@ class ReleaseRow(Base):
     job_id: Mapped[int] = mapped_column(ForeignKey("jobs.id"), unique=True)
     protects: Mapped[Protects]
     budget: Mapped[float]
+    # Under differential privacy, a `Spending`: what it has reserved, or once it is made, what it spent.
+    spending: Mapped[dict[str, Any] | None]
+    person_column: Mapped[str | None]
     # Positions in the data set's fixed order, which is that of one `Lineage.arrangement` of the ledger's content.
     arrangement: Mapped[str] = mapped_column(default="", server_default="")
     pool_start: Mapped[int]
@@ -359,6 +434,11 @@ class ReleaseRow(Base):
     accuracy: Mapped[float | None]
     metrics: Mapped[dict[str, Any] | None]
     created_at: Mapped[datetime] = mapped_column(default=utc_now)
+    # The names of tokens. Null if the service was open, or an earlier version made the release.
+    created_by: Mapped[str | None]
+    withdrawn_by: Mapped[str | None]
+    withdrawn_at: Mapped[datetime | None]
+    withdrawal_reason: Mapped[str | None]
 
     job: Mapped[JobRow] = relationship()
 

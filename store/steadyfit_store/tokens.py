@@ -46,9 +46,14 @@ def any_created(session: Session) -> bool:
     return bool(session.scalar(select(exists(TokenRow))))
 
 
-def scope_of(session: Session, secret: str) -> Scope | None:
-    """Return the scope of the token with this secret, or None if it is unknown or revoked."""
-    return session.scalar(select(TokenRow.scope).filter_by(sha256=_hash(secret), revoked_at=None))
+def find_token(session: Session, secret: str) -> TokenRow | None:
+    """Return the token with this secret, or None if it is unknown or revoked."""
+    return session.scalar(select(TokenRow).filter_by(sha256=_hash(secret), revoked_at=None))
+
+
+def recorded_name(token: TokenRow) -> str:
+    """Return the name under which a ledger records what was done with this token. One with none goes by its id."""
+    return token.name.strip() or f"token {token.id}"
 
 
 def _hash(secret: str) -> str:

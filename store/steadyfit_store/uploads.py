@@ -1,6 +1,6 @@
 """Store an upload. Its files are marked for removal until a row names them, so that no crash leaves them behind."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 
 from sqlalchemy import delete
@@ -9,13 +9,15 @@ from sqlalchemy.orm import Session
 
 from steadyfit.base.errors import SteadyfitError
 from steadyfit.data.catalog import BUILTIN
-from steadyfit.data.files import Files
+from steadyfit.data.files import Files, Part
+from steadyfit.data.tables.cell_hashes import CellHashes
 from steadyfit.spec.dataset_info import DatasetInfo
 from steadyfit_store import jobs
 from steadyfit_store.artifacts import StorageUnavailableError
 from steadyfit_store.database import OUTAGE
-from steadyfit_store.datasets import Archives, archives_folder
+from steadyfit_store.datasets import Archives, Continued, archives_folder
 from steadyfit_store.deletion import delete_dataset
+from steadyfit_store.joining import LedgerSearch
 from steadyfit_store.store import Store
 from steadyfit_store.tables import DatasetRow, DeletedFilesRow, new_id
 
@@ -32,12 +34,23 @@ class NameTakenError(SteadyfitError):
         super().__init__(f"There is already a data set {name!r}. Choose another name.")
 
 
-def add_dataset(store: Store, name: str, info: DatasetInfo, arrays: bytes) -> None:
-    """Store a data set that has been read, with its arrays as safetensors bytes. Raises `NameTakenError`."""
-    key = f"datasets/{new_id()}.safetensors"
+def add_dataset(
+    store: Store,
+    name: str,
+    info: DatasetInfo,
+    arrays: bytes,
+    cells: Mapping[Part, CellHashes],
+    continued: Continued | None = None,
+) -> None:
+    """Store a data set that has been read, in the ledger that it belongs to. Raises `NameTakenError`.
+
+    `arrays` are its safetensors bytes, and `cells` the hashes of its files if it is a table.
+    """
+    key, search = f"datasets/{new_id()}.safetensors", LedgerSearch(store, info, cells, continued)
 
     def publish(session: Session) -> bool:
-        _take_name(session, DatasetRow(name=name, info=info.model_dump(mode="json"), artifact=key))
+        _take_name(session, row := DatasetRow(name=name, artifact=key))
+        search.join(session, row)
         return True
 
     _upload(store, key, [(key, arrays)], publish)

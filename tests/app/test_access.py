@@ -2,16 +2,16 @@ import pytest
 from fastapi.testclient import TestClient
 from sqlalchemy import select
 
+from steadyfit_app.access import PAGES
 from steadyfit_app.context import Service
 from steadyfit_app.main import create_app
-from steadyfit_app.ui import parts
 from steadyfit_store import tokens
 from steadyfit_store.tables import TokenRow
 from tests.support.data import digits
 from tests.support.databases import on_sqlite
 from tests.support.deployment import problem
 
-READING_RELEASES = {("get", "/v1/releases"), ("get", "/v1/releases/{id}"), ("get", "/v1/releases/{id}/model")}
+READING_RELEASES = {("get", f"/v1/releases{rest}") for rest in ("", "/{id}", "/{id}/model", "/{id}/card")}
 
 
 @pytest.fixture
@@ -45,18 +45,24 @@ def test_every_route_needs_a_token_and_a_release_token_only_reads_releases(api, 
 
 def test_what_the_pages_show_needs_a_token_and_this_machines_name_and_their_shell_holds_nothing(api, token):
     experiment = api.submit(digits(name="a secret name")).rpartition("/")[2]
-    paths = [route.path.format(id=experiment) + f"?experiment={experiment}" for route in parts.router.routes]
-    assert len(paths) == 6
+    paths = [
+        page.replace("/ui", "/ui/parts", 1).format(id=experiment, name="digits") + f"?experiment={experiment}"
+        for page in PAGES
+    ]
+    assert len(paths) > 10
     for path in paths:
         for header, code in {"Host": "forbidden_host", "Origin": "forbidden_origin"}.items():
             assert problem(api.http.get(path, headers={header: "lab.example"}), 403)["code"] == code
     release, lab = token("release"), token("lab")
     for path in paths:
         assert problem(api.http.get(path), 401)["code"] == "unauthorized"
-        assert api.http.get(path, headers=release).status_code == (200 if "releases" in path else 403)
+        assert (api.http.get(path, headers=release).status_code == 403) == ("releases" not in path)
         shell = api.http.get(path.replace("/parts", ""))
         assert shell.content == api.http.get("/ui/static/shell.html").content
         assert "default-src 'none'; script-src 'self';" in shell.headers["content-security-policy"]
+    for path in ("/ui/parts/upload", "/ui/parts/new"):
+        assert [api.http.post(path, headers=header).status_code for header in ({}, release)] == [401, 403]
+    assert "Authorize button" in problem(api.http.get("/ui/parts/menu"), 401)["detail"]
     assert "a secret name" in api.http.get("/ui/parts", headers=lab).text
     assert problem(api.http.get("/ui/static/shell.py"), 404)["code"] == "not_found"
 

@@ -3,14 +3,17 @@
 import base64
 import html
 import io
+import json
 import re
 import sys
 from xml.etree import ElementTree
 
 import pytest
 from PIL import Image
+from sqlalchemy import delete
 
 from steadyfit_app.charts import drawing, render_pool, runs
+from steadyfit_store.tables import CurvePointRow
 from tests.stored.record import upload_visits
 from tests.support.data import digits
 from tests.support.databases import on_sqlite
@@ -135,12 +138,12 @@ def test_many_experiments_are_read_by_another_process_to_the_same_page(api, work
     grid = {"training.weight_decay": [0, 0.1], "seed": [1, 2]}
     sweep = api.post("/v1/sweeps", {"base": digits(), "grid": grid})["id"]
     work_here()
-    page = api.http.get(f"/ui/parts/sweeps/{sweep}").text
+    page = api.http.get(f"/ui/parts/sweeps/{sweep}/details").text
     [row] = chart(api, "sweep", sweep=sweep)["vconcat"]
     assert [(point["colour"], point["line"]) for point in row["data"]["values"]] == [(0, "[1]"), (0, "[2]")] * 2
     monkeypatch.setattr(render_pool, "MOST_READ_HERE", 1)
     monkeypatch.setattr(render_pool, "read_selection", None)
-    assert api.http.get(f"/ui/parts/sweeps/{sweep}").text == page
+    assert api.http.get(f"/ui/parts/sweeps/{sweep}/details").text == page
     assert problem(api.http.get("/v1/report?experiment=1&experiment=2"), 404)["code"] == "not_found"
 
 
@@ -171,3 +174,26 @@ def test_dp_sgd_is_not_called_the_stronger_where_it_protects_rows_and_we_persons
     work_here()
     words = " ".join(texts(api.http.get("/v1/charts/budget", params={"experiment": id_of(path)}).text))
     assert ("for one row" in words, "stronger" in words) == (True, False)
+
+
+@on_sqlite
+def test_a_long_run_that_stopped_does_not_stretch_the_axis_of_the_others(api, store, work_here):
+    short, longer = (id_of(api.submit(digits(training={"epochs": epochs}, privacy=[]))) for epochs in (4, 30))
+    work_here()
+    planned = api.submit(digits(training={"epochs": 100_000}, privacy=[]))
+    api.post(f"{planned}/cancel", status=200)
+
+    def drawn(reached, *others):
+        """The end of the axis, the last epoch of the cancelled run's line, and whether a note says that it is cut."""
+        with store.database.writing() as session:
+            session.execute(delete(CurvePointRow).filter_by(experiment_id=id_of(planned)))
+            points = api.get(f"/v1/experiments/{longer}/curves")["items"][: reached + 1]
+            session.add_all(CurvePointRow(experiment_id=id_of(planned), eigenvalues=[1], **point) for point in points)
+        spec = chart(api, "deviation", experiment=[id_of(planned), *others])
+        [end] = set(re.findall(r'"domain": \[0, (\d+)\], "nice": false', json.dumps(spec)))
+        return int(end), spec["data"]["values"][0]["epoch"][-1], "Drawn only to epoch" in json.dumps(spec)
+
+    assert drawn(2, short) == (4, 2, False)
+    assert drawn(8, short) == (8, 8, False)
+    assert drawn(30, short) == (4, 4, True)
+    assert drawn(30) == (30, 30, False)

@@ -119,7 +119,7 @@ def test_a_cancelled_experiment_never_runs_until_it_is_retried(api, work_here):
     cancelled = api.post(f"{path}/cancel", status=200)
     assert (cancelled["status"], cancelled["error"]["code"]) == ("cancelled", "cancelled")
     work_here()
-    assert api.post(f"{path}/cancel", status=200) == cancelled
+    assert api.post(f"{path}/cancel", status=200) == cancelled | {"stopped": []}
     assert api.get(f"{path}/privatizations")["items"][0]["status"] == "cancelled"
 
     assert api.post(f"{path}/retry")["error"] is None

@@ -9,6 +9,7 @@ import pytest
 from sqlalchemy import delete, event, select
 
 from steadyfit_store.fields import search_fields
+from steadyfit_store.filters import parse_filter
 from steadyfit_store.indexing import reindex
 from steadyfit_store.schema import migrate
 from steadyfit_store.search import search
@@ -78,7 +79,11 @@ def test_every_field_filters_and_sorts_as_the_experiments_show_it(api, store, la
             while cursor:
                 more, cursor = search(session, filters, sort, limit, cursor)
                 numbers += more
-        return [lab[len(lab) - number]["id"] for number in numbers]
+        matches = [lab[len(lab) - number]["id"] for number in numbers]
+        for filter in map(parse_filter, filters):  # the list at a budget applies these itself
+            if filter.field.name.startswith("privatized."):
+                assert passing(filter.field.name, filter.passes) == matches, filter
+        return matches
 
     def passing(name, test):
         return [each["id"] for each in lab if test(values(each, name))]
@@ -169,7 +174,10 @@ def test_a_search_that_cannot_be_meant_is_refused_with_the_remedy(api):
         ({"filter": "summary.acuracy>0"}, "'summary.accuracy'"),
         ({"sort": "-nonsense"}, "no field 'nonsense'"),
         ({"filter": "summary.accuracy"}, "is not a filter"),
-        ({"filter": "summary.accuracy>85%"}, "a finite number"),
+        *(
+            ({"filter": f"summary.accuracy>{bad}"}, "85% or 1/128")
+            for bad in ("%", "nan%", "1/0", "1/inf", "1/2/3", "1/2%")
+        ),
         ({"filter": "seed=nan"}, "a finite number"),
         ({"filter": "seed=" + "9" * 400}, "a finite number"),
         ({"filter": "name>a"}, "Use = != ~"),
@@ -181,6 +189,20 @@ def test_a_search_that_cannot_be_meant_is_refused_with_the_remedy(api):
         ({"cursor": "²"}, "Start again"),
     ]:
         assert words in problem(api.http.get(LIST, params=params), 422)["detail"], params
+
+
+@pytest.mark.parametrize(
+    ("text", "number"),
+    [
+        ("summary.accuracy>90%", 0.9),
+        ("summary.accuracy=57.7 %", 0.577),
+        ("summary.percent_deviation<5%", 5),
+        ("privacy.budget=1/128", 0.0078125),
+        ("summary.metrics.r2>-1 / 2", -0.5),
+    ],
+)
+def test_a_number_may_be_a_percentage_or_a_fraction(text, number):
+    assert parse_filter(text).value == number
 
 
 def test_an_edit_changes_only_what_it_names_and_never_the_spec(api):

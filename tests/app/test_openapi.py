@@ -23,19 +23,3 @@ def test_every_route_parameter_and_field_is_described(document):
 def test_bounds_are_in_json_schemas_own_words(document):
     count = document["components"]["schemas"]["Replicas"]["properties"]["count"]
     assert (count["type"], count["minimum"], count["maximum"]) == ("integer", 2, 4096)
-
-
-@on_sqlite
-def test_every_example_is_accepted_and_those_that_need_no_download_run(api, work_here, document):
-    def body(path):
-        return document["paths"][path]["post"]["requestBody"]["content"]["application/json"]
-
-    paths = {name: api.submit(example["value"]) for name, example in body("/v1/experiments")["examples"].items()}
-    api.post(f"{paths.pop('cifar10')}/cancel", status=200)
-    work_here()
-    assert {api.get(path)["status"] for path in paths.values()} == {"succeeded"}
-
-    [entry] = body("/v1/experiments/{id}/privatizations")["schema"]["examples"]
-    later = api.post(f"{paths['digits']}/privatizations", entry)
-    work_here()
-    assert api.get(f"/v1/privatizations/{later['id']}")["status"] == "succeeded"

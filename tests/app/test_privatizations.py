@@ -32,8 +32,8 @@ def test_a_new_budget_uses_the_stored_replicas_and_equals_one_in_the_spec(api, w
 
 def test_cancelling_the_experiment_stops_a_later_privatization_and_keeps_the_rest(api, work_here, trained):
     before = api.get(trained)
-    api.post(f"{trained}/privatizations", ENTRY)
-    assert api.post(f"{trained}/cancel", status=200) == before
+    later = {"kind": "privatization", "id": api.post(f"{trained}/privatizations", ENTRY)["id"]}
+    assert api.post(f"{trained}/cancel", status=200) == before | {"stopped": [later]}
     work_here()
     assert [item["status"] for item in api.get(f"{trained}/privatizations")["items"]] == ["succeeded", "cancelled"]
     assert problem(api.http.post(f"{trained}/cancel"), 409)["code"] == "already_finished"

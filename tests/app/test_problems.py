@@ -47,9 +47,8 @@ def test_every_route_answers_404_for_an_unknown_resource(api, unknown):
     assert len(paths) >= 10
     for path, methods in paths.items():
         for method in methods:
-            response = api.http.request(
-                method, path.format(id=unknown, name=unknown, chart=unknown), json={"cap": 1} if method == "put" else {}
-            )
+            body = {"cap": 1} if method == "put" else {"reason": "wrong"} if path.endswith("withdraw") else {}
+            response = api.http.request(method, path.format(id=unknown, name=unknown, chart=unknown), json=body)
             assert problem(response, 404)["code"] == "not_found"
 
 

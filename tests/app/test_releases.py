@@ -141,20 +141,24 @@ def test_public_rows_of_one_release_are_never_in_the_pool_of_another(api, privat
 
 
 def test_noise_whose_bound_an_audit_has_refuted_is_not_released(api, privatized, work_here, monkeypatch):
-    entries = [{"budget": 1e-6}, {"budget": 1e-6, "draws": 2}, {"budget": 0.5}, {"protects": "replica", "budget": 1e-6}]
+    entries = [{"budget": 1e-6}, {"budget": 1.0001e-6}, {"budget": 2e-7}, {"protects": "replica", "budget": 1e-6}]
     spec = digits(data={"dataset": "digits", "pool_size": 200}, training={"epochs": 30}, privacy=entries)
     audited, twin, other, replica = privatized(spec)
     earlier = api.http.post(f"{audited}/releases", headers={"Idempotency-Key": "once"}).json()
-    monkeypatch.setattr(
-        "steadyfit.mechanisms.calibration.deviations", lambda theta: 1e-6 * deviations(theta)
-    )  # too little
-    audits = [api.post(f"{path}/audits", {})["id"] for path in (audited, replica)]
-    work_here()
+    audits = [api.post(f"{path}/audits", {"canaries": 0})["id"] for path in (audited, replica)]
+    with monkeypatch.context() as patch:  # too little noise
+        patch.setattr("steadyfit.mechanisms.calibration.deviations", lambda theta: 1e-6 * deviations(theta))
+        work_here()
     assert [api.get(f"/v1/audits/{each}")["outcome"] for each in audits] == ["bound_exceeded"] * 2
     assert [refusal(api, path)[0] for path in (audited, twin)] == ["bound_refuted"] * 2
     assert api.http.post(f"{audited}/releases", headers={"Idempotency-Key": "once"}).json()["id"] == earlier["id"]
     for path in (other, replica):
         api.post(f"{path}/releases")
+
+    assert api.http.delete(f"/v1/experiments/{api.get(audited)['experiment_id']}").status_code == 204
+    again, _, more_noise, _ = privatized(spec | {"seed": 1})
+    assert audits[0] in refusal(api, again)[1]
+    api.post(f"{more_noise}/releases")
 
 
 def test_what_cannot_be_released_is_refused_and_spends_nothing(api, store, privatized):

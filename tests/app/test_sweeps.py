@@ -100,7 +100,7 @@ def test_each_row_of_the_table_and_the_curves_is_the_librarys_result_for_that_sp
     assert problem(api.http.post(f"{path}/retry"), 409)["code"] == "not_retryable"
 
     later = api.post(f"/v1/experiments/{first}/privatizations", {})
-    assert api.post(f"{path}/cancel", status=200) == done
+    assert api.post(f"{path}/cancel", status=200) == done | {"stopped": [{"kind": "privatization", "id": later["id"]}]}
     assert api.get(f"/v1/privatizations/{later['id']}")["status"] == "cancelled"
     assert api.get(f"{path}/table")["items"] == table
 
@@ -129,7 +129,7 @@ def test_a_sweep_is_cancelled_and_retried_whole_and_touches_no_other(api, store)
     cancelled = api.post(f"{path}/cancel", status=200)
     assert (cancelled["status"], cancelled["error"]["code"]) == ("cancelled", "cancelled")
     assert statuses(cancelled) == ["cancelled"] * 3
-    assert api.post(f"{path}/cancel", status=200) == cancelled
+    assert api.post(f"{path}/cancel", status=200) == cancelled | {"stopped": []}
     assert api.get(other)["status"] == "queued"
     with pytest.raises(jobs.ClaimLost), store.database.writing() as session:
         jobs.renew(session, claim, 60)

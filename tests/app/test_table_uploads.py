@@ -164,7 +164,20 @@ def test_a_table_is_read_in_a_process_whose_end_the_service_survives(api, monkey
     fields = {"label": "outcome", "columns": json.dumps(DECLARED), "test_file": as_xlsx(patients(seed=1))}
     here = api.upload("here", as_csv(TABLE), **fields).json()
     monkeypatch.setattr(routes, "read_in_subprocess", reader.read_in_subprocess)
-    assert api.upload("apart", as_csv(TABLE), **fields).json() == here | {"name": "apart"}
+    joined = [{"dataset": "here", "is_deleted": False, "reason": "same_content", "share": None}]
+    assert api.upload("apart", as_csv(TABLE), **fields).json() == here | {"name": "apart", "joined": joined}
     assert "Did you mean 'outcome'" in problem(api.upload("mine", as_csv(TABLE), label="outcom"), 422)["detail"]
     monkeypatch.setattr(reader, "call_in_subprocess", lambda _: call_in_subprocess(partial(signal.raise_signal, 9)))
     assert "want of memory" in problem(api.upload("mine", as_csv(TABLE), **fields), 422)["detail"]
+
+
+@on_sqlite
+def test_a_table_that_runs_out_of_memory_after_it_was_read_is_refused(api, monkeypatch):
+    def refusal():
+        return problem(api.upload("mine", as_csv(TABLE), label="outcome"), 422)["detail"]
+
+    monkeypatch.setattr("steadyfit.data.dataset._SPARE_BYTES", 2**60)  # in writing its arrays
+    assert "does not fit in memory" in refusal()
+    monkeypatch.setattr(routes, "read_in_subprocess", reader.read_in_subprocess)
+    monkeypatch.setattr(reader, "call_in_subprocess", lambda _: bytes(2**60))  # in receiving them
+    assert "does not fit in memory" in refusal()

@@ -114,6 +114,39 @@ def test_training_that_gives_way_goes_on_from_where_it_was(api, store):
     assert api.get(f"{path}/curves") == api.get(f"{reference}/curves")
 
 
+@on_sqlite
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("route", "body", "stage"),
+    [
+        ("audits", {"targets": 4, "canaries": 4}, "auditing"),
+        ("dp-baselines", {"runs": 2, "epochs": 1}, "training"),
+        ("privacy-curves", {"budgets": [0.01, 0.1, 1]}, "privatizing"),
+    ],
+)
+def test_other_long_work_shows_its_progress_and_goes_on_from_its_last_step(route, body, stage, api, store):
+    path = api.submit(digits(data={"dataset": "digits", "pool_size": 100}, replicas={"count": 8}, privacy=[{}]))
+    drain_here(store)
+    privatization = api.get(f"{path}/privatizations")["items"][0]["id"]
+    owner = f"/v1/privatizations/{privatization}" if route == "audits" else path
+    stopped = f"/v1/{route}/{api.post(f'{owner}/{route}', body)['id']}"
+    for step in (1, 2):
+        outranked = attempt(store, claim(store))
+        outranked.should_yield, outranked.report = True, (reports := []).append
+        run_attempt(outranked)
+        assert (reports[-1].stage, reports[-1].done, reports[-1].total > 2) == (stage, step, True)
+    reference = f"/v1/{route}/{api.post(f'{owner}/{route}', body)['id']}"
+    drain_here(store)
+
+    def results(answer):
+        kept = {name: value for name, value in answer.items() if name != "id" and not name.endswith("_at")}
+        return kept | {"points": [*map(results, answer.get("points", []))]}
+
+    progress = api.get(stopped)["progress"]
+    assert (progress["stage"], progress["done"]) == ("finished", reports[-1].total)
+    assert results(api.get(stopped)) == results(api.get(reference))
+
+
 def test_an_experiment_too_large_for_every_worker_fails_before_it_loads_any_data(api, store, monkeypatch):
     monkeypatch.delattr("steadyfit_worker.training.prepare")
     worker = live_worker(store, "only")

@@ -140,6 +140,21 @@ def test_a_release_is_saved_though_nobody_reads_its_certificate(client, service,
     assert hashlib.sha256((tmp_path / "model").read_bytes()).hexdigest() == release.model_sha256
 
 
+def test_the_ledger_says_who_released_withdrew_and_changed_a_cap(cli, client):
+    Path("recorded.npz").write_bytes(npz(blobs(seed=15)))
+    dataset = client.upload("recorded.npz")
+    release = client.wait(client.release(client.wait(client.submit(digits(data={"dataset": dataset.name})))))
+    reason = "[bold]Wrong[/bold] labels"
+    assert "Say why" in cli("withdraw", release.id, "--reason", " ", status=2).stderr
+    assert "stays spent" in cli("withdraw", release.id[:8], "--reason", reason).stderr
+    shown = cli("ledger", "recorded", "--cap", "1/4").words
+    assert ("spent 1/128" in shown, f"by lab: {reason}" in shown) == (True, True)
+    assert shown.partition("Changes of the caps")[2].count("lab recorded cap none 1/4") == 1
+    assert "status withdrawn" in cli("show", release.id).words
+    assert reason in cli("download", release.id, "-o", "model", status=3).stderr
+    assert not Path("model").exists()
+
+
 def test_a_wide_comparison_loses_no_column(cli, client):
     grid = {
         "training.learning_rate": [0.000123456789],

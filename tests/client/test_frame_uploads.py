@@ -17,7 +17,7 @@ def test_frames_and_a_path_are_uploaded_as_three_files_would_be(client, tmp_path
     shown = client.upload(mixed(), name="frames", test_file=mixed(20, 1), public_file=public, **fields)
     files = {"test_file": as_csv(mixed(20, 1)), "public_file": public.read_bytes()}
     expected = read(as_csv(mixed()), header=True, **files, **fields).info
-    assert (shown.sha256, shown.target) == (expected.sha256, dict(expected.target))
+    assert (shown.sha256, shown.target) == (expected.sha256, expected.target.model_dump(exclude={"range"}))
 
 
 def test_what_cannot_be_uploaded_is_refused_before_anything_is_sent(nowhere):

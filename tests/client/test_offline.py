@@ -8,6 +8,7 @@ from typing import get_args
 import pytest
 
 import steadyfit
+from steadyfit.base.messages import epsilon_text
 from steadyfit.presets.catalog import PRESETS, ready_cases
 from steadyfit.presets.setting import ScaleName
 from steadyfit.spec.privacy import Protects, Shape
@@ -68,6 +69,13 @@ def test_init_writes_the_defaults_with_every_field_explained(nowhere):
     assert Path("spec.yaml").read_text() == text
 
 
+def test_init_offers_the_auto_model_without_the_settings_that_it_does_not_read(nowhere):
+    assert "init --auto" in command(nowhere, "init").stdout
+    command(nowhere, "init", "spec.yaml", "--auto")
+    assert steadyfit.load_spec("spec.yaml") == steadyfit.Spec(data={"dataset": "digits"}, model={"kind": "auto"})
+    assert [*read_fields("spec.yaml")] == ["name", "seed", "data", "model", "replicas", "privacy"]
+
+
 @pytest.mark.parametrize("name", ["1e3", "true", "Null", "a: b #c", "./my λ.npz"])
 def test_init_keeps_a_data_sets_name_as_text(nowhere, name):
     command(nowhere, "init", "spec.yaml", "--dataset", name)
@@ -90,6 +98,7 @@ def test_init_writes_a_presets_very_spec_and_a_valid_sweep_of_it(nowhere, preset
         ("init --preset weight-decya", "Did you mean 'weight-decay'?"),
         ("init --preset weight-decay --case 99", "Choose one of"),
         ("init --case 2", "Add --preset"),
+        ("init --preset weight-decay --auto", "either --preset or --auto"),
         ("init spec.json", ".yaml"),
         ("submit", "Give a file"),
         ("submit a.yaml --dataset digits", "Give a file"),
@@ -109,6 +118,13 @@ def test_bad_arguments_get_their_remedy_before_anything_is_sent(nowhere, words, 
 def test_the_options_offer_the_specs_own_choices():
     for option, choices in [(arguments.Protects, Protects), (arguments.Shape, Shape), (arguments.Scale, ScaleName)]:
         assert get_args(get_args(option)[0])[0] == choices
+
+
+@pytest.mark.parametrize(
+    ("epsilon", "text"), [(1.0, "1"), (0.1, "0.1"), (1.18901, "1.19"), (0.999991, "1"), (100, "100")]
+)
+def test_an_epsilon_is_never_rounded_down(epsilon, text):
+    assert epsilon_text(epsilon) == text
 
 
 @pytest.mark.parametrize("budget", [1 / 128, 0.5, 1.0, 2.0, 0.0, 0.1, 3 / 128, 1 / 3, 2.0**-40])

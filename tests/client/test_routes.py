@@ -18,6 +18,7 @@ def use_everything(client, folder):
     dataset = client.wait(client.upload(folder / "every route.npz"))
     assert dataset.name == "every-route" in [each.name for each in client.datasets()]
     assert client.set_cap(dataset, 1).cap == client.ledger(dataset).cap == 1
+    assert client.set_epsilon_cap(dataset, None).cap == 1
 
     base = digits(data={"dataset": dataset.name, "validation_size": 20})
     sweep = client.wait(client.submit({"base": base, "grid": {"seed": [1]}}))
@@ -45,6 +46,8 @@ def use_everything(client, folder):
     assert release in client.releases()
     model = steadyfit.load_release(client.download_release(release.id[:8], folder / "model"))
     assert model.certificate.id == release.id
+    assert release.id in client.download_release(release, folder / "card.html").read_text()
+    assert client.withdraw(release, "Only a trial.").withdrawal_reason == "Only a trial."
 
     preset = client.presets()[-1].name
     cases = client.preset(preset, scale="tiny", dataset="digits").cases

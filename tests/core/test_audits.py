@@ -10,9 +10,9 @@ from steadyfit.audits.audit import audit
 from steadyfit.audits.lira import Lira
 from steadyfit.audits.rates import estimate, rate_attack
 from steadyfit.audits.report import AuditSettings
-from steadyfit.guarantees.bounds import guess_bound
+from steadyfit.base.bounds import guess_bound
+from steadyfit.base.randomness import SeededRandomness
 from steadyfit.mechanisms.catalog import MECHANISMS, calibrate
-from steadyfit.mechanisms.randomness import SeededRandomness
 from steadyfit.spec.privacy import Privacy
 from tests.support.data import blobs, npz
 from tests.support.mechanisms import BareEnsemble
@@ -35,6 +35,7 @@ def overfitted(tmp_path_factory):
     )
 
 
+@pytest.mark.slow
 def test_record_noise_keeps_the_attack_under_its_bound_where_a_clean_model_leaks(overfitted):
     found = audit(overfitted.ensemble, Privacy(protects="record"), AuditSettings(targets=100))
     assert found.without_noise.accuracy.low > 0.75
@@ -107,8 +108,11 @@ def test_a_network_that_fits_its_rows_is_found_to_leak(model, monkeypatch):
     monkeypatch.setattr(replica_game, "_GAMES", 8)
     training = {"epochs": 3, "batch_size": 6, "learning_rate": 0.01}
     run = Run(tiny(model, {"pool_size": 24, "test_size": 2}, training, replicas={"count": 4}))
-    found = audit(run.ensemble, Privacy(protects="replica"), AuditSettings(targets=4))
+    found = audit(
+        run.ensemble, Privacy(protects="replica"), AuditSettings(targets=4, canaries=2 * (model["kind"] == "cnn"))
+    )
     assert found.without_noise.auc.value > 0.6
+    assert ("influence" in found.attacks) == (model["kind"] == "cnn")
 
 
 def test_the_attack_reaches_the_best_possible_on_gaussian_margins():
@@ -120,7 +124,7 @@ def test_the_attack_reaches_the_best_possible_on_gaussian_margins():
 
     shadows, targets = rng.permuted(np.tile(np.arange(400)[:, None] < 200, 4000), axis=0), rng.random((16, 4000)) < 0.5
     margins = models(shadows)
-    found = rate_attack(Lira.fit(margins, margins, shadows).log_ratios(models(targets)), targets, 0.5, np.arange(40))
+    found = rate_attack(Lira.fit(margins, margins, shadows).log_ratios(models(targets)), targets, np.arange(40))
     best = {
         "accuracy": stats.norm.cdf(gaps / 2),
         "auc": stats.norm.cdf(gaps / math.sqrt(2)),

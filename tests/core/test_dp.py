@@ -9,10 +9,10 @@ from opacus import PrivacyEngine
 from scipy.stats import norm
 from torch.utils.data import DataLoader, TensorDataset
 
+from steadyfit.base.bounds import guess_bound
+from steadyfit.baselines.accounting import Accountant
 from steadyfit.baselines.dp_baseline import dp_baseline, train_dp
 from steadyfit.baselines.report import DpSettings, resolve_dp
-from steadyfit.guarantees.bounds import guess_bound
-from steadyfit.mechanisms.accounting import Accountant
 from steadyfit.training import row_gradients
 from tests.support.data import digits
 from tests.support.runs import Plain, Run, ignore, tiny

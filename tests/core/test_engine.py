@@ -68,6 +68,7 @@ class Case:
 @pytest.mark.parametrize("batch_size", [None, 11])
 @pytest.mark.parametrize("clipping", CLIPPINGS, ids=kind)
 @pytest.mark.parametrize("sampling", SAMPLINGS, ids=kind)
+@pytest.mark.slow
 def test_every_sampling_clipping_and_batching_matches_sgd(sampling, clipping, batch_size):
     Case(sampling, clipping=clipping, batch_size=batch_size, weight_decay=0.05).assert_matches_reference()
 

@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -8,6 +9,7 @@ from steadyfit.data.catalog import BUILTIN
 from steadyfit.guarantees.catalog import guarantee_of
 from steadyfit.spec.experiment import Spec
 from steadyfit.spec.privacy import Privacy
+from steadyfit.spec.replicas import Random
 from tests.support.data import digits
 
 
@@ -49,8 +51,25 @@ def test_a_guarantee_says_what_it_leaves_out(protects, phrases):
         assert phrase in text
 
 
-def test_the_noise_is_the_same_whatever_the_number_of_draws():
-    ours = guarantee(budget=0.5, draws=4)
-    assert ours.has_the_noise_of(Privacy(budget=0.5, draws=9))
-    for other in ({"budget": 0.25}, {"shape": "diagonal"}, {"protects": "subset"}):
-        assert not ours.has_the_noise_of(Privacy(**{"budget": 0.5} | other))
+def test_a_refutation_holds_for_the_same_promise_and_recipe_at_no_more_noise():
+    refuted = guarantee(budget=0.01)
+
+    def falls(noise_norm, spec=None, **entry):
+        ours = guarantee(**{"budget": 0.01} | entry)
+        return replace(ours, spec=ours.spec.model_copy(update=spec or {})).falls_with(refuted, noise_norm, 1)
+
+    more = {"replicas": refuted.spec.replicas.model_copy(update={"count": 64})}
+    slower = {"training": refuted.spec.training.model_copy(update={"epochs": 3})}
+    assert all([falls(1, draws=9), falls(0.9999, budget=0.010001), falls(1.0001, budget=0.009999)])
+    assert all([falls(0.2, budget=1), falls(1.05, {"seed": 1, "name": "again"}), falls(0.9, more)])
+    assert falls(1, {"data": refuted.spec.data.model_copy(update={"sha256": "0" * 64, "pool_size": 1438})})
+    assert not any([falls(2, budget=0.0025), falls(1.05, more), falls(1, slower), falls(1, shape="diagonal")])
+    assert not guarantee(protects="replica").falls_with(guarantee(protects="replica"), 1, 1)
+
+
+def test_subset_noise_under_random_sampling_says_how_often_its_estimate_failed():
+    ours = guarantee(protects="subset")
+    replicas = ours.spec.replicas.model_copy(update={"sampling": Random(kind="random", size=9)})
+    sampled = replace(ours, spec=ours.spec.model_copy(update={"replicas": replicas}))
+    said = ["51 to 60%" in " ".join(each.left_out_of_a_release(BUILTIN["digits"])) for each in (ours, sampled)]
+    assert said == [False, True]

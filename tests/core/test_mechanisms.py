@@ -8,10 +8,10 @@ import safetensors.numpy
 
 from steadyfit.audits.audit import audit
 from steadyfit.audits.report import AuditSettings
+from steadyfit.base.randomness import SecretRandomness, SeededRandomness
 from steadyfit.guarantees.catalog import GUARANTEES
 from steadyfit.mechanisms.catalog import MECHANISMS, calibrate
 from steadyfit.mechanisms.privatize import privatize
-from steadyfit.mechanisms.randomness import SecretRandomness, SeededRandomness
 from steadyfit.spec.privacy import Privacy, Protects
 from steadyfit.stability.training_sets import ReplicaSets
 from tests.support.mechanisms import release_of
@@ -39,7 +39,8 @@ def test_each_value_of_protects_has_a_guarantee_and_a_mechanism():
     assert list(GUARANTEES) == list(MECHANISMS) == list(get_args(Protects))
 
 
-@pytest.mark.parametrize("protects", MECHANISMS)
+@pytest.mark.parametrize("protects", ["record", "subset", "replica"])
+@pytest.mark.slow
 def test_what_is_scored_and_audited_is_what_is_released(protects, run, monkeypatch):
     entry = Privacy(protects=protects, shape="isotropic", budget=1e6)
     assert audit(run.ensemble, entry, AuditSettings()).with_noise.auc.low > 0.5

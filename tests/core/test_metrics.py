@@ -37,6 +37,7 @@ def scores_of(task, y, *outputs):
 
 
 @given(seeds, st.integers(2, 6), st.integers(2, 60), st.sampled_from([1, 1000]))
+@pytest.mark.slow
 def test_classification_metrics_equal_scikit_learns_with_ties_certainty_and_absent_classes(seed, classes, rows, scale):
     rng, task = np.random.default_rng(seed), Classification(classes)
     y, logits = np.append(rng.integers(0, classes, rows - 2), [0, 1]), scale * rng.integers(-2, 3, (rows, classes))

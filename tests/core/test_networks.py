@@ -17,7 +17,7 @@ from tests.core.test_engine import LargestTensor
 from tests.support.data import npz
 from tests.support.runs import Plain, Run, tiny
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("smooth_activations")]
 
 SAMPLINGS = [{"kind": "halves"}, {"kind": "random", "size": 21}, {"kind": "removal", "size": 25, "removed": 4}]
 CLIPPINGS = [

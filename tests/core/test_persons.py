@@ -83,7 +83,7 @@ def test_copies_of_each_row_change_neither_the_noise_nor_the_audit(tmp_path):
         single.without_noise.accuracy.model_dump(), abs=0.002
     )
     assert repeated.exposed_rows == [single.exposed_rows[0] + 100 * copy for copy in range(5)]
-    assert repeated.verdict.startswith("A record here is a person")
+    assert repeated.verdict.count("the average person's") == 1
 
 
 def _in_folders(folder, once):

@@ -35,7 +35,8 @@ def release(spec, path):
     """Gives the test rows, and the metrics that the release came with."""
     run = Run(spec)
     certificate = certify("release", "data", guarantee_of(FAINT, run.spec), run.data.dataset.info)
-    content, scores = make_release(run.ensemble, FAINT, certificate)
+    made = make_release(run.ensemble, FAINT, certificate)
+    content, scores = made.content, made.scores
     path.write_bytes(content)
     return run.data.dataset.test, scores.metric_fields["metrics"]
 
@@ -178,5 +179,5 @@ def test_other_models_take_arrays(model_file, new, tmp_path):
     (tmp_path / "cut.npz").write_bytes((tmp_path / "pair.npz").read_bytes()[:200])
     (tmp_path / "empty.npy").touch()
     refused = {"split.npz": "as `x`", "objects.npy": "no array of numbers", "nan.npy": "Row 2", "cut.npz": "damaged"}
-    for name, cause in (refused | {"empty.npy": "damaged", "absent.npy": "Cannot read", new.name: ".npy or"}).items():
+    for name, cause in (refused | {"empty.npy": "damaged", "absent.npy": "Cannot read", new.name: "not PNG"}).items():
         assert cause in predict(model, tmp_path / name, status=2).stderr

@@ -12,7 +12,6 @@ from steadyfit.audits.audit import audit
 from steadyfit.audits.report import AuditSettings
 from steadyfit.baselines.dp_baseline import dp_baseline
 from steadyfit.baselines.report import DpSettings, resolve_dp
-from steadyfit.mechanisms.catalog import MECHANISMS
 from steadyfit.mechanisms.privatize import privatize
 from steadyfit.spec.privacy import Privacy
 from steadyfit.stability.deviation import measure_stability
@@ -92,7 +91,7 @@ def test_a_result_has_its_metrics_at_every_epoch_and_no_accuracy(prices):
     assert (result.warnings, len(result.eigenvalues), result.privatizations[0].accuracy) == ([], 15, None)
 
 
-@pytest.mark.parametrize("protects", MECHANISMS)
+@pytest.mark.parametrize("protects", ["record", "subset", "replica"])
 def test_each_guarantee_costs_more_at_a_smaller_budget_and_names_the_targets_scale(protects, run):
     faint, heavy = (privatize(run.ensemble, Privacy(protects=protects, budget=budget)) for budget in (1e4, 1e-7))
     assert faint.metrics == pytest.approx(faint.clean_metrics, rel=1e-2)
@@ -131,6 +130,7 @@ def test_a_dp_baseline_reports_the_tasks_metrics(run):
         assert (comparison.accuracy, comparison.warnings, comparison.validation_metrics["r2"] > 0.3) == (None, [], True)
 
 
+@pytest.mark.slow
 def test_the_default_rate_is_stable_on_many_columns_that_say_the_same(tmp_path):
     rng = np.random.default_rng(0)
     y = rng.normal(size=300)

@@ -9,9 +9,9 @@ import torch
 from scipy import stats
 
 import steadyfit
+from steadyfit.base.randomness import SecretRandomness
 from steadyfit.mechanisms.catalog import calibrate
 from steadyfit.mechanisms.privatize import privatize
-from steadyfit.mechanisms.randomness import SecretRandomness
 from steadyfit.spec.privacy import Privacy
 from steadyfit.spec.replicas import Replicas
 from steadyfit.stability.sampling import fresh_subsets
@@ -210,7 +210,7 @@ def test_a_file_that_is_no_whole_release_is_refused(released, tmp_path):
     path = released(run, FAINT)[0]
     with safetensors.safe_open(path, "numpy") as file:
         metadata, tensors = file.metadata(), safetensors.numpy.load_file(path)
-    newer = {"steadyfit": json.dumps(json.loads(metadata["steadyfit"]) | {"format": 3})}
+    newer = {"steadyfit": json.dumps(json.loads(metadata["steadyfit"]) | {"format": 4})}
     for content, words in [
         (path.read_bytes()[:-5], "Download it again"),
         (run.replicas.to_bytes(), "not a whole steadyfit release"),

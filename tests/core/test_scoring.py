@@ -28,6 +28,7 @@ def test_either_engines_models_get_the_metrics_that_scikit_learn_gives_a_plain_m
             assert {name: ours[name][replica] for name in expected} == pytest.approx(expected, abs=1e-3)
 
 
+@pytest.mark.slow
 def test_a_tree_nets_log_loss_is_the_loss_that_it_trains_on_and_its_accuracy_that_of_hard_decisions():
     run = Run(tiny({"kind": "tree", "levels": 2}))
     scores, model = run.ensemble.trained_scores, run.ensemble.learner.model

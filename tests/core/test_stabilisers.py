@@ -23,6 +23,8 @@ from tests.support.data import blobs, npz
 from tests.support.reference import plan, predict, train_linear
 from tests.support.runs import Plain, Run, prepared, tiny
 
+pytestmark = pytest.mark.usefixtures("smooth_activations")
+
 BATCH_NORM = {"kind": "resnet8", "norm": "batch", "norm_batch": 16}
 PRETRAIN = {"epochs": 2, "learning_rate": 0.02, "batch_size": 15}
 MOVING = {"weight_decay": 0.1, "batch_size": 8}

@@ -158,3 +158,29 @@ def test_any_sweep_is_expanded_or_refused_at_a_place_in_its_body(grid, base):
         found = refusal.errors[:MAX_ERRORS]
     for loc in [error.loc for error in found]:
         assert loc[0] == "base" or loc == ("grid",) or loc[1] in grid
+
+
+@pytest.mark.parametrize(
+    "grid",
+    [{"model.kind": ["auto", "linear"]}, {"model": [{"kind": "auto"}, {"kind": "linear"}]}],
+    ids=["kind", "model"],
+)
+def test_beside_auto_the_bases_settings_are_for_the_other_models(grid):
+    base = DIGITS | {"training": {"epochs": 7, "measure_every": 5, "clipping": {"kind": "sample", "max_norm": 1}}}
+    sweep = SweepSpec(base=base, grid=grid | {"privacy.0.epsilon": [2]})
+    auto, other = (point.spec for point in expand(sweep, resolved))
+    assert (auto.training.clipping, auto.training.measure_every) == (None, 5)
+    assert (other.training.clipping.max_norm, other.training.epochs) == (1, 7)
+    assert auto.privacy == other.privacy == parse_spec(DIGITS | {"privacy": [{"epsilon": 2}]}).privacy
+
+
+@pytest.mark.parametrize(
+    ("base", "grid"),
+    [
+        ({"training": {"momentum": 0.5}}, {"model.kind": ["auto"]}),
+        ({}, {"model.kind": ["auto", "linear"], "training.momentum": [0.5]}),
+    ],
+)
+def test_a_setting_that_is_meant_for_auto_is_refused(base, grid):
+    with pytest.raises(SpecError, match="nothing to set"):
+        expand(SweepSpec(base=DIGITS | base, grid=grid), resolved)

@@ -1,7 +1,6 @@
 """From a table's columns to features, and the same for the rows that a release is asked about."""
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pytest
 import torch
@@ -99,7 +98,7 @@ def test_columns_that_hold_no_features_are_ignored_with_the_reason():
         "row": (count + 1, "numbers the rows"),
         "case_id": (count**2, "numbers the rows"),
         "name": ([f"Patient {number}" for number in count], "text of their own"),
-        "seen": (pd.date_range("2024-01-01", periods=len(TABLE)).strftime("%d.%m.%Y"), "dates"),
+        "seen": ("31.03.2024", "same value"),
         "ward": ("north", "same value"),
         "spare": (None, "no values"),
     }
@@ -176,7 +175,9 @@ def test_a_release_takes_raw_rows_in_every_form(released, tmp_path):
 def test_a_release_says_what_is_wrong_with_rows(released, tmp_path):
     model = steadyfit.load_release(released[0])
     with pytest.warns(UserWarning, match="column 'town': 'Bern' is none of the categories"):
-        assert torch.equal(model(OTHERS.assign(town="Bern")), model(OTHERS.assign(town=None)))
+        unknown = model(OTHERS.assign(town="Bern"))
+    with pytest.warns(UserWarning, match="'town' have no value"):
+        assert torch.equal(unknown, model(OTHERS.assign(town=None)))
     for rows, words in [
         (OTHERS.drop(columns="dose"), "lacks the column"),
         (OTHERS.assign(dose=["?", "high"] * 20), "Row 2 .* column 'dose': 'high'"),

@@ -26,6 +26,13 @@ def grouped(mark):
     return TABLE.assign(income=[f"{income:,}".replace(",", mark) for income in TABLE["income"]])
 
 
+def by_r(separator, decimal=".", quoting=2):
+    """As R's write.table has it: with row names, which have gaps, and no cell above them."""
+    rows = TABLE.set_axis([str(3 * row + 1) for row in range(120)])
+    text = rows.to_csv(sep=separator, index_label=False, quoting=quoting)
+    return re.sub(r"(?<=\d)\.(?=\d)", decimal, text).encode()
+
+
 def workbook(change, frame=TABLE, **options):
     book = openpyxl.load_workbook(io.BytesIO(as_xlsx(frame, **options)))
     change(book)
@@ -43,6 +50,7 @@ SAVED = {
     "quoted decimal commas": lambda: as_csv(TABLE, decimal=","),
     "tabs": lambda: as_csv(TABLE, sep="\t"),
     "bars": lambda: as_csv(TABLE, sep="|"),
+    "spaces between the cells": lambda: as_csv(TABLE, sep=" "),
     "a BOM": lambda: as_csv(TABLE, "utf-8-sig"),
     "Windows": lambda: as_csv(TABLE, "cp1252", sep=";", lineterminator="\r\n"),
     "UTF-16": lambda: as_csv(TABLE, "utf-16", sep="\t"),
@@ -85,6 +93,33 @@ def test_it_is_the_same_data_set_with_the_same_ledger(how, clean):
         info = read(SAVED[how](), label=label).info
         assert (info.sha256, info.lineage, info.labels) == (clean.sha256, clean.lineage, clean.labels)
         assert [c.categories for c in info.columns if c.kind == "category"] == [("Genève", "Le Locle", "Zürich")]
+
+
+@pytest.mark.parametrize("how", [(" ",), (" ", ","), ("\t",), ("\t", ".", 0), (",",), (";", ",")], ids=repr)
+def test_rs_write_table_gives_the_same_data_set(how, clean):
+    for label in ("outcome", "-1"):
+        assert read(by_r(*how), label=label).info.sha256 == clean.sha256
+
+
+def test_row_names_may_be_words_and_a_quote_in_a_value_may_follow_a_backslash():
+    rows = [f"gene{n}\t{n % 7}\t{'ab'[n % 2]}" for n in range(40)]
+    info = read("\n".join(["level\ty", *rows]).encode(), label="y").info
+    assert (info.shape, "taken for its name" in info.notes[0]) == ((1,), True)
+    rows = [f'"{n}" "{n % 2}\\" pipe" "{"ab"[n % 2]}"' for n in range(40)]
+    info = read("\n".join(['"part" "y"', *rows]).encode(), label="y").info
+    assert info.columns[1].categories == ('0" pipe', '1" pipe')
+
+
+@pytest.mark.parametrize("first", ["{}.5".format, lambda n: n * 37 % 101, lambda n: f"{1900 + n}-03-01"])
+def test_measurements_are_not_taken_for_row_names_when_the_last_column_lacks_a_name(first):
+    rows = [f"{first(n)};{n % 7};{'ab'[n % 2]};seen" for n in range(40)]
+    with pytest.raises(DataError, match=r"has 4 cell\(s\) where the header has 3.*give each column a name"):
+        read("\n".join(["price;age;y", *rows]).encode(), label="y")
+
+
+def test_commas_in_the_values_of_a_tab_separated_file_do_not_part_them():
+    frame = pd.DataFrame({"drugs": ["a, b, c, d", "a, e, f, g"] * 20, "y": ["no", "yes"] * 20})
+    assert read(as_csv(frame, sep="\t"), label="y").info.columns[0].categories == ("a, b, c, d", "a, e, f, g")
 
 
 def test_what_was_assumed_is_said():
@@ -172,6 +207,7 @@ REFUSED = [
     (lambda: b"Title\n\n" + edited(TABLE, 9, "outcome", "?"), "Row 11, column 'outcome': '?' is no label"),
     (lambda: as_xlsx(TABLE.astype(object).replace({TABLE["dose"][2]: "x"}), startrow=2), "Row 6, column 'dose': 'x'"),
     (lambda: as_csv(TABLE.assign(weight=TABLE["weight"].astype(str) + " kg")), "column 'weight': '"),
+    (lambda: as_csv(TABLE.assign(dose=[f"{n}{'-' * (n % 2)}" for n in range(120)])), "'1-' is a number with a unit"),
     (lambda: as_csv(grouped(".")[["income", "outcome"]], sep=";"), "may have a decimal mark or a mark between"),
     (lambda: with_line(4, b"1,Bern,0,5,70,Geheilt\n"), "Row 4, which starts with '1', has 6 cell(s)"),
     (lambda: CLEAN + b"1200,Bern", "Row 122, which starts with '1200', has 2 cell(s)"),
@@ -184,7 +220,9 @@ REFUSED = [
     (lambda: CLEAN.replace(b"weight", b"dose"), "Columns 3 and 4 are both named 'dose'"),
     (lambda: CLEAN.replace(b"outcome", b"outcomes"), "Did you mean 'outcomes'"),
     (lambda: as_csv(TABLE, header=False), "No row names the columns"),
-    (lambda: as_csv(TABLE, sep=" "), "only one column"),
+    (lambda: as_csv(TABLE, sep=":"), "only one column"),
+    (lambda: with_line(2, b"(CHF),(name),[mg],(kg),(class)\n"), "Row 2, column 'income': '(CHF)' seems to start a row"),
+    (lambda: b"dose,outcome\n7,25,a\n8,5,b\n10,75,a\n", "Row 2, which starts with '7', has 3 cell(s)"),
     (lambda: LINES[0], "No rows follow the header"),
     (lambda: b" \n", "empty"),
     (lambda: np.random.default_rng(0).bytes(5000), "not a CSV"),

@@ -33,7 +33,12 @@ def test_a_target_keeps_every_digit_and_is_scaled_by_its_training_rows():
     assert dataset.train.y.dtype == np.float64
     assert dataset.train.y.tolist() == prices.tolist()
     assert (info.task, info.classes, info.labels, info.train_rows, info.test_rows) == ("regression", 0, None, 80, 20)
-    assert dict(info.target) == {"mean": prices.mean(), "std": prices.std(), "is_from_private_rows": True}
+    assert dict(info.target) == {
+        "mean": prices.mean(),
+        "std": prices.std(),
+        "is_from_private_rows": True,
+        "range": None,
+    }
     label = info.columns[1]
     assert (label.kind, label.mean, label.categories, label.from_private_rows) == (
         ("label", prices.mean(), None, ("scale",))
@@ -70,7 +75,7 @@ def test_a_target_is_the_same_however_its_numbers_are_written(saved):
     ("cell", "words"),
     [
         ("ask", "'ask' is text.*leave out `task`"),
-        ("$120000", r"'\$120000' is text.*without units"),
+        ("120000 sqm", "'120000 sqm' is text.*without units"),
         ("", "an empty cell stands for a missing target.*delete such rows"),
         ("NaN", "'NaN' stands for a missing target"),
         ("-1.0", "'-1.0' stands for a missing target"),
@@ -149,7 +154,7 @@ def test_an_npz_of_images_has_a_target_whose_scale_can_be_declared():
     assert (fitted.info.shape, fitted.info.pixels.max_value, fitted.info.classes) == ((1, 4, 4), 255, 0)
     assert fitted.train.y.tolist() == HOMES.price[fitted.source_rows].tolist()
     assert (fitted.info.target.mean, fitted.info.target.is_from_private_rows) == (fitted.train.y.mean(), True)
-    assert dict(declared.target) == {"mean": 4e5, "std": 1e5, "is_from_private_rows": False}
+    assert dict(declared.target) == {"mean": 4e5, "std": 1e5, "is_from_private_rows": False, "range": None}
     assert declared.origin == fitted.info.origin
 
 

@@ -159,6 +159,7 @@ def test_cancel_ends_every_process_and_the_stream_and_frees_the_workers(service)
 
     eventually(lambda: all(map(has_ended, jobs)))
     assert api.finished(api.submit(digits()))["status"] == "succeeded"
+    assert [each["id"] for each in at_cancel.pop("stopped")] == [at_cancel["id"]]
     assert api.get(path) == at_cancel
     assert api.get(f"{path}/curves")["items"][-1] == at_cancel["summary"]
 

@@ -1,4 +1,4 @@
-"""The tutorial's own commands, as a new user would paste them, against a real service."""
+"""The tutorials' own commands, as a new user would paste them, against a real service."""
 
 import os
 import re
@@ -14,8 +14,10 @@ import pytest
 import steadyfit
 from tests.support.deployment import Deployment
 
-PAGE = (Path(__file__).parents[2] / "docs" / "start" / "tutorial.md").read_text()
-BLOCKS = re.findall(r"```(\w+)\n(.*?)```", PAGE, re.DOTALL)
+FIRST, SECOND = (
+    (Path(__file__).parents[2] / "docs/start" / name).read_text() for name in ("tutorial.md", "stability.md")
+)
+BLOCKS = re.findall(r"```(\w+)\n(.*?)```", FIRST + SECOND, re.DOTALL)
 END_OF_BLOCK = "<end of block>"
 
 
@@ -40,15 +42,16 @@ def words(output):
 
 
 @pytest.mark.servers
-def test_the_tutorial_goes_from_a_csv_to_a_prediction_and_prints_what_it_shows(tmp_path):
+def test_the_tutorials_go_from_a_csv_to_a_prediction_and_print_what_they_show(tmp_path):
     start, *steps = BLOCKS
     assert start == ("sh", "steadyfit serve\n")  # which the deployment runs, on a free port
     with closing(Deployment(tmp_path)) as deployment:
         deployment.serve()
-        outputs = iter(follow([step for step in steps if step[0] != "text"], tmp_path, deployment.url))
+        printouts = follow([step for step in steps if step[0] != "text"], tmp_path, deployment.url)
         experiments = deployment.api.get("/v1/experiments", sort="-privatized.validation_metrics.auc")["items"]
-        [release] = deployment.api.get("/v1/releases")["items"]
+        [release] = [each for each in deployment.api.get("/v1/releases")["items"] if each["protects"] == "record"]
 
+    outputs = iter(printouts)
     for language, text in steps:
         if language != "text":
             printed = next(outputs)
@@ -56,7 +59,7 @@ def test_the_tutorial_goes_from_a_csv_to_a_prediction_and_prints_what_it_shows(t
         for excerpt in text.split("...\n"):
             assert words(excerpt) in words(printed)
 
-    settings = re.findall(r"`([\w.]+: [^`]+)`", PAGE)
+    settings = re.findall(r"`([\w.]+: [^`]+)`", SECOND)
     assert settings
     assert [line for line in settings if line not in (tmp_path / "sweep.yaml").read_text()] == []
     assert (release["experiment_id"], experiments[0]["spec"]["training"]["weight_decay"]) == (
@@ -70,6 +73,6 @@ def test_the_tutorial_goes_from_a_csv_to_a_prediction_and_prints_what_it_shows(t
     accuracy, majority = (new.diagnosis == guesses).mean(), (new.diagnosis == "benign").mean()
     risks, written = model.predict_proba(new)[:, 1], pd.read_csv(tmp_path / "predictions.csv")
     assert (list(written.prediction), list(written.probability_malignant)) == (guesses, pytest.approx(risks))
-    assert printed.strip() == f"{guesses[:5]} {risks[:5].round(2)}\n{accuracy:.1%} right"
-    assert f"right on {majority:.1%} of them" in PAGE
+    assert f"{guesses[:5]} {risks[:5].round(2)}\n{accuracy:.1%} right" in map(str.strip, printouts)
+    assert f"right on {majority:.1%} of them" in FIRST
     assert accuracy > majority

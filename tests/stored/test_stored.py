@@ -7,9 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.special import softmax
 
 from steadyfit_store.settings import Settings
 from tests.stored.record import answer, opened, released_outputs, upload_visits
+from tests.support.exports import run_onnx
 from tests.support.workers import drain_here
 
 ARCHIVES = sorted(Path(__file__).parent.glob("*.tar.xz"))
@@ -22,6 +24,16 @@ def as_known_then(now, then):
     if isinstance(then, list) and isinstance(now, list) and len(now) == len(then):
         return list(map(as_known_then, now, then))
     return now
+
+
+def assert_releases_have_onnx_and_a_card(api, kept):
+    releases = {f"/v1/experiments/{each['experiment_id']}": each for each in api.get("/v1/releases")["items"]}
+    linear, table = (f"/v1/releases/{releases[kept['paths'][name]]['id']}" for name in ("trained", "table"))
+    onnx = api.http.get(f"{linear}/model?format=onnx").raise_for_status().content
+    probabilities = run_onnx(onnx, kept["inputs"][linear])["probabilities"]
+    np.testing.assert_allclose(probabilities, softmax(kept["outputs"][linear], axis=1), atol=1e-4)
+    card = api.http.get(f"{table}/card").raise_for_status().text
+    assert ("No token's name was recorded" in card, "over the pool&#39;s persons" in card) == (True, True)
 
 
 def test_each_database_has_an_archive():
@@ -49,6 +61,8 @@ def test_it_gives_the_same_answers_and_its_work_goes_on(archive, tmp_path, reque
         paths = kept["paths"]
         for path, inputs in kept["inputs"].items():
             np.testing.assert_allclose(released_outputs(api, path, inputs, tmp_path), kept["outputs"][path], atol=1e-4)
+        if "sqlite" in archive.name:  # each version once, since an export starts a process
+            assert_releases_have_onnx_and_a_card(api, kept)
         upload_visits(api, "again")
         assert api.get("/v1/datasets/again/ledger")["spent"] == 1 / 128
         again = api.http.post("/v1/experiments", json=kept["spec"], headers={"Idempotency-Key": "kept"})

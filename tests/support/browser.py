@@ -38,7 +38,7 @@ def watched_page(browser, url):
     finally:
         context.close()
     assert [asked for asked in page.asked if not asked.startswith((url, "data:"))] == []
-    assert page.complaints == []
+    assert page.complaints == [], page.complaints
 
 
 def excuse(page, status):

@@ -84,7 +84,7 @@ def assert_has_fields(item, record):
         is_numeric = isinstance(value, float | list | dict) and name != "warnings"
         return pytest.approx(value, rel=1e-5, abs=1e-7 if name == "metrics_std" else None) if is_numeric else value
 
-    fields = {name: about(name, value) for name, value in record}
+    fields = {name: about(name, value) for name, value in record if name != "spending"}
     assert {name: item[name] for name in fields} == fields
 
 

@@ -18,6 +18,7 @@ class BareEnsemble:
 
     def __init__(self, theta):
         self.replicas, self.data = SimpleNamespace(parameters=theta, mask=None), SimpleNamespace(pool_size=1)
+        self.spec = SimpleNamespace(model=None)
 
     def __len__(self):
         return len(self.replicas.parameters)
@@ -31,5 +32,5 @@ def given_normal(numbers):
 def release_of(run, entry):
     """A release's file, and the accuracy that came with it."""
     certificate = certify("release", "data", guarantee_of(entry, run.spec), run.data.dataset.info)
-    content, scores = make_release(run.ensemble, entry, certificate)
-    return content, scores.accuracy_fields["accuracy"]
+    made = make_release(run.ensemble, entry, certificate)
+    return made.content, made.scores and made.scores.accuracy_fields["accuracy"]

@@ -9,7 +9,7 @@ from torch.nn.utils import prune
 
 from steadyfit.base.folders import Folders
 from steadyfit.data.local import LocalDatasets
-from steadyfit.experiment.preparation import new_trainer, prepare_data
+from steadyfit.experiment.preparation import for_replicas, new_trainer, prepare_data
 from steadyfit.models.build import initial_network
 from steadyfit.spec.files import parse_spec
 from steadyfit.spec.resolve import resolve
@@ -41,7 +41,7 @@ def prepared(fields):
     spec = parse_spec(fields)
     datasets = LocalDatasets(Folders(), ignore, spec.data)
     spec = resolve(spec, datasets.info)
-    return spec, prepare_data(spec.data, spec.seed, datasets.load, Folders(), ignore)
+    return spec, for_replicas(spec, prepare_data(spec.data, spec.seed, datasets.load, Folders(), ignore))
 
 
 class Run:
@@ -58,7 +58,7 @@ class Run:
 
     @cached_property
     def ensemble(self):
-        return Ensemble.restore(self.spec, self.data, self.replicas)
+        return Ensemble.restore(self.spec, self.data.source, self.replicas)
 
     def plain_replicas(self, **options):
         return [Plain(self, **options).train(self.subsets, replica) for replica in range(len(self.theta))]

@@ -24,6 +24,12 @@ def patients(rows=120, seed=0):
     return pd.DataFrame(columns | {"outcome": np.where(score > 0, "Geheilt", "rückfällig")})
 
 
+def signs(rows=120, columns=4, seed=0):
+    """Every cell is 1 or -1, the outcome too."""
+    cells = np.random.default_rng(seed).choice([-1, 1], (rows, columns))
+    return pd.DataFrame(cells, columns=[*(f"x{at}" for at in range(columns - 1)), "outcome"])
+
+
 def as_csv(frame, encoding="utf-8", **options):
     return frame.to_csv(**{"index": False, **options}).encode(encoding)
 

@@ -32,6 +32,13 @@ def test_the_page_draws_and_says_what_the_api_answers(page, api, work):
     assert " ".join(said) == first["guarantee"].replace("`", "")
     assert "This is not differential privacy." in said
     expect(page.locator(".verdict")).to_have_text(api.get(f"/v1/audits/{audit}")["verdict"].replace("`", ""))
+    found = api.get(f"/v1/audits/{audit}")
+    expect(page.locator("#audits")).to_contain_text(f"On 40 canaries {found['canary']['accuracy']['value']:.2%}")
+    expect(page.locator("#chart-attack svg")).to_contain_text("the most that the guarantee allows")
+    drawn = api.get("/v1/charts/attack", experiment=id_of(path), format="json")
+    assert [drawn["encoding"][axis]["scale"]["type"] for axis in "xy"] == ["log", "log"]
+    without = [(row["fpr"], row["tpr"]) for row in drawn["data"]["values"] if row["name"] == "without noise"]
+    assert without == [(each["fpr"], each["tpr"]) for each in found["without_noise"]["roc"] if each["tpr"]]
 
     page.set_viewport_size({"width": 360, "height": 700})
     page.wait_for_function("() => document.querySelector('#chart-budget svg').getAttribute('width') < 360")

@@ -1,7 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from steadyfit_app.ui import parts
+from steadyfit_app.ui import experiment_parts
 from tests.support.data import digits
 from tests.web.reading import MARKUP, curve, id_of, plotted
 
@@ -20,7 +20,7 @@ def add_filter(page, field, operator, value):
 
 
 def test_the_list_fills_by_itself_and_is_filtered_sorted_and_paged(page, api, monkeypatch):
-    monkeypatch.setattr(parts, "ROWS", 2)
+    monkeypatch.setattr(experiment_parts, "ROWS", 2)
     page.goto("/")
     expect(page.locator("#nothing")).to_contain_text("No experiments yet")
     for epochs in (5000, 20000, 3, 900):
@@ -45,7 +45,7 @@ def test_the_list_fills_by_itself_and_is_filtered_sorted_and_paged(page, api, mo
 
 
 def test_experiments_that_are_chosen_on_two_pages_are_compared(page, api, work, monkeypatch):
-    monkeypatch.setattr(parts, "ROWS", 2)
+    monkeypatch.setattr(experiment_parts, "ROWS", 2)
     paths = [
         api.submit(digits(name=name, training={"epochs": 4, "learning_rate": rate}))
         for name, rate in {"slow": 0.02, "other": 0.05, MARKUP[:30]: 0.2}.items()
@@ -88,3 +88,31 @@ def test_a_sweep_shows_its_progress_then_its_results_and_a_divergence_squashes_n
     expect(page.locator(f"#result-{id_of(paths[0])}")).to_contain_text(f"{slow['privatized_accuracy']:.2%}")
     page.get_by_role("link", name="Filter and sort its experiments").click()
     expect(page.locator("tbody .name a.detail").first).to_have_text("sweep: learning_rate = 0.01")
+
+
+def test_a_chosen_experiment_that_a_filter_hides_is_named_and_can_be_left_out(page, api):
+    for name in (MARKUP[:30], "kept 1", "kept 2"):
+        api.submit(digits(name=name))
+    page.goto("/ui")
+    page.get_by_label("Choose all on this page").check()
+    hidden = page.get_by_role("group", name="Chosen, but not in this list")
+    expect(hidden).to_be_hidden()
+    add_filter(page, "name", "~", "kept")
+    expect(hidden.locator("label")).to_have_text([MARKUP[:30]])
+    expect(page.get_by_role("button", name="Compare 3")).to_be_enabled()
+    hidden.get_by_role("checkbox").press("Space")
+    page.get_by_role("button", name="Compare 2").click()
+    expect(page.locator("#table tbody .name")).to_have_text(["kept 2", "kept 1"])
+
+
+def test_an_accuracy_above_one_is_explained_and_percent_and_fractions_are_taken(page, api, work):
+    api.submit(digits(name="good", privacy=[{"budget": 1 / 128}]))
+    work()
+    page.goto("/ui")
+    add_filter(page, "summary.accuracy", ">", "50")
+    expect(page.locator("#beyond-one-1")).to_contain_text("summary.accuracy is never above 1")
+    page.get_by_role("link", name="summary.accuracy>50%").click()
+    expect(names(page)).to_have_text(["good"])
+    add_filter(page, "privatized.budget", "=", "1/128")
+    expect(page.get_by_label("Remove the filter privatized.budget=1/128")).to_be_visible()
+    expect(names(page)).to_have_text(["good"])

@@ -55,12 +55,21 @@ def test_a_release_token_sees_the_releases_alone_and_signs_out(page, api, work, 
     sign_in(page, token)
 
     expect(page.locator(".left-out li")).to_have_text([text.replace("`", "") for text in release["not_protected"]])
-    model = downloaded(page, page.get_by_role("link", name="Model"))
+    model = downloaded(page, page.get_by_role("link", name="Model", exact=True))
     assert hashlib.sha256(model).hexdigest() == release["model_sha256"]
+    expect(page.locator("a[download]")).to_have_text(["Model", "ONNX", "Model card"])
+    assert b"A grey image" in downloaded(page, page.get_by_role("link", name="Model card"))
+    expect(page.locator("#menu a")).to_have_text(["Releases"])
+    expect(page.locator(".about")).to_contain_text("An image 8 pixels wide and 8 high")
+    for link in page.locator("a[href^='/ui/']").evaluate_all("links => links.map(link => link.pathname)"):
+        page.goto(link)
+        expect(page.locator(".about")).to_be_visible()
+        assert "digits" not in page.content()
     page.goto(f"/ui/experiments/{id_of(path)}")
     expect(page.locator("#refusal")).to_contain_text("This takes a `lab` token")
     assert "a secret name" not in page.content()
 
+    page.evaluate("token => localStorage.setItem('authorized', token)", token)  # as Swagger UI does
     page.get_by_role("button", name="Sign out").click()
     expect(page.locator("#sign-in")).to_be_visible()
     assert page.evaluate("localStorage.length") == 0

@@ -10,6 +10,7 @@ from steadyfit.data.files import Part
 from steadyfit.data.reading import read_files
 from steadyfit.spec.tables import Declaration, TableOptions
 from steadyfit_store.datasets import Archives, archives_folder
+from steadyfit_store.joining import LedgerSearch
 from steadyfit_store.tables import DatasetRow
 from steadyfit_worker.attempt import Attempt, retry_during_outage
 
@@ -22,7 +23,9 @@ def decode_archives(attempt: Attempt) -> None:
 
     def publish(session: Session) -> None:
         row = upload(session)
-        row.info, row.artifact = dataset.info.model_dump(mode="json"), key
+        row.artifact = key
+        session.flush()  # the data set is locked before the ledgers are
+        LedgerSearch(attempt.store, dataset.info, {}, archives.continued).join(session, row)
 
     def fetch(part: Part) -> IO[bytes]:
         local = attempt.store.artifacts.local

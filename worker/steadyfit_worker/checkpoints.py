@@ -2,6 +2,7 @@
 
 import math
 import time
+from typing import Protocol
 
 from safetensors import SafetensorError
 from sqlalchemy.orm import Session
@@ -18,6 +19,12 @@ UNREADABLE = (MissingArtifactError, SafetensorError, KeyError)
 _LEAST_SECONDS_APART, _MOST_SECONDS_APART = 1.0, 600.0
 # The most of a job's time that is spent on writing them.
 _SHARE_OF_TIME = 0.05
+
+
+class _State(Protocol):
+    @property
+    def name(self) -> str: ...
+    def to_bytes(self) -> bytes: ...
 
 
 def read_checkpoint(attempt: Attempt, key: str) -> Checkpoint:
@@ -39,7 +46,7 @@ class Checkpoints:
         """Whether a checkpoint should be stored now: enough time has passed, or the job has been told to yield."""
         return self._attempt.should_yield or time.monotonic() >= self._due
 
-    def offer(self, checkpoint: Checkpoint) -> None:
+    def offer(self, checkpoint: _State) -> None:
         """Store the checkpoint if one is due. If the job must yield, also queue it again, and raise `ClaimLost`."""
         if self.is_due:
             self.store(checkpoint)
@@ -47,10 +54,10 @@ class Checkpoints:
                 self._attempt.end(lambda session: jobs.requeue(session, self._attempt.claim))
                 raise ClaimLost
 
-    def store(self, checkpoint: Checkpoint) -> None:
+    def store(self, checkpoint: _State) -> None:
         """Store the checkpoint in place of the job's earlier one, and set when the next is due."""
         attempt, started = self._attempt, time.monotonic()
-        key = attempt.put_scratch(f"before-epoch-{checkpoint.next_epoch}", checkpoint.to_bytes())
+        key = attempt.put_scratch(checkpoint.name, checkpoint.to_bytes())
 
         def publish(session: Session) -> str | None:
             job = attempt.job(session)

@@ -1,6 +1,7 @@
 """What each kind of job does. Only job processes import this module, and torch with it."""
 
 import hashlib
+from functools import partial
 from typing import Any, assert_never
 
 from sqlalchemy import select
@@ -8,17 +9,27 @@ from sqlalchemy.orm import Session
 
 from steadyfit.audits.report import AuditSettings
 from steadyfit.base.devices import use_threads
+from steadyfit.base.frozen import FrozenModel
 from steadyfit.baselines.report import DpSettings
 from steadyfit.mechanisms.privatize import privatize_with_diagnostics
+from steadyfit.mechanisms.results import Privatization
 from steadyfit.releases.certificate import Certificate
 from steadyfit.releases.release import make_release
 from steadyfit.spec.privacy import Privacy
+from steadyfit.tasks.diagnostics import Diagnostics
+from steadyfit_store.ledger import CapError, compose_before_settling, settle_release
 from steadyfit_store.tables import EvaluationRow, PrivatizationRow, ReleaseRow
 from steadyfit_worker.archives import decode_archives
-from steadyfit_worker.attempt import Attempt
+from steadyfit_worker.attempt import Attempt, retry_during_outage
 from steadyfit_worker.inputs import open_ensemble
 from steadyfit_worker.shard import train_shard
+from steadyfit_worker.stored_steps import resume
 from steadyfit_worker.training import train_experiment
+
+
+class _Scored(FrozenModel):
+    privatization: Privatization
+    diagnostics: Diagnostics
 
 
 def handle(attempt: Attempt) -> None:
@@ -51,11 +62,16 @@ def _privatize(attempt: Attempt) -> None:
 
     def publish(session: Session) -> None:
         for row in privatizations(session):
-            privatization, diagnostics = results[row.id]
-            row.result, row.diagnostics = privatization.model_dump(), diagnostics.model_dump()
+            scored = results[row.id]
+            row.result, row.diagnostics = scored.privatization.model_dump(), scored.diagnostics.model_dump()
 
-    rows, ensemble = attempt.transact(privatizations), open_ensemble(attempt)
-    results = {row.id: privatize_with_diagnostics(ensemble, Privacy.model_validate(row.entry)) for row in rows}
+    def score(row: PrivatizationRow) -> _Scored:
+        privatization, diagnostics = privatize_with_diagnostics(ensemble, Privacy.model_validate(row.entry))
+        return _Scored(privatization=privatization, diagnostics=diagnostics)
+
+    rows, (ensemble, steps) = attempt.transact(privatizations), resume(attempt, "privatizing")
+    steps.total = len(rows)
+    results = {row.id: steps.model(row.id, _Scored, partial(score, row)) for row in rows}
     attempt.finish(publish)
 
 
@@ -70,14 +86,24 @@ def _release(attempt: Attempt) -> None:
 
     def publish(session: Session) -> None:
         stored = release(session)
-        stored.artifact, stored.model_sha256 = key, hashlib.sha256(content).hexdigest()
-        stored.accuracy, stored.metrics = scores.accuracy_fields["accuracy"], scores.metric_fields["metrics"]
+        if made.spending:
+            settle_release(session, stored, made.spending)
+        stored.artifact, stored.model_sha256 = key, hashlib.sha256(made.content).hexdigest()
+        stored.certificate = made.certificate.model_dump(mode="json")
+        if scores := made.scores:
+            stored.accuracy, stored.metrics = scores.accuracy_fields["accuracy"], scores.metric_fields["metrics"]
 
     row = attempt.transact(release)
     entry, certificate = _privacy_entry(attempt, row.privatization_id), Certificate.model_validate(row.certificate)
-    content, scores = make_release(open_ensemble(attempt), entry, certificate)
-    key = attempt.put_result("model.safetensors", content)
-    attempt.finish(publish)
+    made = make_release(open_ensemble(attempt), entry, certificate)
+    key = attempt.put_result("model.safetensors", made.content)
+    if spending := made.spending:
+        retry_during_outage(lambda: compose_before_settling(attempt.store.database, row, spending))
+    try:
+        attempt.finish(publish)
+    except CapError:
+        attempt.discard(key)
+        raise
 
 
 def _audit(attempt: Attempt) -> None:
@@ -87,9 +113,8 @@ def _audit(attempt: Attempt) -> None:
     row = attempt.transact(lambda session: _evaluation(attempt, session))
     assert row.privatization_id is not None
     settings = AuditSettings.model_validate(row.request)
-    _finish_evaluation(
-        attempt, audit(open_ensemble(attempt), _privacy_entry(attempt, row.privatization_id), settings).model_dump()
-    )
+    entry, (ensemble, steps) = _privacy_entry(attempt, row.privatization_id), resume(attempt, "auditing")
+    _finish_evaluation(attempt, audit(ensemble, entry, settings, steps).model_dump())
 
 
 def _dp_baseline(attempt: Attempt) -> None:
@@ -97,9 +122,8 @@ def _dp_baseline(attempt: Attempt) -> None:
     from steadyfit.baselines.dp_baseline import dp_baseline  # and so does Opacus
 
     settings = DpSettings.model_validate(attempt.transact(lambda session: _evaluation(attempt, session)).request)
-    _finish_evaluation(
-        attempt, {"comparisons": [each.model_dump() for each in dp_baseline(open_ensemble(attempt), settings)]}
-    )
+    ensemble, runs = resume(attempt, None)
+    _finish_evaluation(attempt, {"comparisons": [each.model_dump() for each in dp_baseline(ensemble, settings, runs)]})
 
 
 def _privacy_entry(attempt: Attempt, privatization_id: str) -> Privacy:

@@ -1,5 +1,6 @@
 """Load a job's inputs: its data, and its experiment's stored replicas."""
 
+from steadyfit.base.progress import OnProgress
 from steadyfit.data.builtin import load_builtin
 from steadyfit.data.catalog import BUILTIN
 from steadyfit.data.dataset import Dataset
@@ -12,8 +13,8 @@ from steadyfit_store.datasets import load_upload
 from steadyfit_worker.attempt import Attempt, retry_during_outage
 
 
-def prepare(attempt: Attempt, spec: Spec) -> PreparedData:
-    """Load the spec's data set and fit its transforms, reporting progress to the attempt."""
+def prepare(attempt: Attempt, spec: Spec, on_progress: OnProgress | None = None) -> PreparedData:
+    """Load the spec's data set and fit its transforms, reporting progress to `on_progress` or the attempt."""
     folders = attempt.store.settings
 
     def load(name: str) -> Dataset:
@@ -21,10 +22,10 @@ def prepare(attempt: Attempt, spec: Spec) -> PreparedData:
             return load_builtin(name, folders, attempt.report)
         return retry_during_outage(lambda: load_upload(attempt.store, name))
 
-    return prepare_data(spec.data, spec.seed, load, folders, attempt.report)
+    return prepare_data(spec.data, spec.seed, load, folders, on_progress or attempt.report)
 
 
-def open_ensemble(attempt: Attempt) -> Ensemble:
+def open_ensemble(attempt: Attempt, on_progress: OnProgress | None = None) -> Ensemble:
     """Restore the trained ensemble of the attempt's experiment from its stored replicas."""
 
     def load() -> TrainedReplicas:
@@ -35,4 +36,4 @@ def open_ensemble(attempt: Attempt) -> Ensemble:
     experiment = attempt.transact(attempt.experiment)
     replicas = retry_during_outage(load)
     spec = Spec.model_validate(experiment.spec)
-    return Ensemble.restore(spec, prepare(attempt, spec), replicas)
+    return Ensemble.restore(spec, prepare(attempt, spec, on_progress), replicas)

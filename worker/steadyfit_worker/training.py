@@ -7,7 +7,7 @@ from sqlalchemy.orm import Session
 
 from steadyfit.base.devices import describe_environment
 from steadyfit.experiment.memory import estimate_memory
-from steadyfit.experiment.preparation import new_trainer
+from steadyfit.experiment.preparation import for_replicas, new_trainer
 from steadyfit.spec.dataset_info import DatasetInfo
 from steadyfit.spec.experiment import Spec
 from steadyfit.stability.checkpoint import Checkpoint
@@ -106,7 +106,7 @@ def _resume_or_start(attempt: Attempt, spec: Spec) -> Trainer:
         shards.delete_shards(session, experiment_id)
         drop_points(session, experiment_id, 0)
 
-    data = prepare(attempt, spec)
+    data = for_replicas(spec, prepare(attempt, spec))
     if resume is None or resume.origin != origin_of(spec, data):
         environment = describe_environment().model_dump()
         input_stability = measure_input_stability(spec, data).model_dump()

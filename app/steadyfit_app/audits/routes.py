@@ -3,25 +3,28 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Body, Response
+from fastapi.openapi.models import Example
 
 from steadyfit.audits.report import MIN_REPLICAS, AuditSettings, Findings
 from steadyfit.spec.experiment import Spec
 from steadyfit_app.bodies import JsonRoute
 from steadyfit_app.context import TheService
-from steadyfit_app.evaluations import common_fields, find_evaluation, page_of
+from steadyfit_app.evaluations import Evaluation, common_fields, find_evaluation, page_of
 from steadyfit_app.idempotency import Idempotency
 from steadyfit_app.pagination import DEFAULT_LIMIT, Limit, NumberCursor, Page
 from steadyfit_app.privatizations.replicas import check_replicas_behind
-from steadyfit_app.privatizations.views import find_privatization, find_releasable
+from steadyfit_app.privatizations.views import find_auditable, find_privatization
 from steadyfit_app.problems import Refusal, problem_responses
-from steadyfit_app.work import Id, Work, until_done
+from steadyfit_app.work import Id, until_done
 from steadyfit_store.evaluations import add_evaluation
 from steadyfit_store.tables import EvaluationRow
 
 router = APIRouter(prefix="/v1", tags=["audits"], route_class=JsonRoute, responses=problem_responses(404))
 
+_EXAMPLES = {"digits": Example(summary="Attack 16 fresh models", value={"targets": 16})}
 
-class Audit(until_done(Findings), Work):  # type: ignore[misc]
+
+class Audit(until_done(Findings), Evaluation):  # type: ignore[misc]
     """A membership attack on fresh models, with and without a privatization's noise. Null until it succeeds."""
 
     experiment_id: str
@@ -30,6 +33,8 @@ class Audit(until_done(Findings), Work):  # type: ignore[misc]
     """The privatization whose noise is attacked."""
     targets: int
     """Fresh models that are trained and attacked."""
+    canaries: int = 0
+    """Records that are planted."""
 
 
 def _show(row: EvaluationRow) -> Audit:
@@ -42,12 +47,12 @@ def audit_privatization(
     idempotency: Idempotency,
     service: TheService,
     response: Response,
-    settings: Annotated[AuditSettings, Body(examples=[{"targets": 16}])] = AuditSettings(),  # noqa: B008
+    settings: Annotated[AuditSettings, Body(openapi_examples=_EXAMPLES)] = AuditSettings(),  # noqa: B008
 ) -> Audit:
     """Train fresh models, noise them as a release would be, and guess their records. The body may be left out."""
     check_replicas_behind(service.store, id)
     with service.store.database.writing() as session:
-        privatization = find_releasable(session, id)
+        privatization = find_auditable(session, id)
         if (count := Spec.model_validate(privatization.experiment.spec).replicas.count) < MIN_REPLICAS:
             detail = f"An audit learns from the replicas, and {count} are too few. Train at least {MIN_REPLICAS}."
             raise Refusal(409, "too_few_replicas", detail)

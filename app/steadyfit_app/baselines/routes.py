@@ -4,22 +4,23 @@ from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Body, Response
+from fastapi.openapi.models import Example
 from sqlalchemy.orm import Session
 
+from steadyfit.base.bounds import guess_bound
 from steadyfit.baselines.report import STRONGER, DpComparison, DpSettings, resolve_dp
-from steadyfit.guarantees.bounds import guess_bound
 from steadyfit.guarantees.catalog import GUARANTEES
 from steadyfit.spec.experiment import Spec
 from steadyfit_app.bodies import JsonRoute
 from steadyfit_app.context import TheService
-from steadyfit_app.evaluations import common_fields, find_evaluation, page_of
+from steadyfit_app.evaluations import Evaluation, common_fields, find_evaluation, page_of
 from steadyfit_app.experiments.views import find_experiment, replicas_key
 from steadyfit_app.idempotency import Idempotency
 from steadyfit_app.pagination import DEFAULT_LIMIT, Limit, NumberCursor, Page
 from steadyfit_app.privatizations.replicas import check_replicas_of
 from steadyfit_app.privatizations.views import Privatization, privatizations_where, show
 from steadyfit_app.problems import problem_responses
-from steadyfit_app.work import Id, Work
+from steadyfit_app.work import Id
 from steadyfit_store.datasets import look_up
 from steadyfit_store.evaluations import add_evaluation
 from steadyfit_store.tables import EvaluationRow
@@ -27,9 +28,16 @@ from steadyfit_store.tables import EvaluationRow
 router = APIRouter(prefix="/v1", tags=["DP-SGD baselines"], route_class=JsonRoute, responses=problem_responses(404))
 
 _NOUN = "DP-SGD baseline"
+_EXAMPLES = {
+    "digits": Example(
+        summary="At the first budget of the digits example",
+        description="`ours` lists the privatizations that have this `budget`, so give one that the experiment has.",
+        value={"budget": 0.0625, "epochs": 20},
+    )
+}
 
 
-class DpBaseline(Work):
+class DpBaseline(Evaluation):
     """Opacus's DP-SGD on an experiment's data, transforms and model."""
 
     experiment_id: str
@@ -68,7 +76,7 @@ def submit_dp_baseline(
     idempotency: Idempotency,
     service: TheService,
     response: Response,
-    settings: Annotated[DpSettings, Body(examples=[{"budget": 0.0625, "epochs": 20}])] = DpSettings(),  # noqa: B008
+    settings: Annotated[DpSettings, Body(openapi_examples=_EXAMPLES)] = DpSettings(),  # noqa: B008
 ) -> DpBaseline:
     """Queue DP-SGD at two levels of noise that each match one of our budgets. The body may be left out."""
     check_replicas_of(service.store, id)

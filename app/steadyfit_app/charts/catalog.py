@@ -2,6 +2,7 @@
 
 from typing import Literal, assert_never
 
+from steadyfit_app.charts.attack import attack
 from steadyfit_app.charts.budget import budget
 from steadyfit_app.charts.curves import curve_metric, curves, row_column
 from steadyfit_app.charts.diagnostics import calibration, predictions, roc
@@ -23,6 +24,7 @@ Chart = Literal[
     "roc",
     "calibration",
     "predictions",
+    "attack",
 ]
 
 
@@ -34,11 +36,12 @@ def headings(selection: Selection) -> dict[Chart, str]:
         "percent_deviation": "Percent deviation",
         "accuracy": heading(curve_metric(selection)),
         "spectrum": "Spectrum",
-        "budget": f"{heading(selection.metric)} against budget",
+        "budget": f"{heading(selection.metric)} against {'ε' if selection.is_by_epsilon else 'budget'}",
         "sweep": "Results against what was varied",
         "roc": "ROC curve",
         "calibration": "Calibration",
         "predictions": "Predicted against true values",
+        "attack": "The audit's ROC curve",
     }
 
 
@@ -61,6 +64,8 @@ def figure(chart: Chart, selection: Selection) -> Figure:
             return calibration(selection)
         case "predictions":
             return predictions(selection)
+        case "attack":
+            return attack(selection)
         case _:
             assert_never(chart)
 
@@ -72,4 +77,7 @@ def figures_of(selection: Selection) -> dict[Chart, Figure]:
     charts: list[Chart] = [*of_a_sweep, *by_epoch, "spectrum", "budget"]
     if selection.is_single:
         charts += ["predictions"] if selection.runs[0].dataset.task == "regression" else ["roc", "calibration"]
+        charts += (
+            ["attack"] if any(each.with_noise and each.with_noise.roc for each in selection.runs[0].audits) else []
+        )
     return {chart: figure(chart, selection) for chart in charts}

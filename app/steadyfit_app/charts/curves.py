@@ -39,13 +39,17 @@ def curves(selection: Selection, measures: Sequence[Measure]) -> Figure:
     if not any(run.curve for run in selection.runs):
         return blank("Nothing has been measured.")
     is_alone, notes = len(measures) == 1, [*_notes(selection)]
+    last = _last_epoch(selection.runs)
+    if cut := sum(run.curve[-1].epoch > last for run in selection.runs if run.curve):
+        notes.append(f"Drawn only to epoch {last}. {cut} cancelled or failed run(s) went on far longer.")
+        selection = replace(selection, runs=[_cut(run, last) for run in selection.runs])
     if column := None if is_alone else row_column(selection):
         order = in_order([values[column] for values in selection.values])
         lines = replace(lines_of(selection, varied_columns(selection)[1:]), panels=len(order))
     else:
         lines = lines_of(selection)
     size, legend_width = (ALONE, None) if is_alone else (IN_A_ROW, IN_A_ROW["width"] * len(measures))
-    panels = [size | _panel(selection, lines, measure, legend_width, notes) for measure in measures]
+    panels = [size | _panel(selection, lines, measure, last, legend_width, notes) for measure in measures]
     metric = curve_metric(selection)
     rows = [row | _columns(run, metric) for row, run in zip(lines.rows, selection.runs, strict=True)]
     view: Json = panels[0] if is_alone else {"hconcat": panels}
@@ -55,6 +59,23 @@ def curves(selection: Selection, measures: Sequence[Measure]) -> Figure:
         view = {"vconcat": stack, "resolve": {"scale": {"color": "independent"}}}
     view = view | {"transform": [{"flatten": [*_FIELDS, *_score_fields(metric)]}, *view.get("transform", ())]}
     return Figure({"data": {"values": rows}} | view, [*notes, *lines.notes()], {"legend": lines.legend})
+
+
+def _last_epoch(runs: Sequence[Run]) -> int:
+    """Return where the axis of epochs ends.
+
+    It fits the runs that have trained or still may. One that stopped early counts by the epoch that it reached, and
+    not at all if that would leave the others less than half of the axis.
+    """
+    measured = [run for run in runs if run.curve]
+    planned = [run.experiment.spec.training.epochs for run in measured if run.final or not run.experiment.error]
+    reached = [run.curve[-1].epoch for run in measured]
+    return max(1, *planned, *(epoch for epoch in reached if not planned or epoch <= 2 * max(planned)))
+
+
+def _cut(run: Run, last: int) -> Run:
+    """Return the run with its curve up to the first point at or after epoch `last`, so that its line meets the edge."""
+    return replace(run, curve=run.curve[: sum(point.epoch < last for point in run.curve) + 1])
 
 
 def row_column(selection: Selection) -> str | None:
@@ -100,19 +121,19 @@ def _notes(selection: Selection) -> Iterator[str]:
         yield f"Not drawn, with nothing measured: {unmeasured} of the {len(selection.runs)} experiments."
 
 
-def _panel(selection: Selection, lines: Lines, measure: Measure, legend_width: int | None, notes: list[str]) -> Json:
-    """Return one measure's panel, and append to `notes` what a reader must know of it."""
+def _panel(
+    selection: Selection, lines: Lines, measure: Measure, last: int, legend_width: int | None, notes: list[str]
+) -> Json:
+    """Return one measure's panel up to epoch `last`, and append to `notes` what a reader must know of it."""
     runs = selection.runs
-    last = max(run.experiment.spec.training.epochs for run in runs if run.curve)
-    if all(run.experiment.error for run in runs):  # no more is to come
-        last = max(max(run.curve[-1].epoch for run in runs if run.curve), 1)
     x = number("epoch", "Epoch", scale={"domain": [0, last], "nice": False}, axis=whole_axis(last))
     metric = curve_metric(selection)
     field, title = (metric.name, axis_title(metric)) if measure == "accuracy" else (measure, TITLES[measure])
     tooltip = [number("epoch", "Epoch"), figures(field, title)]
     is_short = max(len(run.curve) for run in runs) <= 12
     # Dots are not clipped, so one far off the scale would stretch the picture to reach it.
-    is_dotted = is_short and not lines.is_crowded and not any(run.has_diverged for run in runs)
+    is_within = not any(run.has_diverged or (run.curve and run.curve[-1].epoch > last) for run in runs)
+    is_dotted = is_short and is_within and not lines.is_crowded
     layers = lines.layers(sum(len(run.curve) for run in runs), tooltip, dotted=is_dotted)
     transform: list[Json] = []
     if measure == "accuracy":

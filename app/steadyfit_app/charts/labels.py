@@ -7,10 +7,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from steadyfit.base.messages import field_names
+from steadyfit.base.messages import epsilon_and_delta, field_names
+from steadyfit.spec.applied import applied_fields
 from steadyfit.spec.experiment import Spec
 from steadyfit_app.experiments.views import Experiment
 from steadyfit_app.privatizations.views import Privatization
+from steadyfit_app.sweeps.levels import Level
 from steadyfit_app.sweeps.views import SweepSummary
 
 _UNSAFE_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff\u202a-\u202e\u2066-\u2069]")
@@ -74,13 +76,22 @@ def budget_text(budget: float) -> str:
 
 
 def noise_text(noise: Privatization) -> str:
-    """Return what a privatization or a release protects, with the shape and the budget of its noise."""
+    """Return what a privatization or a release protects, with its ε and δ, or its noise's shape and budget."""
+    if noise.epsilon is not None and noise.delta is not None:
+        return f"{noise.protects}, {epsilon_and_delta(noise.epsilon, noise.delta)}"
     return f"{noise.protects}, {noise.shape}, {budget_text(noise.budget)} nats"
 
 
+def level_text(level: Level) -> str:
+    """Return what a level protects, with its ε and δ, or its budget."""
+    if level.epsilon is not None and level.delta is not None:
+        return f"{level.protects}, {epsilon_and_delta(level.epsilon, level.delta)}"
+    return f"{level.protects}, {budget_text(level.budget or 0)} nats"
+
+
 def flat_fields(spec: Spec) -> dict[str, Any]:
-    """Return a spec's values by dotted path. The name is left out, since it changes no result."""
-    return dict(_leaves(spec.model_dump(mode="json", exclude={"name"}), ()))
+    """Return a spec's values by dotted path, without its name and the settings that its model does not read."""
+    return dict(_leaves(applied_fields(spec.model_dump(mode="json", exclude={"name"})), ()))
 
 
 def _leaves(value: Any, path: tuple[object, ...]) -> Iterator[tuple[str, Any]]:
@@ -100,6 +111,10 @@ def differing_fields(specs: Sequence[Spec]) -> list[dict[str, Any]]:
     sections = {path[:end] for path in paths for end, letter in enumerate(path) if letter == "."}
     varied = [p for p in paths if p not in sections and any(fields.get(p) != flat[0].get(p) for fields in flat)]
     shown = [path for path in varied if not (path == "data.sha256" and "data.dataset" in varied)]
+    # What `auto` lacks is told by its kind.
+    if 0 < len(tuned := [fields for fields in flat if fields["model.kind"] != "auto"]) < len(flat):
+        told = {p for p in shown if p.startswith(("training.", "data.augment")) and not all(p in each for each in flat)}
+        shown = [p for p in shown if p not in told or any(each.get(p) != tuned[0].get(p) for each in tuned)]
     return [{path: fields.get(path) for path in shown} for fields in flat]
 
 
@@ -120,7 +135,7 @@ def experiment_labels(experiments: Sequence[Experiment], values: Sequence[dict[s
             labels.append(name_of(experiment))
         else:
             labels.append(f"{name}: {difference}" if name and len(set(names)) > 1 else difference)
-    return _made_unique(labels, experiments)
+    return unique_labels(labels, [each.id for each in experiments])
 
 
 def _distinguishing_fields(values: Sequence[dict[str, Any]]) -> list[str]:
@@ -138,13 +153,12 @@ def _distinguishing_fields(values: Sequence[dict[str, Any]]) -> list[str]:
 def value_labels(experiments: Sequence[Experiment], values: Sequence[dict[str, Any]]) -> list[str]:
     """Return a unique label for each of a sweep's experiments, from its values in the grid."""
     labels = [values_text(own) or name_of(experiment) for experiment, own in zip(experiments, values, strict=True)]
-    return _made_unique(labels, experiments)
+    return unique_labels(labels, [each.id for each in experiments])
 
 
-def _made_unique(labels: Sequence[str], experiments: Sequence[Experiment]) -> list[str]:
+def unique_labels(labels: Sequence[str], ids: Sequence[str]) -> list[str]:
     """Add the start of the experiment's id to each label that would look like another."""
     counts = Counter(map(shortened, labels))
     return [
-        f"{label} ({experiment.id[:8]})" if counts[shortened(label)] > 1 else label
-        for label, experiment in zip(labels, experiments, strict=True)
+        f"{label} ({id[:8]})" if counts[shortened(label)] > 1 else label for label, id in zip(labels, ids, strict=True)
     ]

@@ -35,13 +35,17 @@ class RenderPool:
         self._threads = ThreadPoolExecutor(_THREADS, "render")
         self._script: Future[bytes] | None = None
 
+    async def is_large(self, request: SelectionRequest) -> bool:
+        """Return whether the selection is too large to read whole in this process, or refuse with a 404."""
+        return await run_in_threadpool(count_experiments, self._service.store.database, request) > MOST_READ_HERE
+
     async def render(self, request: SelectionRequest, render: Renderer, *, draws_images: bool) -> bytes:
         """Read the selected experiments, and return what `render` makes of them.
 
         `render` must be picklable, since it may run in a subprocess. `draws_images` says that it starts one itself.
         """
         store = self._service.store
-        if await run_in_threadpool(count_experiments, store.database, request) > MOST_READ_HERE:
+        if await self.is_large(request):
             job = partial(_connect_and_render, store.settings.database(), request, render)
             return await asyncio.wrap_future(self._threads.submit(draw_in_subprocess, job))
         if draws_images:

@@ -16,11 +16,10 @@ from steadyfit.stability.results import CurvePoint
 from steadyfit.tasks.diagnostics import Diagnostics
 from steadyfit.tasks.metrics import Metric, metrics_of
 from steadyfit_app.audits.routes import Audit
-from steadyfit_app.evaluations import common_fields
+from steadyfit_app.evaluations import Evaluation, common_fields
 from steadyfit_app.experiments.views import Experiment
 from steadyfit_app.metric_columns import Score, score_of
 from steadyfit_app.privatizations.views import Privatization, show
-from steadyfit_app.work import Work
 from steadyfit_store.datasets import look_up
 from steadyfit_store.jobs import ACTIVE
 from steadyfit_store.tables import CurvePointRow, EvaluationRow, ExperimentRow, PrivatizationRow
@@ -45,7 +44,7 @@ class Point(NamedTuple):
     """Of the task's first metric: accuracy, or in regression R²."""
 
 
-class Baseline(Work):
+class Baseline(Evaluation):
     """What is drawn of a DP-SGD baseline."""
 
     settings: DpSettings
@@ -63,6 +62,8 @@ class Run:
     """Whether `curve` leaves out some of the measured epochs. It always has the first and the latest."""
     eigenvalues: list[float] = field(default_factory=list)
     privatizations: list[Privatization] = field(default_factory=list)
+    privatized: Privatization | None = None
+    """The finished privatization that stands for it: at the selection's level, or else of the spec's first entry."""
     audits: list[Audit] = field(default_factory=list)
     baselines: list[Baseline] = field(default_factory=list)
     diagnostics: dict[str, Diagnostics | None] = field(default_factory=dict)
@@ -101,10 +102,14 @@ class Run:
         return latest if latest and self.experiment.round_deviations else None
 
     @property
-    def privatized(self) -> Privatization | None:
-        """The privatization of the spec's first privacy entry, once it has succeeded."""
-        first = self.privatizations[0] if reported_privacy(self.experiment.spec) else None
-        return first if first and first.status == "succeeded" else None
+    def comparable(self) -> list[Privatization]:
+        """Its privatizations that are at a level. The summed budget of restarts bounds nothing, and so is at none."""
+        return [] if self.experiment.spec.training.restarts else self.privatizations
+
+    @property
+    def first(self) -> Privatization | None:
+        """The privatization of the spec's first privacy entry, whatever its status."""
+        return self.privatizations[0] if reported_privacy(self.experiment.spec) else None
 
 
 def stride(points: int, lines: int) -> int:
@@ -113,17 +118,24 @@ def stride(points: int, lines: int) -> int:
 
 
 def read_runs(session: Session, experiments: Sequence[Experiment]) -> list[Run]:
-    """The runs of these experiments, in their order."""
+    """The runs of these experiments, in their order, without their `diagnostics`."""
     datasets = {name: look_up(session, name) for name in {each.spec.data.dataset for each in experiments}}
     runs = {each.id: Run(each, datasets[each.spec.data.dataset]) for each in experiments}
     _read_curves(session, runs)
     _read_spectra(session, runs)
     _read_privatizations(session, runs)
     _read_evaluations(session, runs)
-    for run in [*runs.values()][:MOST_DIAGNOSED_RUNS]:
-        if run.final:
-            _read_diagnostics(session, run, with_latest=len(runs) == 1)
+    for run in runs.values():
+        run.privatized = run.first if run.first and run.first.status == "succeeded" else None
     return list(runs.values())
+
+
+def read_diagnostics(session: Session, runs: Sequence[Run], *, is_at_a_level: bool) -> None:
+    """Fill in the `diagnostics` of the first few runs. At a level, no privatization but `privatized` has them."""
+    for run in runs[:MOST_DIAGNOSED_RUNS]:
+        if run.final:
+            shown = [*filter(None, [run.privatized])] if is_at_a_level else run.privatizations
+            _read_diagnostics(session, run, shown, with_latest=len(runs) == 1)
 
 
 def _read_curves(session: Session, runs: dict[str, Run]) -> None:
@@ -169,12 +181,12 @@ def _read_privatizations(session: Session, runs: dict[str, Run]) -> None:
         runs[row.experiment_id].privatizations.append(show(row))
 
 
-def _read_diagnostics(session: Session, run: Run, *, with_latest: bool) -> None:
-    """Fill in the `diagnostics` of a run's replicas and of its first privatization, and if asked of the two latest.
+def _read_diagnostics(session: Session, run: Run, shown: Sequence[Privatization], *, with_latest: bool) -> None:
+    """Fill in the `diagnostics` of a run's replicas and of the first of `shown`, and if asked of the two latest.
 
     Privatizations that an earlier version stored count only if there are no others.
     """
-    finished = [each for each in run.privatizations if each.guarantee]
+    finished = [each for each in shown if each.guarantee]
     ids = [each.id for each in finished if each.metrics] or [each.id for each in finished[:1]]
     ids = ids[:1] + (ids[1:][-2:] if with_latest else [])
     own = select(ExperimentRow.id, ExperimentRow.diagnostics).filter_by(id=run.experiment.id)

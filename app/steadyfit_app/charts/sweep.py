@@ -5,7 +5,15 @@ from typing import Any
 
 from steadyfit.tasks.metrics import Metric
 from steadyfit_app.charts.curves import TITLES
-from steadyfit_app.charts.labels import budget_text, in_order, is_number, value_text, values_text
+from steadyfit_app.charts.labels import (
+    budget_text,
+    in_order,
+    is_number,
+    level_text,
+    noise_text,
+    value_text,
+    values_text,
+)
 from steadyfit_app.charts.lines import NAME, varied_columns
 from steadyfit_app.charts.runs import Run
 from steadyfit_app.charts.scores import axis_title, baseline_layers, baseline_words, drawn, wide_axis
@@ -150,12 +158,17 @@ def _notes(selection: Selection, left_out: Sequence[str]) -> Iterator[str]:
         yield f"Dotted: the baseline of {baseline_words(metric)}."
     if lacking := sum(score_of(run.final, metric).mean is None for run in runs if run.final):
         yield f"With no {metric.label}: {lacking} of the {len(runs)} experiments."
-    entries = {(each.protects, each.shape, each.budget) for run in runs if (each := run.privatized)}
+    entries = {(each.protects, each.shape, each.budget, each.delta): each for run in runs if (each := run.privatized)}
     if len(entries) == 1:
-        [(protects, shape, budget)] = entries
-        yield f"Privatized: {shape} noise for {protects}, at {budget_text(budget)} nats."
+        [only] = entries.values()
+        by_budget = f"{only.shape} noise for {only.protects}, at {budget_text(only.budget)} nats"
+        yield f"Privatized: {noise_text(only) if only.epsilon else by_budget}."
+    elif entries and selection.level:
+        yield f"Privatized: {level_text(selection.level)}, by the best shape on validation rows, or else the first."
     elif entries:
         yield "Privatized: by each one's first privacy entry. These differ, and so do the guarantees."
+    if selection.level and (lacking := sum(not run.privatized for run in runs if run.final)):
+        yield f"With no result at {level_text(selection.level)}: {lacking} of the {len(runs)} experiments."
     if any(run.privatized and run.experiment.spec.training.restarts for run in runs):
         yield "With restarts, that budget is a sum over rounds, and bounds nothing."
     if unfinished := sum(not run.final for run in runs):

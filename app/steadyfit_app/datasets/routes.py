@@ -27,11 +27,13 @@ _QUEUED = {"model": Dataset, "description": "The archive is sound, and a job wil
 def upload_dataset(upload: Upload, idempotency: Idempotency, service: TheService, response: Response) -> Dataset:
     """Check and store a data set. It never changes afterwards, so a name is taken until it is deleted.
 
-    Read the answer's `columns` and `notes`. An archive of images can be used once its `status` is `succeeded`.
+    Read the answer's `columns`, `notes` and `joined`. An archive can be used once its `status` is `succeeded`.
     """
     if is_archive(upload.files):
         classes = check_archives(upload.files, upload.options, limits.UNPACKED_BYTES)
-        archives = Archives(parts=tuple(upload.files), max_bytes=limits.UNPACKED_BYTES, classes=classes)
+        archives = Archives(
+            parts=tuple(upload.files), max_bytes=limits.UNPACKED_BYTES, classes=classes, continued=upload.continued
+        )
         digest = upload.digest(classes) if idempotency.key else None
 
         def queue(session: Session, add: Callable[[], None]) -> None:
@@ -42,7 +44,8 @@ def upload_dataset(upload: Upload, idempotency: Idempotency, service: TheService
         response.status_code = 202
     else:
         read = read_in_process if format_of(upload.files["file"]) == "npz" else read_in_subprocess
-        add_dataset(service.store, upload.name, *read(upload.files, upload.options, limits.UNPACKED_BYTES))
+        info, arrays, cells = read(upload.files, upload.options, limits.UNPACKED_BYTES)
+        add_dataset(service.store, upload.name, info, arrays, cells, upload.continued)
     response.headers["Location"] = f"{router.prefix}/{upload.name}"
     return get_dataset(upload.name, service)
 

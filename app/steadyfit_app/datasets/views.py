@@ -14,6 +14,7 @@ from steadyfit.spec.tables import TaskName
 from steadyfit_app.problems import Refusal
 from steadyfit_app.work import Failure, work_fields
 from steadyfit_store.datasets import dataset_info, find_upload, why_not_ready
+from steadyfit_store.joining import JoinedLedger
 from steadyfit_store.tables import Status
 
 DatasetName = Annotated[str, Path(description="The data set's name.")]
@@ -73,13 +74,17 @@ class Dataset(FrozenModel):
     """How each column of a table was read. Its features are in this order."""
     sha256: str | None = None
     """Identifies the content, as a model sees it."""
+    joined: tuple[JoinedLedger, ...] = ()
+    """The ledgers that it joined when it was uploaded, and why. Empty if it began a new one."""
 
 
 def show_dataset(session: Session, name: str) -> Dataset:
     """Return the data set of this name as the API shows it, decoded or not, or refuse the request with a 404."""
     if info := dataset_info(session, name):
         kind = "images" if info.pixels else "table" if info.columns else "features"
-        known = {"name": name, "builtin": name in BUILTIN, "kind": kind, "task": info.task}
+        known: dict[str, object] = {"name": name, "builtin": name in BUILTIN, "kind": kind, "task": info.task}
+        if row := find_upload(session, name):
+            known["joined"] = row.joined or ()
         return Dataset.model_validate(known | dict(info) | {"target": info.target and dict(info.target)})
     if (row := find_upload(session, name)) is None or (job := row.job) is None:
         raise Refusal(404, "not_found", f"There is no data set {name!r}. GET /v1/datasets lists them.")

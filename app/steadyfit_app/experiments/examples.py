@@ -1,10 +1,10 @@
-"""The bodies that Swagger UI offers for a new experiment. Each runs as it is."""
+"""The bodies that Swagger UI offers for experiments. Each runs as it is, downloads nothing and erases nothing."""
 
 from fastapi.openapi.models import Example
 
 SPEC_EXAMPLES = {
     "digits": Example(
-        summary="Digits: needs no download, takes seconds",
+        summary="Digits: a linear model at two budgets, in seconds",
         value={
             "name": "digits at two budgets",
             "data": {"dataset": "digits"},
@@ -14,6 +14,15 @@ SPEC_EXAMPLES = {
                 {"protects": "record", "budget": 0.0625},
                 {"protects": "record", "budget": 0.0078125},
             ],
+        },
+    ),
+    "auto": Example(
+        summary="Digits: a model to publish, with differential privacy and nothing to tune",
+        value={
+            "name": "digits for everyone",
+            "data": {"dataset": "digits"},
+            "model": {"kind": "auto"},
+            "privacy": [{"protects": "everyone", "epsilon": 4, "delta": 1e-5}],
         },
     ),
     "removal": Example(
@@ -37,18 +46,15 @@ SPEC_EXAMPLES = {
             "privacy": [{"protects": "replica", "budget": 1.5, "draws": 8}],
         },
     ),
-    "cifar10": Example(
-        summary="CIFAR-10 through ResNet-18: downloads both once, takes minutes",
-        value={
-            "name": "CIFAR-10 through ResNet-18",
-            "data": {
-                "dataset": "cifar10",
-                "pool_size": 3000,
-                "test_size": 1000,
-                "transforms": [{"kind": "backbone", "model": "timm/resnet18.a1_in1k", "image_size": 128}],
-            },
-            "training": {"weight_decay": 0.01},
-            "privacy": [{"protects": "record", "budget": 0.0625}],
-        },
+}
+EDIT_EXAMPLES = {
+    "nothing": Example(
+        summary="Change nothing",
+        description='Add the fields to replace, as in `{"name": "second try", "tags": ["draft"], "notes": "…"}`.',
+        value={},
+    ),
+    "notes": Example(
+        summary="Write notes, unless it has some already",
+        value={"notes": "Tried in Swagger UI.", "expected": {"notes": ""}},
     ),
 }

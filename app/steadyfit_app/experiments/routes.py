@@ -7,14 +7,15 @@ from typing import Annotated
 from fastapi import APIRouter, Body, Depends, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.sse import EventSourceResponse
-from sqlalchemy import update
 
 from steadyfit.spec.experiment import Spec
 from steadyfit_app.bodies import JsonRoute
+from steadyfit_app.cancellation import Cancellation, cancel_jobs
 from steadyfit_app.context import TheService
-from steadyfit_app.experiments.examples import SPEC_EXAMPLES
+from steadyfit_app.experiments.edits import Edit, apply_edit
+from steadyfit_app.experiments.examples import EDIT_EXAMPLES, SPEC_EXAMPLES
 from steadyfit_app.experiments.lists import page_as_json
-from steadyfit_app.experiments.search import Edit, Filters, Sort, refuse_other_parameters
+from steadyfit_app.experiments.search import Filters, Sort, refuse_other_parameters
 from steadyfit_app.experiments.views import Experiment, find_experiment, show_experiment
 from steadyfit_app.idempotency import Idempotency
 from steadyfit_app.pagination import DEFAULT_LIMIT, Limit, NameCursor, Page
@@ -25,12 +26,14 @@ from steadyfit_store import jobs
 from steadyfit_store.database import OUTAGE
 from steadyfit_store.datasets import resolve_spec
 from steadyfit_store.experiments import add_experiment
-from steadyfit_store.indexing import reindex
-from steadyfit_store.tables import ExperimentRow
 
 router = APIRouter(prefix="/v1/experiments", tags=["experiments"], route_class=JsonRoute)
 
 _SECONDS_BETWEEN_EVENTS = 0.2
+
+
+class CancelledExperiment(Cancellation, Experiment):
+    """An experiment, and what cancelling it stopped. One that had finished keeps its `status`."""
 
 
 @router.post("", status_code=202)
@@ -64,20 +67,23 @@ def list_experiments(
     return Response(page_as_json(service.store.database, filter, sort, limit, cursor), media_type="application/json")
 
 
-@router.patch("/{id}", responses=problem_responses(404))
-def edit_experiment(id: Id, edit: Edit, service: TheService) -> Experiment:
-    """Change its name, tags or notes. What is left out stays, and so does the spec, with the name that it came with."""
-    with service.store.database.writing() as session:
-        if changes := edit.model_dump(mode="json", exclude_unset=True):
-            session.execute(update(ExperimentRow).filter_by(id=find_experiment(session, id).id).values(changes))
-            reindex(session, [id])
-        return show_experiment(session, id)
-
-
 @router.get("/{id}", responses=problem_responses(404))
 def get_experiment(id: Id, service: TheService) -> Experiment:
     """An experiment's status, progress and latest measurements."""
     with service.store.database.reading() as session:
+        return show_experiment(session, id)
+
+
+@router.patch("/{id}", responses=problem_responses(404, 409))
+def edit_experiment(
+    id: Id, edit: Annotated[Edit, Body(openapi_examples=EDIT_EXAMPLES)], service: TheService
+) -> Experiment:
+    """Change its name, tags or notes. What is left out stays, and so does the spec, with the name that it came with.
+
+    Give what you last read as `expected`, and a change that someone else has made since is not overwritten.
+    """
+    with service.store.database.writing() as session:
+        apply_edit(session, id, edit)
         return show_experiment(session, id)
 
 
@@ -105,7 +111,7 @@ async def follow_experiment(
 
 
 @router.post("/{id}/cancel", responses=problem_responses(404, 409))
-def cancel_experiment(id: Id, service: TheService) -> Experiment:
+def cancel_experiment(id: Id, service: TheService) -> CancelledExperiment:
     """Stop the computation, and all that was asked of it later. What was measured so far stays readable."""
     with service.store.database.writing() as session:
         experiment = find_experiment(session, id)
@@ -113,8 +119,8 @@ def cancel_experiment(id: Id, service: TheService) -> Experiment:
         status = jobs.overall_status(experiment.jobs)
         if status != "cancelled" and jobs.overall_status(owned) not in jobs.ACTIVE:
             raise Refusal(409, "already_finished", f"The experiment has {status}, so there is nothing to stop.")
-        jobs.cancel(owned)
-        return show_experiment(session, id)
+        stopped = cancel_jobs(session, owned)
+        return CancelledExperiment(**dict(show_experiment(session, id)), stopped=stopped)
 
 
 @router.post("/{id}/retry", status_code=202, responses=problem_responses(404, 409))

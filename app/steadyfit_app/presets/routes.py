@@ -3,6 +3,7 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Body, Path, Query, Response
+from fastapi.openapi.models import Example
 
 from steadyfit.presets.catalog import PRESETS
 from steadyfit_app.bodies import JsonRoute
@@ -25,7 +26,11 @@ from steadyfit_store.sweeps import add_sweep
 
 router = APIRouter(prefix="/v1/presets", tags=["presets"], route_class=JsonRoute)
 
-Name = Annotated[str, Path(description="The preset's name.", examples=["group-clipping"])]
+_NAMES = {"digits": Example(summary="group-clipping", value="group-clipping")}
+_EXAMPLES = {
+    "digits": Example(summary="Digits: only shows that all runs", value={"scale": "tiny", "dataset": "digits"})
+}
+Name = Annotated[str, Path(description="The preset's name.", openapi_examples=_NAMES)]
 
 
 @router.get("")
@@ -46,7 +51,7 @@ def get_preset(name: Name, choices: Annotated[PresetChoices, Query()], service: 
 @router.post("/{name}/sweeps", status_code=202, responses=problem_responses(404))
 def submit_preset(
     name: Name,
-    choices: Annotated[PresetChoices, Body(examples=[{"scale": "tiny", "dataset": "digits"}])],
+    choices: Annotated[PresetChoices, Body(openapi_examples=_EXAMPLES)],
     idempotency: Idempotency,
     service: TheService,
     response: Response,

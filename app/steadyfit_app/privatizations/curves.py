@@ -1,4 +1,4 @@
-"""The routes of privacy curves, which give privatized accuracy at many budgets from one request."""
+"""The routes of privacy curves, which give privatized accuracy at many budgets or epsilons from one request."""
 
 from functools import partial
 from typing import Annotated
@@ -9,14 +9,16 @@ from sqlalchemy.orm import Session
 from steadyfit.spec.privacy import PrivacyRange
 from steadyfit_app.bodies import JsonRoute
 from steadyfit_app.context import TheService
-from steadyfit_app.evaluations import common_fields, find_evaluation, page_of
+from steadyfit_app.evaluations import Evaluation, common_fields, find_evaluation, page_of
 from steadyfit_app.experiments.views import find_experiment
 from steadyfit_app.idempotency import Idempotency
 from steadyfit_app.pagination import DEFAULT_LIMIT, Limit, NumberCursor, Page
+from steadyfit_app.privatizations.entries import resolve_range
+from steadyfit_app.privatizations.examples import CURVE_EXAMPLES
 from steadyfit_app.privatizations.replicas import check_replicas_of
-from steadyfit_app.privatizations.views import Privatization, find_privatizable, privatizations_where, show
+from steadyfit_app.privatizations.views import Privatization, privatizations_where, show
 from steadyfit_app.problems import problem_responses
-from steadyfit_app.work import Id, Work
+from steadyfit_app.work import Id
 from steadyfit_store.evaluations import add_privacy_curve
 from steadyfit_store.tables import EvaluationRow
 
@@ -25,13 +27,13 @@ router = APIRouter(prefix="/v1", tags=["privatizations"], route_class=JsonRoute,
 _NOUN = "privacy curve"
 
 
-class PrivacyCurve(Work):
-    """One kind of noise on an experiment's replicas, at many budgets."""
+class PrivacyCurve(Evaluation):
+    """One kind of noise on an experiment's replicas, at many budgets or epsilons."""
 
     experiment_id: str
     """The experiment whose replicas are noised."""
     points: list[Privatization]
-    """By rising budget. Each is a privatization like any other, and can be audited or released."""
+    """By rising budget or ε. Each is a privatization like any other, and can be audited or released."""
 
 
 def _show(session: Session, row: EvaluationRow) -> PrivacyCurve:
@@ -44,12 +46,16 @@ def submit_privacy_curve(
     idempotency: Idempotency,
     service: TheService,
     response: Response,
-    budgets: Annotated[PrivacyRange, Body(examples=[{"budgets": [0.001, 0.01, 0.1]}])] = PrivacyRange(),  # noqa: B008
+    budgets: Annotated[PrivacyRange, Body(openapi_examples=CURVE_EXAMPLES)] = PrivacyRange(),  # noqa: B008
 ) -> PrivacyCurve:
-    """Try many budgets on the stored replicas, without training again. The body may be left out."""
+    """Try many budgets or epsilons. The replicas are not trained again; `everyone` trains models of its own.
+
+    The body may be left out. That gives `record` at many budgets, or for the `auto` model `everyone` at many epsilons.
+    """
     check_replicas_of(service.store, id)
     with service.store.database.writing() as session:
-        experiment = find_privatizable(session, id, budgets.entries()[0])
+        experiment = find_experiment(session, id)
+        budgets = resolve_range(session, experiment, budgets)
         curve_id = idempotency.queue_once(
             session, budgets, lambda new: add_privacy_curve(session, new, experiment, budgets)
         )

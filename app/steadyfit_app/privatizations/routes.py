@@ -12,8 +12,10 @@ from steadyfit_app.context import TheService
 from steadyfit_app.experiments.views import find_experiment
 from steadyfit_app.idempotency import Idempotency
 from steadyfit_app.pagination import DEFAULT_LIMIT, Limit, NumberCursor, Page, cut_page
+from steadyfit_app.privatizations.entries import resolve_entry
+from steadyfit_app.privatizations.examples import ENTRY_EXAMPLES
 from steadyfit_app.privatizations.replicas import check_replicas_of
-from steadyfit_app.privatizations.views import Privatization, find_privatizable, find_privatization, show
+from steadyfit_app.privatizations.views import Privatization, find_privatization, show
 from steadyfit_app.problems import problem_responses
 from steadyfit_app.work import Id
 from steadyfit_store.experiments import add_later_privatization
@@ -21,21 +23,23 @@ from steadyfit_store.tables import PrivatizationRow
 
 router = APIRouter(prefix="/v1", tags=["privatizations"], route_class=JsonRoute, responses=problem_responses(404))
 
-_EXAMPLE = {"protects": "record", "budget": 0.25, "shape": "diagonal"}
-
 
 @router.post("/experiments/{id}/privatizations", status_code=202, responses=problem_responses(409))
 def privatize_experiment(
     id: Id,
-    entry: Annotated[Privacy, Body(examples=[_EXAMPLE])],
+    entry: Annotated[Privacy, Body(openapi_examples=ENTRY_EXAMPLES)],
     idempotency: Idempotency,
     service: TheService,
     response: Response,
 ) -> Privatization:
-    """Try another budget or shape on the stored replicas, without training again."""
+    """Try another budget, ε or shape. The replicas are not trained again; `everyone` trains models of its own.
+
+    Left out, `protects` is `everyone` beside an ε or a δ and for the `auto` model, and otherwise `record`.
+    """
     check_replicas_of(service.store, id)
     with service.store.database.writing() as session:
-        experiment = find_privatizable(session, id, entry)
+        experiment = find_experiment(session, id)
+        entry = resolve_entry(session, experiment, entry)
         privatization_id = idempotency.queue_once(
             session, entry, lambda new: add_later_privatization(session, new, experiment, entry)
         )

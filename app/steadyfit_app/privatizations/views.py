@@ -1,21 +1,20 @@
 """Privatizations as the API shows them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session, joinedload
 
-from steadyfit.base.errors import SpecError
-from steadyfit.guarantees.catalog import guarantee_of
+from steadyfit.guarantees.catalog import GUARANTEES, guarantee_of
+from steadyfit.guarantees.guarantee import Guarantee, Standing
 from steadyfit.spec.experiment import Spec
 from steadyfit.spec.privacy import Privacy, Protects, Shape
-from steadyfit.spec.resolve import privacy_errors
 from steadyfit.tasks.scores import MetricValues
-from steadyfit_app.experiments.views import find_experiment, replicas_key
+from steadyfit_app.experiments.views import replicas_key
 from steadyfit_app.problems import Refusal
 from steadyfit_app.work import Work, could_be_id, work_fields
-from steadyfit_store.datasets import look_up
-from steadyfit_store.tables import ExperimentRow, PrivatizationRow
+from steadyfit_store.summaries import with_standing
+from steadyfit_store.tables import PrivatizationRow
 
 
 class Privatization(Work):
@@ -24,11 +23,12 @@ class Privatization(Work):
     experiment_id: str
     """The experiment whose replicas are noised."""
     protects: Protects
-    """The secret: a record's membership, the whole subset, or which replica is released."""
+    """The secret: whether anyone is in the file, a pool record's membership, the subset, or which replica it is."""
     shape: Shape
     """How the noise is spread over the parameters."""
     budget: float
-    """The most that may leak about the secret, in nats."""
+    """The most that may leak about the secret, in nats. Under `everyone`, the budget whose bound on guessing is that
+    of its ε."""
     draws: int
     """Noised models that are scored."""
     accuracy: float | None = None
@@ -42,7 +42,8 @@ class Privatization(Work):
     noise_norm: float | None = None
     """The noise's typical length: the square root of its covariance's trace."""
     membership_bound: float | None = None
-    """The best chance, as a fraction, of guessing a record's membership. Null unless under `halves`."""
+    """The best chance, as a fraction, of guessing a record's membership. Null unless under `halves` or for
+    `everyone`."""
     guarantee: str | None = None
     """In plain words, what is protected and what is not."""
     metrics: MetricValues | None = None
@@ -57,17 +58,30 @@ class Privatization(Work):
     """The test metrics of always predicting the pool's class shares, or its mean."""
     warnings: list[str] = []  # noqa: RUF012
     """Reasons to doubt the noised models, such as that they are no better than that baseline."""
+    epsilon: float | None = None
+    """Under `everyone`, the ε of (ε, δ) differential privacy; otherwise null."""
+    delta: float | None = None
+    """Its δ."""
+    standing: Standing
+    """Whether the bound is proved, exact, or estimated from the replicas."""
 
 
 def show(row: PrivatizationRow) -> Privatization:
     """A stored privatization as the API shows it."""
+    fields = row.result or row.entry
+    if row.result is None and GUARANTEES[fields["protects"]].is_differential_privacy:  # it has an ε or a budget
+        fields = {**fields, **_guarantee(row).figures}
     return Privatization(
         id=row.id,
         experiment_id=row.experiment_id,
         created_at=row.created_at,
-        **(row.result or row.entry),
+        **with_standing(fields),
         **work_fields([row.job]),
     )
+
+
+def _guarantee(row: PrivatizationRow) -> Guarantee:
+    return guarantee_of(Privacy.model_validate(row.entry), Spec.model_validate(row.experiment.spec))
 
 
 def find_privatization(session: Session, privatization_id: str) -> PrivatizationRow:
@@ -86,21 +100,21 @@ def privatizations_where(session: Session, **columns: str | int) -> Sequence[Pri
     return session.scalars(query.order_by(PrivatizationRow.number)).all()
 
 
-def find_privatizable(session: Session, experiment_id: str, entry: Privacy) -> ExperimentRow:
-    """The experiment, if its stored replicas can support `entry`."""
-    experiment = find_experiment(session, experiment_id)
-    spec = Spec.model_validate(experiment.spec)
-    if errors := privacy_errors(entry, spec, look_up(session, spec.data.dataset)):
-        raise SpecError(errors)
-    replicas_key(experiment)
-    return experiment
-
-
 def find_releasable(session: Session, privatization_id: str) -> PrivatizationRow:
-    """The privatization, if fresh models can be given its noise."""
+    """The privatization, if a model with its noise may be released."""
+    return _find_usable(session, privatization_id, lambda guarantee: guarantee.why_not_released)
+
+
+def find_auditable(session: Session, privatization_id: str) -> PrivatizationRow:
+    """The privatization, if fresh models with its noise can be attacked."""
+    return _find_usable(session, privatization_id, lambda guarantee: guarantee.why_not_audited)
+
+
+def _find_usable(
+    session: Session, privatization_id: str, why_not: Callable[[Guarantee], str | None]
+) -> PrivatizationRow:
     row = find_privatization(session, privatization_id)
-    guarantee = guarantee_of(Privacy.model_validate(row.entry), Spec.model_validate(row.experiment.spec))
-    if reason := guarantee.why_measurement_only:
+    if reason := why_not(_guarantee(row)):
         raise Refusal(409, "measurement_only", reason)
     if row.result is None:
         remedy = "Wait until it has succeeded" if row.job.finished_at is None else "See its `error`"

@@ -1,10 +1,12 @@
 """A sweep's recipes, best first. Test rows take no part in it, so they stay fit to judge the winner."""
 
 import math
+from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Any, NamedTuple
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Response
 
 from steadyfit.base.frozen import FrozenModel
 from steadyfit.spec.privacy import Protects
@@ -15,6 +17,16 @@ from steadyfit_app.csv_files import CSV_RESPONSES, Format, csv_file
 from steadyfit_app.metric_columns import AskedMetric, metrics_in, score_of
 from steadyfit_app.privatizations.views import Privatization, show
 from steadyfit_app.problems import Refusal, problem_responses
+from steadyfit_app.sweeps.levels import (
+    AskedLevel,
+    Level,
+    LevelRequest,
+    best_shape,
+    finished_at,
+    level_of,
+    levels_of,
+    queries_of,
+)
 from steadyfit_app.sweeps.views import SweepExperiment, find_sweep, show_members
 from steadyfit_app.work import Id
 from steadyfit_store.summaries import last_points
@@ -27,17 +39,19 @@ RANKING_COLUMNS = (
     *("privatized_validation_accuracy", "validation_accuracy", "deviation", "percent_deviation"),
     *("metric", "privatized_validation_score", "validation_score", "baseline_validation_score", "warnings"),
 )
-_BUDGET = "In nats. It may be left out if the sweep has only one."
-_PROTECTS = "It may be left out if the sweep has only one at this budget."
 
 
 class Ranking(FrozenModel):
-    """A sweep's experiments by one metric of their privatized models on the validation rows, at one budget."""
+    """A sweep's experiments by one metric of their privatized models on the validation rows, at one budget or ε."""
 
     protects: Protects
     """What the ranked privatizations protect."""
     budget: float
     """Their budget, in nats."""
+    epsilon: float | None
+    """Under `everyone`, their ε; otherwise null."""
+    delta: float | None
+    """Their δ."""
     metric: str
     """What they are ranked by. For a loss, the least is first."""
     items: list[dict[str, Any]]
@@ -48,13 +62,20 @@ class Ranking(FrozenModel):
     """Always null."""
 
 
+class Place(NamedTuple):
+    """Where an experiment stands at one level. Equal scores share a rank."""
+
+    rank: int
+    score: float
+    privatization: Privatization
+
+
 @router.get("/ranking", response_model=Ranking)
 def get_sweep_ranking(
     id: Id,
     service: TheService,
     metric: AskedMetric,
-    budget: Annotated[float | None, Query(gt=0, allow_inf_nan=False, description=_BUDGET)] = None,
-    protects: Annotated[Protects | None, Query(description=_PROTECTS)] = None,
+    asked: AskedLevel,
     format: Format = "json",
 ) -> Ranking | Response:
     """Rank by a metric of the privatized models on the validation rows, and mark its Pareto front with deviation.
@@ -70,35 +91,44 @@ def get_sweep_ranking(
         stored = [row for later in (False, True) for row in privatizations(session, id, later=later)]
         # The summed budget of restarts bounds nothing, so it is not the same budget.
         known = [show(row) for row in stored if not row.experiment.spec["training"]["restarts"]]
-    protects, budget = _chosen(known, protects, budget)
-    done = [each for each in known if (each.protects, each.budget, each.status) == (protects, budget, "succeeded")]
-    rows = _rows(members, latest, _best_shapes(done, metric), metric)
+    level = _chosen(known, asked)
+    rows = _rows(members, latest, places(finished_at(known, level), metric), metric)
     for row in rows:
         own = judged[row["experiment_id"]]
         row["baseline_validation_score"] = (own.baseline_validation_metrics or {}).get(metric.name)
         row["warnings"] = [*own.warnings, *(row["warnings"] or ())]
     if format == "csv":
         return csv_file(f"sweep-ranking-{id}.csv", [*sweep.columns, *RANKING_COLUMNS], rows)
-    return Ranking(protects=protects, budget=budget, metric=metric.name, items=rows)
+    budget = max(each.budget for each in known if level_of(each) == level)
+    return Ranking(**level._asdict() | {"budget": budget}, metric=metric.name, items=rows)
 
 
-def _chosen(known: Sequence[Privatization], protects: Protects | None, budget: float | None) -> tuple[Protects, float]:
-    """The one pair of secret and budget that fits what was asked for, or a 409 that lists those there are."""
-    offered = sorted({(each.protects, each.budget) for each in known})
-    matching = [pair for pair in offered if protects in (None, pair[0]) and budget in (None, pair[1])]
-    if len(matching) != 1:
-        listing = ", ".join(f"protects={kind}&budget={nats!r}" for kind, nats in offered[:20])
-        remedy = f"Ask for one of: {listing}." if offered else "Run it with a `privacy` entry."
-        raise Refusal(409, "budget_unclear", f"The sweep has {len(matching) or 'no'} such budgets to rank at. {remedy}")
-    return matching[0]
+def places(done: Sequence[Privatization], metric: Metric) -> dict[str, Place]:
+    """Rank the finished privatizations of one level, and return each experiment's place by its id.
 
-
-def _best_shapes(done: Sequence[Privatization], metric: Metric) -> dict[str, tuple[float, Privatization]]:
-    """Each experiment's best score and the privatization that has it, or a 409 that says why none has a score."""
-    scored = [(score, each) for each in done if (score := score_of(each, metric).validation) is not None]
+    Raises a 409 that says why, if there are some and none has the metric on validation rows.
+    """
+    own = defaultdict(list)
+    for each in done:
+        own[each.experiment_id].append(each)
+    best = filter(None, (best_shape(shapes, metric) for shapes in own.values()))
+    scored = [(score, each) for each in best if (score := score_of(each, metric).validation) is not None]
     if done and not scored:
         raise _no_scores(done, metric)
-    return {each.experiment_id: (score, each) for score, each in sorted(scored, key=lambda pair: metric.gain(pair[0]))}
+    gains = sorted(metric.gain(score) for score, _ in scored)
+    return {
+        each.experiment_id: Place(1 + len(gains) - bisect_right(gains, metric.gain(score)), score, each)
+        for score, each in scored
+    }
+
+
+def _chosen(known: Sequence[Privatization], asked: LevelRequest) -> Level:
+    """The one level that has the fields that were asked for, or a 409 that lists those there are."""
+    matching = asked.fitting(known)
+    if len(matching) != 1:
+        remedy = f"Ask for one of: {queries_of(levels_of(known))}." if known else "Run it with a `privacy` entry."
+        raise Refusal(409, "budget_unclear", f"The sweep has {len(matching) or 'no'} such budgets to rank at. {remedy}")
+    return matching[0]
 
 
 def _no_scores(done: Sequence[Privatization], metric: Metric) -> Refusal:
@@ -118,10 +148,10 @@ def _no_scores(done: Sequence[Privatization], metric: Metric) -> Refusal:
 def _rows(
     members: Sequence[SweepExperiment],
     latest: dict[str, CurvePoint],
-    best: dict[str, tuple[float, Privatization]],
+    ranked: dict[str, Place],
     metric: Metric,
 ) -> list[dict[str, Any]]:
-    """The ranking's rows, best first. `best` is what `_best_shapes` gave."""
+    """The ranking's rows, best first."""
     trade_offs = {
         (score, p.deviation) for p in latest.values() if (score := score_of(p, metric).validation) is not None
     }
@@ -129,7 +159,7 @@ def _rows(
     for score, deviation in sorted(trade_offs, key=lambda pair: (-metric.gain(pair[0]), pair[1])):
         if deviation < least:
             front.add((score, least := deviation))
-    gains, rows = [metric.gain(score) for score, _ in best.values()], []
+    rows = []
     for member in members:
         row = member.values | dict.fromkeys(RANKING_COLUMNS)
         row |= {"experiment_id": member.id, "status": member.status, "metric": metric.name}
@@ -138,10 +168,9 @@ def _rows(
                 "validation_score": score_of(point, metric).validation
             }
             row["pareto"] = (row["validation_score"], point.deviation) in front
-        if member.id in best:
-            score, private = best[member.id]
+        if member.id in ranked:
+            row["rank"], score, private = ranked[member.id]
             row |= {"privatization_id": private.id, "shape": private.shape, "warnings": private.warnings}
             row |= {"privatized_validation_accuracy": private.validation_accuracy, "privatized_validation_score": score}
-            row["rank"] = 1 + sum(gain > metric.gain(score) for gain in gains)
         rows.append(row)
     return sorted(rows, key=lambda row: row["rank"] or math.inf)

@@ -24,7 +24,7 @@ _Row = dict[str, Any]
 
 _OF_A_PRIVATIZATION = (
     *("protects", "shape", "budget", "draws", "accuracy", "accuracy_std", "validation_accuracy"),
-    *("clean_accuracy", "noise_norm", "membership_bound", "guarantee"),
+    *("clean_accuracy", "noise_norm", "membership_bound", "guarantee", "epsilon", "delta", "standing"),
 )
 _COLUMN_OF = {field: f"privatized_{field}" if field in CURVE_FIELDS else field for field in _OF_A_PRIVATIZATION}
 _OF_THE_BASELINE = ("baseline_metrics",)

@@ -12,6 +12,7 @@ from steadyfit.base.messages import did_you_mean
 from steadyfit.spec.sweep import Point, SweepSpec, expand
 from steadyfit.tasks.metrics import metrics_of
 from steadyfit_app.bodies import JsonRoute
+from steadyfit_app.cancellation import Cancellation, cancel_jobs
 from steadyfit_app.context import TheService
 from steadyfit_app.idempotency import Idempotency
 from steadyfit_app.limits import check_queue
@@ -29,6 +30,10 @@ from steadyfit_store.tables import SweepRow
 router = APIRouter(prefix="/v1/sweeps", tags=["sweeps"], route_class=JsonRoute)
 
 
+class CancelledSweep(Cancellation, Sweep):
+    """A sweep, and what cancelling it stopped. One that had finished keeps its `status`."""
+
+
 @router.post("", status_code=202, response_model=Sweep, responses={200: {"model": DryRun, "description": "A dry run."}})
 def submit_sweep(
     body: Annotated[SweepSpec, Body(openapi_examples=SWEEP_EXAMPLES)],
@@ -42,7 +47,7 @@ def submit_sweep(
     with service.store.database.reading() as session:  # checking takes no write lock
         points = expand(body, partial(resolve_spec, session))
         if body.metric is not None:
-            _check_metric(session, body.metric, points)
+            check_sweep_metric(session, body.metric, points)
     if dry_run:
         return Response(show_dry_run(list(body.grid), points).model_dump_json(), media_type="application/json")
 
@@ -58,7 +63,7 @@ def submit_sweep(
     return sweep
 
 
-def _check_metric(session: Session, metric: str, points: list[Point]) -> None:
+def check_sweep_metric(session: Session, metric: str, points: list[Point]) -> None:
     """Raise a `SpecError` unless some experiment of the sweep will have this metric."""
     tasks = {look_up(session, name).task for name in {spec.data.dataset for _, spec in points}}
     offered = [each.name for each in metrics_of(*tasks)]
@@ -84,7 +89,7 @@ def get_sweep(id: Id, service: TheService) -> Sweep:
 
 
 @router.post("/{id}/cancel", responses=problem_responses(404, 409))
-def cancel_sweep(id: Id, service: TheService) -> Sweep:
+def cancel_sweep(id: Id, service: TheService) -> CancelledSweep:
     """Stop every experiment, and all that was asked of it later. What was measured so far stays readable."""
     with service.store.database.writing() as session:
         owned = jobs.lock_working_on(session, *session.scalars(experiment_ids(find_sweep(session, id).id)))
@@ -93,8 +98,8 @@ def cancel_sweep(id: Id, service: TheService) -> Sweep:
         status = show_summaries(session, [find_sweep(session, id)])[0].status
         if status != "cancelled" and jobs.overall_status(owned) not in jobs.ACTIVE:
             raise Refusal(409, "already_finished", f"The sweep has {status}, so there is nothing to stop.")
-        jobs.cancel(owned)
-        return show_sweep(session, id)
+        stopped = cancel_jobs(session, owned)
+        return CancelledSweep(**dict(show_sweep(session, id)), stopped=stopped)
 
 
 @router.post("/{id}/retry", status_code=202, responses=problem_responses(404, 409))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 from urllib.parse import urlencode
@@ -10,11 +10,15 @@ from urllib.parse import urlencode
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
+from steadyfit.base.messages import epsilon_text
+from steadyfit.spec.applied import applied_fields
 from steadyfit.tasks.metrics import ACCURACY, METRICS, Metric, metrics_of
 from steadyfit_app.charts.labels import value_text, values_text
 from steadyfit_app.experiments.views import Experiment
 from steadyfit_app.metric_columns import metrics_in
-from steadyfit_store.filters import SearchError, find_field, parse_filter
+from steadyfit_app.sweeps.levels import Level, LevelRequest, in_level_order, level_of
+from steadyfit_store.fields import is_at_most_one
+from steadyfit_store.filters import Filter, SearchError, find_field, parse_filter
 from steadyfit_store.tables import SweepPointRow, SweepRow
 
 _FIRST_COLUMNS = {"name": "Name", "status": "Status", "data.dataset": "Data set", "model.kind": "Model"}
@@ -24,12 +28,67 @@ _WITHOUT_A_COLUMN = ("tags", "notes", "sweep_id", "input_stability.")
 
 @dataclass(frozen=True)
 class Listing:
-    """The filters and the sort order in the list's address, with what the template derives from them."""
+    """The filters, the sort order and the level in the list's address, with what the template derives from them."""
 
     filters: Sequence[str]
     sort: str
     experiments: Sequence[Experiment]
     """Those on this page."""
+    requested_level: LevelRequest
+    level: Level | None
+    """The level of every experiment's `privatized`, if one was requested and any experiment has it."""
+    own_levels: dict[str, list[Level]]
+    """For each experiment on this page, by its id, the levels at which it has a result."""
+
+    @property
+    def is_at_a_level(self) -> bool:
+        """Whether the address names a level."""
+        return any(self.requested_level)
+
+    @property
+    def filters_first_entries(self) -> bool:
+        """Whether it is filtered on `privatized` while that is each spec's first privacy entry."""
+        fields = (parse_filter(text).field.name for text in self.filters)
+        return not self.is_at_a_level and any(field.startswith("privatized.") for field in fields)
+
+    @cached_property
+    def levels(self) -> list[Level]:
+        """The levels to choose from: those of the experiments on this page, and the chosen one."""
+        offered = [level for own in self.own_levels.values() for level in own]
+        return in_level_order([*offered, *filter(None, [self.level])])
+
+    def other_levels(self, experiment: Experiment) -> int:
+        """Return at how many levels the experiment has a result that its row does not show."""
+        shown = experiment.privatized and level_of(experiment.privatized)
+        return sum(level != shown for level in self.own_levels[experiment.id])
+
+    def at_level(self, level: Level | None) -> str:
+        """Return the address of this list at another level, or with each experiment's first privacy entry."""
+        return replace(self, requested_level=LevelRequest(*level or ())).link()
+
+    @property
+    def orders_unlike_guarantees(self) -> bool:
+        """Whether the page is sorted by the privatized scores of results that are not all at one level."""
+        is_by_score = self.sort.removeprefix("-").startswith("privatized.") and metric_in(self.sort) is not None
+        shown = [(each.privatized, each.spec.training.restarts) for each in self.experiments]
+        return is_by_score and len({(level_of(result), not restarts) for result, restarts in shown if result}) > 1
+
+    @cached_property
+    def is_validated(self) -> bool:
+        """Whether any experiment on this page has validation rows."""
+        return any(each.spec.data.validation_size for each in self.experiments)
+
+    def beyond_one(self) -> Iterator[tuple[str, Filter, str | None]]:
+        """Yield each filter that compares a fraction with more than 1: its text, itself, and the same in percent."""
+        for text in self.filters:
+            filter = parse_filter(text)
+            if is_at_most_one(filter.field) and isinstance(filter.value, int | float) and filter.value > 1:
+                meant = f"{filter.field.name}{filter.operator}{value_text(filter.value)}%"
+                yield text, filter, meant if filter.value <= 100 else None
+
+    def with_filter(self, old: str, new: str) -> str:
+        """Return the address of this list with one filter in place of another."""
+        return self.link([new if text == old else text for text in self.filters])
 
     @cached_property
     def metrics(self) -> list[Metric]:
@@ -40,7 +99,7 @@ class Listing:
     @cached_property
     def metric(self) -> Metric:
         """The metric of the score columns: the one that the list is sorted on, or else the first of `metrics`."""
-        return _metric_in(self.sort) or self.metrics[0]
+        return metric_in(self.sort) or self.metrics[0]
 
     def metric_of(self, experiment: Experiment) -> Metric:
         """Return `metric` if the experiment's task has it, and otherwise that task's default."""
@@ -48,8 +107,9 @@ class Listing:
         return self.metric if self.metric.task == default.task else default
 
     def best_first(self, metric: Metric) -> str:
-        """Return the address of this list with the best privatized test score by this metric first."""
-        return self.link(sort=f"{'' if metric.is_loss else '-'}{_score_field('privatized', metric)}")
+        """Return the address of this list with the best privatized score first: on validation rows, if it has any."""
+        field = _score_field("privatized", metric, "validation_" if self.is_validated else "")
+        return self.link(sort=field if metric.is_loss else f"-{field}")
 
     @property
     def columns(self) -> dict[str, str]:
@@ -64,16 +124,27 @@ class Listing:
             _score_field("summary", metric): f"Test {metric.label}",
             _score_field("privatized", metric): f"Privatized test {metric.label}",
             f"baseline_metrics.{metric.name}": "Baseline",
-            "privatized.budget": "Budget (nats)",
+            **self._privacy_column,
             "created_at": "Created",
         }
         usual = _FIRST_COLUMNS | last
         more = {field: field for field in searched if field not in usual and not field.startswith(_WITHOUT_A_COLUMN)}
+        if (validated := _score_field("privatized", metric, "validation_")) in more:
+            more[validated] = f"Privatized validation {metric.label}"
         return _FIRST_COLUMNS | more | last
+
+    @property
+    def _privacy_column(self) -> dict[str, str]:
+        """The field and the heading of the column that says how private each row is."""
+        have_epsilon = {each.privatized.epsilon is not None for each in self.experiments if each.privatized}
+        if have_epsilon == {True}:
+            return {"privatized.epsilon": "ε"}
+        return {"privatized.budget": "Budget (nats), or ε" if True in have_epsilon else "Budget (nats)"}
 
     def link(self, filters: Sequence[str] | None = None, sort: str | None = None, cursor: str | None = None) -> str:
         """Return the address of this list with the given parts changed; its first page, unless there is a cursor."""
         pairs = [("filter", text) for text in (self.filters if filters is None else filters)]
+        pairs += self.requested_level.parameters
         rest = {"sort": self.sort if sort is None else sort, "cursor": cursor}
         query = urlencode(pairs + [(name, value) for name, value in rest.items() if value])
         return f"/ui?{query}" if query else "/ui"
@@ -98,7 +169,7 @@ class Listing:
         It reverses the order if the list is sorted on that field. Otherwise a metric has its best value first, times
         fall, and the rest rise.
         """
-        order, metric = self.order(field), _metric_in(field)
+        order, metric = self.order(field), metric_in(field)
         falls_at_first = not metric.is_loss if metric else field == "created_at"
         is_falling = order == "ascending" if order else falls_at_first
         return self.link(sort=f"-{field}" if is_falling else field)
@@ -107,9 +178,11 @@ class Listing:
     def cell(experiment: Experiment, field: str) -> str:
         """Return the text of an experiment's cell in the column of `field`."""
         shown = experiment.model_dump(mode="json")
-        found = _values_at(shown["spec"] | shown, field.split("."))
-        if metric := _metric_in(field):
+        found = _values_at(applied_fields(shown["spec"]) | shown, field.split("."))
+        if metric := metric_in(field):
             return ", ".join(map(metric.text, found)) or "–"
+        if field == "privatized.epsilon":
+            return ", ".join(map(epsilon_text, found)) or "–"
         is_measured = field.startswith(("summary.", "privatized."))
         return ", ".join(f"{v:.4g}" if is_measured and isinstance(v, float) else value_text(v) for v in found) or "–"
 
@@ -126,7 +199,7 @@ def _default_metric(experiment: Experiment) -> Metric:
     return metrics_of(next(iter(metrics_in([experiment.summary])), ACCURACY).task)[0]
 
 
-def _metric_in(field: str) -> Metric | None:
+def metric_in(field: str) -> Metric | None:
     """Return the metric whose mean a field holds, as `summary.metrics.auc` and `privatized.accuracy` do."""
     section, _, name = field.rpartition(".")
     if section.endswith("metrics"):
@@ -134,9 +207,12 @@ def _metric_in(field: str) -> Metric | None:
     return ACCURACY if name in ("accuracy", "validation_accuracy") else None
 
 
-def _score_field(result: str, metric: Metric) -> str:
-    """Return the field of a result's test score. Accuracy has its own, which is there even without `metrics`."""
-    return f"{result}.accuracy" if metric is ACCURACY else f"{result}.metrics.{metric.name}"
+def _score_field(result: str, metric: Metric, rows: str = "") -> str:
+    """Return the field of a result's test score, or with `validation_` for `rows`, of its validation score.
+
+    Accuracy has its own, which is there even without `metrics`.
+    """
+    return f"{result}.{rows}accuracy" if metric is ACCURACY else f"{result}.{rows}metrics.{metric.name}"
 
 
 def _values_at(value: Any, path: Sequence[str]) -> Iterator[Any]:

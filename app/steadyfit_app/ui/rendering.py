@@ -1,13 +1,10 @@
 """The templates, and how they write numbers. Every value is escaped, so users' text stays text."""
 
 import json
-import re
-from datetime import UTC, datetime
 from functools import cache
 from urllib.parse import urlencode
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup, escape
+from jinja2 import Environment
 
 import steadyfit
 from steadyfit.base.messages import bound_percent
@@ -17,10 +14,12 @@ from steadyfit.spec.experiment import Spec
 from steadyfit.tasks.metrics import Metric
 from steadyfit_app.charts.catalog import headings
 from steadyfit_app.charts.diagnostics import positive_class, series_of
-from steadyfit_app.charts.labels import budget_text, flat_fields, name_of, noise_text, value_text
+from steadyfit_app.charts.labels import budget_text, flat_fields, level_text, name_of, noise_text, value_text
 from steadyfit_app.charts.scores import baseline_words, heading
 from steadyfit_app.metric_columns import score_of
 from steadyfit_app.ui.guarantees import guarantee_groups
+from steadyfit_app.ui.templating import environment
+from steadyfit_app.ui.winners import ranks_by_level
 
 _UNKNOWN = "–"
 
@@ -33,14 +32,14 @@ def render(template: str, **values: object) -> str:
 @cache
 def _environment() -> Environment:
     """The templates' environment, with the filters and constants that they use."""
-    loader = PackageLoader("steadyfit_app.ui")
-    pages = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-    pages.filters |= {"percent": _percent, "figure": _figure, "bound": _bound, "utc": _utc, "sections": _sections}
+    pages = environment("steadyfit_app.ui")
+    pages.filters |= {"percent": _percent, "figure": _figure, "bound": _bound, "sections": _sections}
     pages.filters |= {"budget": budget_text, "text": value_text, "name": name_of, "query": urlencode}
-    pages.filters |= {"guarantees": guarantee_groups, "tag_filter": _tag_filter, "prose": _prose, "share": _share}
+    pages.filters |= {"guarantees": guarantee_groups, "tag_filter": _tag_filter, "share": _share}
     pages.filters |= {"score": score_of, "value": _value, "deviation": _deviation, "noise": noise_text}
     pages.filters |= {"heading": heading, "headings": headings, "baseline_words": baseline_words}
-    pages.filters |= {"series": series_of, "positive_class": positive_class}
+    pages.filters |= {"series": series_of, "positive_class": positive_class, "level": level_text}
+    pages.filters |= {"ranks": ranks_by_level}
     pages.globals |= {"GUARANTEES": GUARANTEES, "STRONGER": STRONGER}
     pages.globals |= {"VERSION": steadyfit.__version__}
     return pages
@@ -69,18 +68,9 @@ def _share(percentage: float) -> str:
     return f"{percentage:.2f}%" if 1 <= percentage < 1e4 else f"{percentage:.3g}%"
 
 
-def _prose(text: str) -> Markup:
-    """The service's own sentences as HTML, with the names that they put in backquotes set as code."""
-    return Markup(re.sub(r"`([\w.]+)`", r"<code>\1</code>", str(escape(text))))
-
-
 def _bound(bound: float | None) -> str:
     """A bound on guessing as a percentage, or `none` if it rules nothing out."""
     return "none" if bound is None or bound == 1 else bound_percent(bound)
-
-
-def _utc(time: datetime) -> str:
-    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
 
 
 def _tag_filter(tag: str) -> str:

@@ -6,6 +6,7 @@ from importlib.resources import files
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
+from steadyfit_app.access import PAGES
 from steadyfit_app.charts.render_pool import TheRenderPool
 from steadyfit_app.problems import Refusal
 
@@ -26,15 +27,13 @@ def open_pages() -> RedirectResponse:
     return RedirectResponse("ui")
 
 
-@router.get("/ui")
-@router.get("/ui/experiments/{id}")
-@router.get("/ui/compare")
-@router.get("/ui/sweeps")
-@router.get("/ui/sweeps/{id}")
-@router.get("/ui/releases")
 def get_shell(request: Request) -> Response:
     """Serve the same empty page at every page's address. Its script fills it in."""
     return get_file("shell.html", request)
+
+
+for _page in PAGES:
+    router.add_api_route(_page, get_shell)
 
 
 @router.get("/ui/static/vega.js")

@@ -33,6 +33,8 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON in place of tab
 Wait = Annotated[bool, typer.Option(help="Follow the work and show its results; or print only its id.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the file if it exists.")]
 Budget = Annotated[float | None, typer.Option(parser=number_of_nats, metavar="NATS", help="As in 0.01 or 1/128.")]
+Epsilon = Annotated[float | None, typer.Option(help="For `everyone`, in place of --budget. Smaller is more private.")]
+Delta = Annotated[float | None, typer.Option(help="For `everyone`, as in 1e-5.")]
 Protects = Annotated[Literal[*GUARANTEES] | None, typer.Option(help="What the noise hides.")]  # type: ignore[valid-type]
 Shape = Annotated[
     Literal["isotropic", "diagonal", "feature", "eigen"] | None, typer.Option(help="How the noise is spread.")

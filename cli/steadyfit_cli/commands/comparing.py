@@ -4,7 +4,7 @@ from functools import partial
 
 import steadyfit
 from steadyfit.client.answers import ACTIVE
-from steadyfit_cli.commands.arguments import AsJson, Budget, Metric, Protects, Runs, Sweep, connected
+from steadyfit_cli.commands.arguments import AsJson, Budget, Delta, Epsilon, Metric, Protects, Runs, Sweep, connected
 from steadyfit_cli.commands.listing import print_list
 from steadyfit_cli.terminal import note, print_json
 from steadyfit_cli.views.comparisons import print_comparison, print_ranking
@@ -25,20 +25,32 @@ def compare(ids: Runs, metric: Metric = None, as_json: AsJson = False) -> None:
 
 
 def rank(
-    id: Sweep, metric: Metric = None, budget: Budget = None, protects: Protects = None, as_json: AsJson = False
+    id: Sweep,
+    metric: Metric = None,
+    budget: Budget = None,
+    epsilon: Epsilon = None,
+    delta: Delta = None,
+    protects: Protects = None,
+    as_json: AsJson = False,
 ) -> None:
     """Order a sweep by its noised models on the validation rows, so that the test rows can judge the winner."""
     with connected() as client:
-        rows = client.ranking(id, budget=budget, protects=protects, metric=metric)
+        rows = client.ranking(id, budget=budget, epsilon=epsilon, delta=delta, protects=protects, metric=metric)
         print_list(rows, as_json, "experiments", print_ranking)
 
 
 def best(
-    id: Sweep, metric: Metric = None, budget: Budget = None, protects: Protects = None, as_json: AsJson = False
+    id: Sweep,
+    metric: Metric = None,
+    budget: Budget = None,
+    epsilon: Epsilon = None,
+    delta: Delta = None,
+    protects: Protects = None,
+    as_json: AsJson = False,
 ) -> None:
     """Print the id of the experiment that `rank` puts first, once the sweep has ended."""
     with connected() as client:
-        rows = client.ranking(id, budget=budget, protects=protects, metric=metric)
+        rows = client.ranking(id, budget=budget, epsilon=epsilon, delta=delta, protects=protects, metric=metric)
         is_running = any(row.status in ACTIVE for row in rows)
         if is_running or rows[0].rank is None:
             cause = "is still running. Wait with `steadyfit watch`" if is_running else "has no result at this budget"

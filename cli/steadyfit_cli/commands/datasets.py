@@ -10,13 +10,15 @@ from steadyfit.client.answers import ACTIVE, Answer
 from steadyfit_cli.commands.arguments import AsJson, connected, number_of_nats
 from steadyfit_cli.commands.listing import print_list
 from steadyfit_cli.commands.progress import follow
-from steadyfit_cli.terminal import console, print_json
+from steadyfit_cli.terminal import console, note, print_json
 from steadyfit_cli.views.datasets import print_dataset, print_datasets, print_ledger
 
 _COLUMN = "by name, or by position from 1; -1 is the last."
 _COLUMNS = """What you know of the columns: a YAML or JSON file, or JSON such as '{"id": "ignored"}'."""
 _TASK = "`classification` to predict a class, which is the default, or `regression` to predict a number."
 _CAP = "Limit the sum of its releases' budgets. `none` lifts the limit."
+_EPSILON_CAP = "Limit the epsilon of its releases together, and refuse those that have none. `none` lifts the limit."
+_CONTINUES = "A data set whose ledger this one shares, such as last month's."
 
 
 def upload(
@@ -29,6 +31,7 @@ def upload(
     columns: Annotated[str | None, typer.Option(help=_COLUMNS)] = None,
     test_file: Annotated[Path | None, typer.Option(help="The test rows. Left out, the file is split.")] = None,
     public_file: Annotated[Path | None, typer.Option(help="Rows that need no protection.")] = None,
+    continues: Annotated[str | None, typer.Option(metavar="NAME", help=_CONTINUES)] = None,
     as_json: AsJson = False,
 ) -> None:
     """Store a data set, and show how it was read."""
@@ -47,11 +50,14 @@ def upload(
                 person=person,
                 header=header,
                 columns=declared,
+                continues=continues,
             )
         if dataset.status in ACTIVE:
             dataset = follow(client, dataset, quiet=as_json)
         _print(dataset, as_json)
         require_success(dataset)
+    if not as_json:
+        note(f"\nFor a model that may leave the lab: steadyfit publish {dataset.name} -o model.safetensors")
 
 
 def datasets(
@@ -68,12 +74,15 @@ def datasets(
 def ledger(
     name: Annotated[str, typer.Argument(help="The data set.")],
     cap: Annotated[str | None, typer.Option(metavar="NATS", help=_CAP)] = None,
+    epsilon_cap: Annotated[str | None, typer.Option(metavar="EPSILON", help=_EPSILON_CAP)] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show a data set's releases and the budget that they have spent, or set its cap."""
+    """Show a data set's releases and what they have spent, or set its caps."""
     with connected() as client:
-        limit = None if cap in (None, "none") else number_of_nats(cap or "")
-        found = client.ledger(name) if cap is None else client.set_cap(name, limit)
+        nats, epsilon = (None if text in (None, "none") else number_of_nats(text or "") for text in (cap, epsilon_cap))
+        if epsilon_cap is not None:
+            client.set_epsilon_cap(name, epsilon)
+        found = client.ledger(name) if cap is None else client.set_cap(name, nats)
     (print_json if as_json else print_ledger)(found)
 
 

@@ -23,6 +23,7 @@ What = Literal[
     "roc",
     "calibration",
     "predictions",
+    "attack",
     "replicas",
 ]
 
@@ -31,7 +32,7 @@ _SUFFIXES: dict[What, tuple[str, ...]] = {
     "table": (".csv",),
     **dict.fromkeys(("curves", "spectrum", "budget"), (".csv", *_CHART)),
     **dict.fromkeys(
-        ("deviation", "percent_deviation", "accuracy", "sweep", "roc", "calibration", "predictions"), _CHART
+        ("deviation", "percent_deviation", "accuracy", "sweep", "roc", "calibration", "predictions", "attack"), _CHART
     ),
     "replicas": (".safetensors",),
 }

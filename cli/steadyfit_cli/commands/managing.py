@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 import steadyfit
+from steadyfit.base.messages import listed
 from steadyfit.client.answers import Answer, kind_of, noun
 from steadyfit_cli.commands.arguments import AsJson, Experiment, Run, Wait, connected
 from steadyfit_cli.commands.showing import report_queued
@@ -29,7 +30,7 @@ def edit(
         if absent := [each for each in untag or () if each not in had]:
             raise steadyfit.InputError(f"It has no tag {absent[0]!r}. Its tags are: {', '.join(had) or 'none'}.")
         tags = [each for each in [*had, *(tag or ())] if each not in (untag or ())] if tag or untag else None
-        edited = client.edit(found, name=name, tags=tags, notes=notes)
+        edited = client.edit(found, name=name, tags=tags, notes=notes, expected=None if tags is None else {"tags": had})
     if as_json:
         print_json(edited)
     else:
@@ -44,8 +45,10 @@ def cancel(id: Run, as_json: AsJson = False) -> None:
         stopped = client.cancel(id)
     if as_json:
         print_json(stopped)
-    else:
+    elif stopped.status == "cancelled" and not _later_work(stopped):
         note(f"Stopped all work on {_described(stopped)}.")
+    else:
+        note(f"Stopped all work on {_described(stopped)}{_later_work(stopped)}. Its status is {stopped.status}.")
 
 
 def retry(id: Run, wait: Wait = False, as_json: AsJson = False) -> None:
@@ -70,6 +73,15 @@ def delete(
             _confirm(_described(found))
         (client.delete_dataset if id is None else client.delete)(found)
     note(f"Deleted {_described(found)}.")
+
+
+def _later_work(cancelled: Answer) -> str:
+    """Return a clause that names what a cancellation stopped besides experiments, or "" if there was nothing."""
+    later = [each for each in cancelled.get("stopped", []) if each["kind"] != "experiment"]
+    named = [f"the {each['kind'].replace('dp_', 'DP-SGD ').replace('_', ' ')} {each['id']}" for each in later]
+    if not later:
+        return ""
+    return f"{':' if len(later) == len(cancelled.stopped) else ', and with it'} {listed(named, 10)}"
 
 
 def _confirm(what: str) -> None:

@@ -12,20 +12,22 @@ from steadyfit_cli.commands import (
     managing,
     predicting,
     privacy,
+    publishing,
+    releasing,
     showing,
     submitting,
 )
 
 _PANELS: dict[str, list[Callable[..., None]]] = {
-    "Data": [datasets.upload, datasets.datasets, datasets.ledger],
+    "Data": [datasets.upload, publishing.publish, datasets.datasets, datasets.ledger],
     "Experiments": [
         *(submitting.init, submitting.submit, showing.watch),
         *(managing.cancel, managing.retry, managing.edit, managing.delete),
     ],
     "Results": [showing.show, comparing.compare, comparing.rank, comparing.best, exporting.export, exporting.report],
     "Privacy": [
-        *(privacy.privatize, privacy.privacy_curve, privacy.dp_baseline),
-        *(privacy.audit, privacy.release, privacy.download, predicting.predict),
+        *(privacy.privatize, privacy.privacy_curve, privacy.dp_baseline, privacy.audit),
+        *(releasing.release, releasing.download, releasing.withdraw, predicting.predict),
     ],
     "Lists": [listing.ls, listing.sweeps, listing.releases, listing.presets, listing.fields, listing.workers],
 }

@@ -12,7 +12,7 @@ from steadyfit_cli.commands.arguments import Overwrite
 from steadyfit_cli.errors import explained
 from steadyfit_cli.terminal import note, print_csv
 
-_FILE = "A CSV, TSV, Parquet or xlsx table; or for a model of images or arrays, an .npy or .npz file."
+_FILE = "A CSV, TSV, Parquet or xlsx table; an image, or a folder of them; or arrays in an .npy or .npz file."
 _THRESHOLD = "With two classes, predict the second wherever its probability is at least this."
 
 

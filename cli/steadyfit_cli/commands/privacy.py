@@ -1,29 +1,26 @@
-"""The commands that work on trained replicas: privatizations, privacy curves, baselines, audits and releases."""
+"""The commands that work on trained replicas: privatizations, privacy curves, baselines and audits."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-import steadyfit
 from steadyfit.client.bodies import without_none
-from steadyfit.client.saving import check_writable
 from steadyfit_cli.commands.arguments import (
     AsJson,
     Budget,
+    Delta,
+    Epsilon,
     Experiment,
-    Overwrite,
     Protects,
     Shape,
     Wait,
     connected,
     number_of_nats,
 )
-from steadyfit_cli.commands.showing import announce_and_follow, print_outcome, report_queued
-from steadyfit_cli.terminal import note
-from steadyfit_cli.wording import short
+from steadyfit_cli.commands.showing import report_queued
 
 _BUDGETS = "Repeat it for each. Left out, the powers of two from 1/4096 to 1/2."
+_EPSILONS = "For `everyone`. Repeat it for each. Left out, the powers of two from 1/4 to 8."
 _INHERITED = "Left out, the experiment's."
 
 Privatized = Annotated[
@@ -35,31 +32,36 @@ Draws = Annotated[int | None, typer.Option(help="Noised models whose metrics are
 def privatize(
     id: Experiment,
     budget: Budget = None,
+    epsilon: Epsilon = None,
+    delta: Delta = None,
     protects: Protects = None,
     shape: Shape = None,
     draws: Draws = None,
     wait: Wait = True,
     as_json: AsJson = False,
 ) -> None:
-    """Try another budget or shape of noise on the stored replicas, without training again."""
+    """Try another budget, epsilon or shape of noise, without training the replicas again."""
     with connected() as client:
-        entry = without_none(budget=budget, protects=protects, shape=shape, draws=draws)
+        entry = without_none(budget=budget, epsilon=epsilon, delta=delta, protects=protects, shape=shape, draws=draws)
         report_queued(client, client.privatize(id, **entry), wait, as_json)
 
 
 def privacy_curve(
     id: Experiment,
     budget: Annotated[list[float] | None, typer.Option(parser=number_of_nats, metavar="NATS", help=_BUDGETS)] = None,
+    epsilon: Annotated[list[float] | None, typer.Option(help=_EPSILONS)] = None,
+    delta: Delta = None,
     protects: Protects = None,
     shape: Shape = None,
     draws: Draws = None,
     wait: Wait = True,
     as_json: AsJson = False,
 ) -> None:
-    """Measure the noised models at many budgets."""
+    """Measure the noised models at many budgets or epsilons."""
     with connected() as client:
-        entry = without_none(protects=protects, shape=shape, draws=draws)
-        report_queued(client, client.submit_privacy_curve(id, budgets=budget or None, **entry), wait, as_json)
+        entry = without_none(delta=delta, protects=protects, shape=shape, draws=draws)
+        curve = client.submit_privacy_curve(id, budgets=budget or None, epsilons=epsilon or None, **entry)
+        report_queued(client, curve, wait, as_json)
 
 
 def dp_baseline(
@@ -88,59 +90,18 @@ def dp_baseline(
 def audit(
     id: Privatized,
     budget: Budget = None,
+    epsilon: Epsilon = None,
+    delta: Delta = None,
     protects: Protects = None,
     shape: Shape = None,
     targets: Annotated[int | None, typer.Option(help="Fresh models to attack. More give narrower intervals.")] = None,
+    canaries: Annotated[int | None, typer.Option(help="Records to plant that stand out; 0 for none.")] = None,
     wait: Wait = True,
     as_json: AsJson = False,
 ) -> None:
     """Attack a privatization. The exit status is 6 if the attack does better than the bound."""
     with connected() as client:
-        privatization = client.privatization(id, budget=budget, protects=protects, shape=shape)
-        report_queued(client, client.audit(privatization, targets=targets), wait, as_json)
-
-
-def release(
-    id: Privatized,
-    budget: Budget = None,
-    protects: Protects = None,
-    shape: Shape = None,
-    output: Annotated[Path | None, typer.Option("--output", "-o", help="Also download the model to here.")] = None,
-    overwrite: Overwrite = False,
-    wait: Wait = True,
-    as_json: AsJson = False,
-) -> None:
-    """Make a noised model that may leave the lab. Each release spends its budget again."""
-    with connected() as client:
-        if output and not wait:
-            raise steadyfit.InputError(
-                "--output takes waiting. Leave out --no-wait, or use `steadyfit download` later."
-            )
-        if output:
-            check_writable(output, overwrite)  # before any budget is spent
-        made = client.release(client.privatization(id, budget=budget, protects=protects, shape=shape))
-        if output is None:
-            report_queued(client, made, wait, as_json)
-            return
-        try:
-            made = announce_and_follow(client, made, as_json)
-            if made.status == "succeeded":  # before it is shown, which `| head` would cut short
-                _save(client, made.id, output, overwrite)
-        except (steadyfit.UnreachableError, steadyfit.DownloadError, steadyfit.InputError, OSError):
-            note(f"The budget is spent, so do not release again. Use `steadyfit download {made.id}`.")
-            raise
-        print_outcome(client, made, as_json)
-
-
-def download(
-    id: Annotated[str, typer.Argument(metavar="ID", help="A release: its id, or the start of that.")],
-    output: Annotated[Path | None, typer.Option("--output", "-o", help="Left out, release-ID.safetensors.")] = None,
-    overwrite: Overwrite = False,
-) -> None:
-    """Save a release's model for `steadyfit.load_release`, and check its hash."""
-    with connected() as client:
-        _save(client, id, output or Path(f"release-{short(id)}.safetensors"), overwrite)
-
-
-def _save(client: "steadyfit.Client", release_id: str, path: Path, overwrite: bool) -> None:
-    note(f"Wrote {client.download_release(release_id, path, overwrite=overwrite)}")
+        privatization = client.privatization(
+            id, budget=budget, epsilon=epsilon, delta=delta, protects=protects, shape=shape
+        )
+        report_queued(client, client.audit(privatization, targets=targets, canaries=canaries), wait, as_json)

@@ -88,9 +88,9 @@ def print_work(client: "steadyfit.Client", work: Answer, as_json: bool) -> None:
 
 
 def with_recipe_results(client: "steadyfit.Client", releases: Sequence[Answer]) -> list[Answer]:
-    """Add to each release the `baseline_metrics` and `warnings` of its experiment and its privatization.
+    """Add to each release the `baseline_metrics` and `warnings` of its recipe, and its privatization's metrics.
 
-    A release outlives those two, and a token for releases may not read them. It then comes without.
+    A release outlives its recipe, and a token for releases may not read them. It then comes without.
     """
 
     @cache
@@ -103,7 +103,7 @@ def with_recipe_results(client: "steadyfit.Client", releases: Sequence[Answer]) 
     def completed(release: Answer) -> Answer:
         clean, noised = read(release.experiment_id), read(release.privatization_id)
         added = {"baseline_metrics": noised.baseline_metrics, "warnings": [*clean.warnings, *noised.warnings]}
-        return Answer(release | added, "releases")
+        return Answer(release | added | {"estimated_metrics": noised.get("metrics")}, "releases")
 
     return [*map(completed, releases)]
 

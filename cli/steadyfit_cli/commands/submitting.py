@@ -22,20 +22,27 @@ def init(
     preset: Preset = None,
     case: Annotated[int | None, typer.Option(min=1, help="Which of the preset's experiments, from 1.")] = None,
     scale: Scale = None,
-    sweep: Annotated[bool, typer.Option("--sweep", help="Write a sweep of that spec over weight decay.")] = False,
+    auto: Annotated[
+        bool, typer.Option("--auto", help="The private model with nothing to tune, as in `publish`.")
+    ] = False,
+    sweep: Annotated[
+        bool, typer.Option("--sweep", help="Sweep that spec over weight decay, or with --auto epsilon.")
+    ] = False,
     overwrite: Overwrite = False,
 ) -> None:
-    """Write a spec in which every field is explained, from the defaults or a preset."""
+    """Write a spec in which every field is explained, from the defaults, for the `auto` model, or from a preset."""
     from steadyfit_cli.commands.templates import template
 
     with explained():
         if preset is None and (case or scale):
             raise steadyfit.InputError("--case and --scale choose within a preset. Add --preset NAME.")
+        if preset is not None and auto:
+            raise steadyfit.InputError("A preset has its own model. Give either --preset or --auto.")
         if file and file.suffix.lower() == ".json":
             raise steadyfit.InputError("JSON has no comments. End the file's name in .yaml.")
         if file:
             check_writable(file, overwrite)
-        text = template(dataset, preset, case or 1, scale or "small", sweep)
+        text = template(dataset, preset, case or 1, scale or "small", is_sweep=sweep, is_auto=auto)
         if file is None:
             print(text, end="")
             return

@@ -1,28 +1,28 @@
-"""Write a spec as YAML, with each field's own description above it."""
+"""The specs that `steadyfit init` starts from."""
 
-import textwrap
-from collections.abc import Iterator
 from functools import cache
-from typing import Any, NamedTuple, get_args
-
-from pydantic import BaseModel
+from typing import Any, NamedTuple
 
 import steadyfit
 from steadyfit.base.messages import did_you_mean
 from steadyfit.data.catalog import BUILTIN, unknown_dataset
 from steadyfit.presets.catalog import PRESETS, needs_images, ready_cases
 from steadyfit.presets.setting import ScaleName
+from steadyfit.spec.applied import applied_fields
+from steadyfit.spec.commented import comment, commented_lines
 from steadyfit.spec.dataset_info import DatasetInfo
 from steadyfit.spec.files import parse_spec
 from steadyfit.spec.sweep import SweepSpec
-from steadyfit_cli.wording import as_yaml
 
-_WIDTH = 100
 _GRID = "  training.weight_decay: [0.001, 0.01, 0.1]"
+_AUTO_GRID = "  privacy.0.epsilon: [0.5, 1, 2]"
+_ABOUT_AUTO = "# For a model to publish, with a proved guarantee and nothing to tune, use `steadyfit init --auto`."
 _MAX_VALIDATION_ROWS = 5000
 
 
-def template(dataset: str | None, preset: str | None, case: int, scale: ScaleName, is_sweep: bool) -> str:
+def template(
+    dataset: str | None, preset: str | None, case: int, scale: ScaleName, *, is_sweep: bool, is_auto: bool
+) -> str:
     """Return the YAML that `steadyfit init` writes. It needs a service only for an uploaded data set's size."""
     preface: list[str] = []
     size_of = cache(_size)  # so that the service is asked once
@@ -30,16 +30,20 @@ def template(dataset: str | None, preset: str | None, case: int, scale: ScaleNam
         data: dict[str, Any] = {"dataset": "digits" if dataset is None else dataset}
         if is_sweep:
             data["validation_size"] = min(size_of(data["dataset"]).records // 5, _MAX_VALIDATION_ROWS)
-        spec = parse_spec({"data": data})
+        spec = parse_spec({"data": data} | ({"model": {"kind": "auto"}} if is_auto else {}))
+        preface = [] if is_auto else [_ABOUT_AUTO]
     else:
         spec, preface = _of_preset(preset, case, scale, dataset)
+    shown = applied_fields(spec.model_dump(mode="json"))
+    if is_auto:  # it takes a fixed number of steps
+        del shown["training"]
     if is_sweep:
-        about = {name: _comment(field.description or "", "") for name, field in SweepSpec.model_fields.items()}
-        lines = [*about["name"], "name: null", "", *about["base"], "base:", *_lines(spec, "  "), ""]
+        about = {name: comment(field.description or "", "") for name, field in SweepSpec.model_fields.items()}
+        lines = [*about["name"], "name: null", "", *about["base"], "base:", *commented_lines(spec, shown, "  "), ""]
         metric = "auc" if size_of(spec.data.dataset).classes == 2 else "null"
-        lines += [*about["grid"], "grid:", _GRID, "", *about["metric"], f"metric: {metric}"]
+        lines += [*about["grid"], "grid:", _AUTO_GRID if is_auto else _GRID, "", *about["metric"], f"metric: {metric}"]
     else:
-        lines = [*_lines(spec, "")]
+        lines = [*commented_lines(spec, shown, "")]
     usage = "# Queue this with `steadyfit submit FILE`. A field that is left out gets its default."
     return "\n".join([usage, *preface, "", *lines, ""])
 
@@ -86,45 +90,4 @@ def _of_preset(name: str, case: int, scale: ScaleName, dataset: str | None) -> t
     if case > len(cases):
         raise steadyfit.InputError("\n  ".join([f"{name} has no case {case}. Choose one of:", *listed]))
     about = f"Case {case} of the preset {name}, at the {scale} scale. {known[name].claim} Its cases, for --case:"
-    return cases[case - 1][1], [*_comment(about, ""), *(f"#   {line}" for line in listed)]
-
-
-def _lines(section: BaseModel, indent: str) -> Iterator[str]:
-    """Yield a section's fields as lines of YAML, each under its description."""
-    plain = section.model_dump(mode="json", exclude={"sha256"})  # the hash would hold the file to this data set
-    for name in plain:
-        field = type(section).model_fields[name]
-        value, variants = getattr(section, name), [*_sections_in(field.annotation)]
-        is_spelled_out = bool(value and variants) and "kind" not in variants[0].model_fields
-        forms = "; ".join(map(_form, variants)) if variants and not is_spelled_out else ""
-        yield from _comment(f"{field.description}{forms and ' Forms: '}{forms}", indent)
-        if not is_spelled_out:
-            yield f"{indent}{name}: {as_yaml(plain[name])}"
-            continue
-        yield f"{indent}{name}:"
-        if isinstance(value, tuple):
-            first, *others = value
-            yield from (f"{indent}  -", *_lines(first, f"{indent}    "))
-            yield from (f"{indent}  - {as_yaml(other.model_dump(mode='json'))}" for other in others)
-        else:
-            yield from _lines(value, f"{indent}  ")
-
-
-def _sections_in(annotation: object) -> Iterator[type[BaseModel]]:
-    """Yield the pydantic models that a field's type allows."""
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        yield annotation
-    for inner in get_args(annotation):
-        yield from _sections_in(inner)
-
-
-def _form(section: type[BaseModel]) -> str:
-    """Return a section's field names in braces, as a short reminder of how it is written."""
-    fields = section.model_fields
-    names = [f"kind: {' | '.join(get_args(fields[name].annotation))}" if name == "kind" else name for name in fields]
-    return "{" + ", ".join(names) + "}"
-
-
-def _comment(text: str, indent: str) -> list[str]:
-    prefix = f"{indent}# "
-    return textwrap.wrap(" ".join(text.split()), _WIDTH, initial_indent=prefix, subsequent_indent=prefix)
+    return cases[case - 1][1], [*comment(about, ""), *(f"#   {line}" for line in listed)]

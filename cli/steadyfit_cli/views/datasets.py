@@ -6,7 +6,7 @@ from steadyfit.client.answers import Answer
 from steadyfit_cli.tables import print_table
 from steadyfit_cli.terminal import heading, print_facts, say
 from steadyfit_cli.views.privacy import print_releases
-from steadyfit_cli.wording import nats
+from steadyfit_cli.wording import local_time, nats, total_nats
 
 _MAX_NAMES = 12
 
@@ -43,6 +43,7 @@ def print_dataset(dataset: Answer) -> None:
             "task": dataset.get("task"),
             **_label_facts(dataset),
             "sha256": dataset.sha256,
+            "ledger": "; ".join(map(_joined, dataset.get("joined", ()))),
         }
     print_facts(facts)
     if dataset.columns:
@@ -54,24 +55,60 @@ def print_dataset(dataset: Answer) -> None:
 
 
 def print_ledger(ledger: Answer) -> None:
-    """Print what a data set's releases have spent, its cap, and the releases themselves."""
-    print_facts({"spent": f"{nats(ledger.spent)} nats", "cap": "none" if ledger.cap is None else nats(ledger.cap)})
+    """Print what a data set's releases have spent, its caps, and the releases themselves."""
+    facts = {"spent": f"{total_nats(ledger.spent)} nats", "cap": _cap("cap", ledger.cap)}
+    if "epsilon" in ledger:  # an older service has none
+        unit = f", for each {ledger.unit}" * bool(ledger.unit)
+        facts["epsilon"] = f"{ledger.epsilon:.7g} at delta {ledger.delta:g}{unit}" if ledger.delta else "0"
+        facts["epsilon cap"] = _cap("epsilon_cap", ledger.epsilon_cap)
+        facts["data sets"] = _first_few(ledger.datasets) if len(ledger.datasets) > 1 else ""
+    print_facts(facts)
+    if ledger.get("not_covered"):
+        heading("Not covered by epsilon")
+        for point in ledger.not_covered:
+            say(point, bullet="- ")
     if ledger.totals:
         heading("Totals")
         print_table(
             [
-                {name.replace("_", " "): value for name, value in total.items()} | {"budget": nats(total.budget)}
+                {name.replace("_", " "): value for name, value in total.items()} | {"budget": total_nats(total.budget)}
                 for total in ledger.totals
             ]
         )
     if ledger.releases:
         heading("Releases")
         print_releases(ledger.releases)
+    if ledger.get("cap_changes"):
+        heading("Changes of the caps")
+        print_table([_cap_change(change) for change in ledger.cap_changes])
     if ledger.public_uses:
         heading("Rows that a release gave no protection")
         print_table([{"release": use.release_id, "rows": use.rows} for use in ledger.public_uses])
     print()
     say(ledger.note)
+
+
+def _cap(field: str, value: float | None) -> str:
+    return "none" if value is None else nats(value) if field == "cap" else f"{value:g}"
+
+
+def _cap_change(change: Answer) -> dict[str, object]:
+    return {
+        "changed": local_time(change.changed_at),
+        "by": change.changed_by,
+        "data set": change.dataset,
+        "what": change.field.replace("_", " "),
+        "from": _cap(change.field, change.previous),
+        "to": _cap(change.field, change.value),
+    }
+
+
+def _joined(joined: Answer) -> str:
+    """Say whose ledger an upload joined, and why."""
+    whose = f"{'the deleted ' * joined.is_deleted}{joined.dataset}" if joined.dataset else "a deleted data set"
+    if joined.reason == "shared_rows":
+        return f"shared with {whose}, since {joined.share:.0%} of one's rows are in the other"
+    return f"shared with {whose}, which {'it continues' if joined.reason == 'continues' else 'has the same content'}"
 
 
 def _label_facts(dataset: Answer) -> dict[str, object]:
@@ -100,8 +137,8 @@ def _print_columns(columns: Sequence[Answer]) -> None:
     if any(column.from_private_rows for column in columns):
         print()
         say(
-            "* Its kind, scale or categories come from private rows, and a release gives those no protection. "
-            "To avoid that, upload with --columns or --public-file."
+            "* Its kind, scale or categories come from private rows. A PAC release gives those no protection, unless "
+            "you upload with --columns or --public-file. `steadyfit publish` finds scales and categories privately."
         )
 
 
@@ -109,9 +146,12 @@ def _reading(column: Answer) -> str:
     """Describe a column's encoding: its categories, its scale, or why it is ignored."""
     if column.categories:
         return _first_few(column.categories)
+    if parts := column.get("parts"):
+        return ", ".join(parts)
     if column.mean is None:
         return column.note or ""
-    return f"mean {column.mean:.6g}, std {column.std:.6g}" + ", a flag if missing" * bool(column.flags_missing)
+    unit = f", in {column.unit}" if column.get("unit") else ""
+    return f"mean {column.mean:.6g}, std {column.std:.6g}{unit}" + ", a flag if missing" * bool(column.flags_missing)
 
 
 def _shape(dataset: Answer) -> str | None:

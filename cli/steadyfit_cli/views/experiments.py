@@ -3,7 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
+from steadyfit.base.messages import epsilon_text
 from steadyfit.client.answers import ACTIVE, Answer
+from steadyfit.spec.applied import applied_fields
+from steadyfit.spec.writing import as_yaml
 from steadyfit_cli.tables import print_table
 from steadyfit_cli.terminal import heading, print_facts, say
 from steadyfit_cli.views.caveats import are_alike, print_caveats, protection
@@ -12,14 +15,14 @@ from steadyfit_cli.views.metrics import BASELINE, Baselines, default_metric, sco
 from steadyfit_cli.views.privacy import print_audit, print_baseline, print_releases
 from steadyfit_cli.views.warnings import WARNINGS_HEADER, Footnotes
 from steadyfit_cli.views.work import status_facts
-from steadyfit_cli.wording import as_yaml, bound, figure, local_time, score, setting, short
+from steadyfit_cli.wording import bound, figure, local_time, score, setting, short
 
 _ALWAYS_LISTED = ("id", "name", "tags", "status")
 
 
 def print_experiment(experiment: Answer) -> None:
     """Print an experiment that comes with all its results, as `show --json` gives it."""
-    progress, spec = experiment.progress, experiment.spec
+    progress, spec = experiment.progress, applied_fields(experiment.spec)
     is_under_way = experiment.status in ACTIVE and progress.total
     print_facts(
         status_facts(experiment)
@@ -44,8 +47,12 @@ def print_experiment(experiment: Answer) -> None:
         print_baseline(baseline, experiment, with_replicas=False)
     if experiment.releases:
         heading("Releases")
+        baseline = {"baseline_metrics": experiment.baseline_metrics}
         print_releases(
-            [Answer(each | {"baseline_metrics": experiment.baseline_metrics}) for each in experiment.releases]
+            [
+                Answer(each | baseline | {"estimated_metrics": by_id[each.privatization_id].metrics})
+                for each in experiment.releases
+            ]
         )
 
 
@@ -115,11 +122,13 @@ def _section(value: object) -> str | None:
 
 def _cell(experiment: Answer, field: str) -> str | None:
     """Format the value of a dotted field for the list."""
-    value = _within(experiment.spec | experiment, field.split("."))
+    value = _within(applied_fields(experiment.spec) | experiment, field.split("."))
     if field == "created_at":
         return local_time(value)
     if field == "privatized.membership_bound":
         return bound(value)
+    if field == "privatized.epsilon" and value:
+        return epsilon_text(value)
     is_measured = isinstance(value, float) and field.startswith(("summary.", "privatized.", "input_stability."))
     if field.endswith("accuracy") or _metric_named(field):
         return score(field, value)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from steadyfit.base.messages import epsilon_text
 from steadyfit.client.answers import Answer
 from steadyfit_cli.tables import print_table
 from steadyfit_cli.terminal import heading, say
@@ -62,8 +63,7 @@ def print_privatizations(entries: Sequence[Answer], experiment: Answer) -> None:
             {
                 "": number,
                 "protects": entry.protects,
-                "shape": entry.shape,
-                "budget": nats(entry.budget),
+                **_size(entry),
                 metric: with_spread(entry, metric) or (None if entry.guarantee else entry.status),
                 "validation": score_of(entry, metric, "validation_"),
                 "noise": figure(entry.noise_norm),
@@ -75,6 +75,13 @@ def print_privatizations(entries: Sequence[Answer], experiment: Answer) -> None:
     noised = [Scored(f"noised {number}", entry.metrics, entry.warnings) for number, entry in numbered.items()]
     print_scores([*baseline_and_replicas(experiment, entries), *noised])
     _print_guarantees(numbered)
+
+
+def _size(entry: Answer) -> dict[str, str | None]:
+    """Return the cells that say how private an entry is: its ε and δ, or else its noise's shape and budget."""
+    if entry.get("epsilon"):
+        return {"shape": None, "budget": None, "epsilon": epsilon_text(entry.epsilon), "delta": f"{entry.delta:g}"}
+    return {"shape": entry.shape, "budget": nats(entry.budget), "epsilon": None, "delta": None}
 
 
 def _print_guarantees(numbered: dict[int, Answer]) -> None:

@@ -18,7 +18,7 @@ from steadyfit_cli.views.metrics import (
 )
 from steadyfit_cli.views.warnings import WARNINGS_HEADER, Footnotes
 from steadyfit_cli.views.work import status_facts
-from steadyfit_cli.wording import bound, figure, local_time, nats, score, short
+from steadyfit_cli.wording import bound, figure, local_time, nats, proved, score, short
 
 _ATTACK = {
     "accuracy": "right guesses",
@@ -31,20 +31,22 @@ _ATTACK = {
 
 def print_audit(audit: Answer, privatization: Answer) -> None:
     """Print how well an attack on this privatization did, with and without noise, and the verdict."""
-    what = f"{privatization.shape} noise for `{privatization.protects}` at {nats(privatization.budget)} nats"
+    size = proved(privatization) or f"{nats(privatization.budget)} nats"
+    what = f"{privatization.shape} noise for `{privatization.protects}` at {size}"
     heading(f"Audit of {what}: {audit.outcome or audit.status}")
     if audit.status != "succeeded":
         return
-    print_table(
-        [
-            {
-                f"{audit.targets} targets": label,
-                "with noise (95%)": _interval(audit.with_noise[name]),
-                "without noise (95%)": _interval(audit.without_noise[name]),
-            }
-            for name, label in _ATTACK.items()
-        ]
-    )
+    rows = [
+        (label, _interval(audit.with_noise[name]), _interval(audit.without_noise[name]))
+        for name, label in _ATTACK.items()
+    ]
+    for name, own in (audit.get("attacks") or {}).items():
+        clean = _interval(own["without_noise"]["accuracy"]) if own["without_noise"] else ""
+        rows.append((f"right by {name}", _interval(own["with_noise"]["accuracy"]), clean))
+    if canary := audit.get("canary"):
+        rows.append((f"right on {canary['count']} canaries", _interval(canary.accuracy), ""))
+    titles = f"{audit.targets} targets", "with noise (95%)", "without noise (95%)"
+    print_table([dict(zip(titles, row, strict=True)) for row in rows])
     print()
     say(audit.verdict)
 
@@ -82,32 +84,58 @@ def print_baseline(baseline: Answer, experiment: Answer, *, with_replicas: bool)
     print_caveats(ours)
 
 
+def print_estimate(privatization: Answer) -> None:
+    """Print the metrics that a release of this privatization can be expected to have, beside the baseline's."""
+    heading(f"Estimate at {proved(privatization)}, from {privatization.draws} models scored on the test rows")
+    print_table(
+        [
+            {"": BASELINE} | {name: score_of(privatization, name, "baseline_") for name in privatization.metrics},
+            {"": "private"} | {name: with_spread(privatization, name) for name in privatization.metrics},
+        ]
+    )
+    say("These figures carry no noise, and are for the lab alone.")
+    print()
+
+
 def print_release(release: Answer) -> None:
-    """Print a release and its certificate. It may come with its recipe's `baseline_metrics` and `warnings`."""
+    """Print a release and its certificate. It may come with what `with_recipe_results` adds."""
+    size = proved(release)
     print_facts(
         status_facts(release)
         | {
+            "status": _status(release),
+            "made by": release.get("created_by"),
+            "withdrawn": release.get("withdrawn_at") and _withdrawal(release),
             "experiment": release.experiment_id,
             "protects": f"{release.protects}: {release.secret}",
-            "budget": f"{nats(release.budget)} nats, {release.standing}",
+            "privacy" if size else "budget": f"{size or f'{nats(release.budget)} nats'}, {release.standing}",
             "max guess": bound(release.membership_bound),
+            f"{release.get('unit')}s": size
+            and release.pool_size
+            and f"about {release.pool_size:,}, counted with noise",
+            "metrics": size and "none, as it is trained on every row; its privatization's are the estimate",
             "accuracy": None if release.metrics else score("accuracy", release.accuracy),
             "sha256": release.model_sha256,
         }
     )
     if release.status == "succeeded":
-        own = Scored("this release", release.metrics, release.get("warnings", ()))
+        name, metrics = ("estimate", release.get("estimated_metrics")) if size else ("this release", release.metrics)
+        own = Scored(name, metrics, release.get("warnings", ()))
         print_scores([Scored(BASELINE, release.get("baseline_metrics")), own])
     heading("Guarantee")
     say(release.guarantee)
+    if release.get("public"):
+        heading("Counted as public")
+    for point in release.get("public", ()):
+        say(point, bullet="- ")
     heading("Not protected")
     for point in release.not_protected:
         say(point, bullet="- ")
 
 
 def print_releases(releases: Sequence[Answer]) -> None:
-    """Print a row for each release. They may come with their recipes' `baseline_metrics` and `warnings`."""
-    metrics = [default_metric([each]) for each in releases]
+    """Print a row for each release. They may come with what `with_recipe_results` adds."""
+    metrics = [default_metric([each, Answer({"metrics": each.get("estimated_metrics")})]) for each in releases]
     pairs = list(zip(releases, metrics, strict=True))
     baselines = Baselines([(metric, score_of(each, metric, "baseline_")) for each, metric in pairs])
     footnotes = Footnotes((short(each.id), each.get("warnings", ())) for each in releases)
@@ -116,22 +144,38 @@ def print_releases(releases: Sequence[Answer]) -> None:
             {
                 "id": short(each.id),
                 "experiment": short(each.experiment_id),
-                "status": each.status,
+                "status": _status(each),
                 "protects": protection(each),
                 BASELINE: baseline,
             }
-            | dict.fromkeys(metrics)
+            | dict.fromkeys([*metrics, *(f"estimated {each}" for each in metrics)])
             | {
                 metric: score_of(each, metric),
+                f"estimated {metric}": score_of(each, metric, "estimated_") if proved(each) else None,
                 WARNINGS_HEADER: footnotes.marks(each.get("warnings", ())),
                 "created": local_time(each.created_at),
+                "by": each.get("created_by"),
             }
             for (each, metric), baseline in zip(pairs, baselines.cells, strict=True)
         ]
     )
     baselines.print_common()
     footnotes.print()
+    for each in releases:
+        if each.get("withdrawn_at"):
+            say(f"{short(each.id)} was withdrawn on {_withdrawal(each)}")
     print_caveats(releases)
+
+
+def _status(release: Answer) -> str:
+    return "withdrawn" if release.get("withdrawn_at") else str(release.status)
+
+
+def _withdrawal(release: Answer) -> str:
+    """Say when a release was withdrawn, by whom and why, as far as the service tells."""
+    by = f" by {release.withdrawn_by}" if release.withdrawn_by else ""
+    why = f": {release.withdrawal_reason}" if release.withdrawal_reason else ""
+    return f"{local_time(release.withdrawn_at)}{by}{why}"
 
 
 def _interval(estimate: Answer | None) -> str | None:

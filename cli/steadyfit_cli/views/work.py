@@ -23,4 +23,5 @@ def with_commands(message: str) -> str:
     """Rewrite the routes and Python arguments that a message names as this program's commands and options."""
     message = re.sub(r"GET /v1/(fields|datasets|presets|sweeps|releases|workers)(?![\w/])", r"`steadyfit \1`", message)
     message = re.sub(r"protects=(\w+)&budget=", r"--protects \1 --budget ", message)
+    message = re.sub(r"protects=\w+&epsilon=([^&]+)&delta=", r"--epsilon \1 --delta ", message)
     return message.replace("pass overwrite=True", "add --overwrite")

@@ -5,10 +5,12 @@ one mean if the model trained on the record, and a lower one if not. Shadow mode
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
+from steadyfit.audits.attack import MembershipAttack, ModelReader
+from steadyfit.audits.records import AttackedRecords
 from steadyfit.base.arrays import Floats, Mask
 
 # Training on a record does not lower its margin, so a gap that seems to be less than this share of the usual is noise.
@@ -58,6 +60,21 @@ class Lira:
         """
         exposure: Floats = self.gap / np.sqrt(self.variance)
         return exposure
+
+
+class LiraAttack(MembershipAttack):
+    """The attack on each record's margin, which needs no more of a model than its predictions."""
+
+    name = "lira"
+
+    def __init__(self, records: AttackedRecords) -> None:
+        self._records = records
+
+    def observe(self, reader: ModelReader, models: Any) -> Floats:
+        return self._records.by_record([reader.margins(models)])
+
+    def log_ratios(self, clean: Floats, shadows: Floats, targets: Floats) -> Floats:
+        return Lira.fit(clean, shadows, self._records.in_replicas).log_ratios(targets)
 
 
 def _in_and_out_means(margins: Floats, members: Mask) -> tuple[Floats, Floats]:

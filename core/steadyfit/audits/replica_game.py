@@ -4,8 +4,8 @@ import numpy as np
 
 from steadyfit.audits.rates import estimate
 from steadyfit.audits.report import ReplicaGame
-from steadyfit.guarantees.bounds import guess_bound
-from steadyfit.mechanisms.randomness import Randomness
+from steadyfit.base.bounds import guess_bound
+from steadyfit.base.randomness import Randomness
 from steadyfit.mechanisms.replica import ReplicaMechanism
 from steadyfit.stability.deviation import deviations
 from steadyfit.stability.training_sets import ReplicaSets

@@ -1,66 +1,115 @@
-"""An audit's figures in words."""
+"""An audit's outcome, and its figures in at most three sentences."""
 
-from collections.abc import Iterator
-
-from steadyfit.audits.report import Attack, Estimate, Outcome, ReplicaGame
+from steadyfit.audits.report import AuditSettings, Estimate, Evidence, Outcome
 from steadyfit.base.messages import bound_percent
 from steadyfit.guarantees.guarantee import Guarantee
 
-BY_PERSON = "A record here is a person, attacked through all their rows at once. "
+_REPORT = "do not release this model, and report it: a proved bound falls only to a fault or a rare false alarm"
 
 
-def judge(noised: Attack, clean: Attack, bound: float | None, game: ReplicaGame | None) -> Outcome:
-    """The outcome of attacks on the `noised` and the `clean` targets. A bound falls only to a whole interval."""
-    if (bound is not None and noised.accuracy.low > bound) or (game and game.success.low > game.bound):
+def judge(guarantee: Guarantee, found: Evidence) -> Outcome:
+    """Return the outcome. A bound falls only to a whole interval, and to canaries only if it holds for each record."""
+    bound, game = found.membership_bound, found.replica_game
+    if _is_above(found.with_noise.accuracy, bound) or _breaks_the_proof(guarantee, found):
+        return "bound_exceeded"
+    if game and game.success.low > game.bound:
         return "bound_exceeded"
     if bound is None or bound == 1:
         return "no_bound"
-    return "within_bound" if clean.accuracy.low > 0.5 else "no_signal"
+    return "within_bound" if _has_signal(found) else "no_signal"
 
 
-def verdict(guarantee: Guarantee, noised: Attack, clean: Attack, game: ReplicaGame | None) -> str:
-    """The findings as a paragraph: the average record first, then the most exposed ones and the replica game."""
-    return " ".join([*_on_average(guarantee, noised, clean), *_besides(noised, guarantee.membership_bound, game)])
-
-
-def _on_average(guarantee: Guarantee, noised: Attack, clean: Attack) -> Iterator[str]:
-    bound = guarantee.membership_bound
-    yield (
-        f"On fresh models the attack guesses membership right {_interval(noised.accuracy)} of the time with noise, "
-        f"and {_interval(clean.accuracy)} without; chance is 50%."
+def verdict(guarantee: Guarantee, found: Evidence, unit: str, settings: AuditSettings) -> str:
+    """Return a sentence on the average record, one on the most exposed, and one on the rest. `unit` names a record."""
+    count = len(found.attacks)
+    tried = f"The best of {count} attacks" if count > 1 else "An attack"
+    average = (
+        f"{tried} on {settings.targets} fresh models guessed the average {unit}'s membership right "
+        f"{_interval(found.with_noise.accuracy)} of the time with noise, and {found.without_noise.accuracy.value:.1%} "
+        f"without, where chance is 50%; {_on_average(guarantee, found)}."
     )
+    exposed = _on_the_exposed(guarantee, found, unit, settings.canaries)
+    return " ".join([average, exposed, _on_the_rest(guarantee, found)])
+
+
+def _on_average(guarantee: Guarantee, found: Evidence) -> str:
+    bound, accuracy = found.membership_bound, found.with_noise.accuracy
     if bound is None or bound == 1:
-        why = "Only `halves` sampling gives a" if bound is None else "A budget this large gives no"
-        leak = "it beats chance, so membership leaks" if noised.accuracy.low > 0.5 else "it does not beat chance"
-        yield f"{why} bound to hold that against. With noise {leak}."
-    elif noised.accuracy.low > bound and not guarantee.protects_records:
-        yield (
-            f"That is above {bound_percent(bound)}: this noise does not protect the records of a fresh model. The "
-            f"`{guarantee.entry.protects}` guarantee never covered them. To protect records, use `record`."
+        why = "only `halves` sampling gives a" if bound is None else "a budget this large gives no"
+        leak = "membership leaks" if accuracy.low > 0.5 else "it does not beat chance"
+        return f"{leak}, and {why} bound to hold that against"
+    if accuracy.low > bound and not guarantee.protects_records:
+        return (
+            f"that is above {bound_percent(bound)}, so this noise does not protect the records of a fresh model, which "
+            f"`{guarantee.entry.protects}` never promised: use `everyone` or `record` for that"
         )
-    elif noised.accuracy.low > bound:
-        yield f"That refutes the bound of {bound_percent(bound)}. Do not release this model; train more replicas."
-    elif clean.accuracy.low <= 0.5:
-        yield "It finds nothing even without noise, so this is no evidence that the noise works."
-    elif noised.accuracy.high > bound:
-        yield f"The bound of {bound_percent(bound)} lies inside that interval: it is not refuted. Try more targets."
-    else:
-        unneeded = ", though it does so even without noise" if clean.accuracy.high <= bound else ""
-        yield f"It stays under the bound of {bound_percent(bound)}{unneeded}."
+    if accuracy.low > bound:
+        remedy = (
+            _REPORT if guarantee.standing == "proved" else "do not release this model, and ask for a smaller budget"
+        )
+        return f"that refutes the bound of {bound_percent(bound)}: {remedy}"
+    if not _has_signal(found):
+        return "it finds nothing even without noise, so this is no evidence that the noise works"
+    if accuracy.high > bound:
+        return f"the bound of {bound_percent(bound)} lies inside that interval, so try more targets"
+    unneeded = ", as it does even without noise" if found.without_noise.accuracy.high <= bound else ""
+    return f"it stays under the bound of {bound_percent(bound)}{unneeded}"
 
 
-def _besides(noised: Attack, bound: float | None, game: ReplicaGame | None) -> Iterator[str]:
-    exposed = noised.exposed_accuracy
-    yield f"On the most exposed 1% of the records it is right {_interval(exposed)} of the time with noise."
-    if bound is not None and exposed.low > bound:
-        yield "Those are exposed beyond the bound; per-sample clipping and `unit_norm` help against that."
-    if game:
+def _on_the_exposed(guarantee: Guarantee, found: Evidence, unit: str, canaries: int) -> str:
+    said = f"The most exposed 1% were guessed {_interval(found.with_noise.exposed_accuracy)} of the time"
+    if canary := found.canary:
+        said += f", and {canary.count} canaries, which were planted to stand out, {_interval(canary.accuracy)}"
+    elif canaries:
+        said += " (the canaries could not be tested, since training diverged with them or never drew them)"
+    if not _are_some_above(found) or _is_above(found.with_noise.accuracy, found.membership_bound):
+        return f"{said}."
+    if guarantee.is_differential_privacy:
+        return f"{said}; that refutes the bound for each {unit}: {_REPORT}."
+    return (
+        f"{said}; that is above the bound, which it does not refute, since the bound is not for each {unit}: if each "
+        "must be protected use `everyone`, and otherwise per-sample clipping and `unit_norm` help."
+    )
+
+
+def _on_the_rest(guarantee: Guarantee, found: Evidence) -> str:
+    never = "an audit can refute a bound, but never prove one"
+    if game := found.replica_game:
         against = "which refutes" if game.success.low > game.bound else "against"
-        yield (
-            f"The best possible attacker names the noised replica {_interval(game.success)} of the time, {against} a "
-            f"bound of {bound_percent(game.bound)}; chance is {game.chance:.1%}."
+        return (
+            f"The best possible attacker named the noised replica {_interval(game.success)} of the time, {against} a "
+            f"bound of {bound_percent(game.bound)}, where chance is {game.chance:.1%}; {never}."
         )
-    yield "An audit can refute a bound, but never prove one: a stronger attack may exist."
+    if pool := found.pool_test:
+        return (
+            f"The pool itself is not hidden: one outlier in it would change the noise's size by "
+            f"{pool.noise_norm_with_outlier / (pool.noise_norm or 1) - 1:+.1%}, which alone shows it "
+            f"{pool.accuracy:.1%} of the time; and {never}."
+        )
+    if (least := found.epsilon_lower_bound) is not None:
+        end = _REPORT if least > guarantee.entry.target[0] else never
+        return f"The attacks show ε to be at least {least:.2f}, where {guarantee.epsilon:.4g} is promised; {end}."
+    return f"{never.capitalize()}."
+
+
+def _breaks_the_proof(guarantee: Guarantee, found: Evidence) -> bool:
+    if not guarantee.is_differential_privacy:
+        return False
+    return _are_some_above(found) or (found.epsilon_lower_bound or 0) > guarantee.entry.target[0]
+
+
+def _are_some_above(found: Evidence) -> bool:
+    """Tell whether the most exposed records or the canaries are guessed more often than the bound allows."""
+    accuracies = [found.with_noise.exposed_accuracy, *([found.canary.accuracy] if found.canary else [])]
+    return any(_is_above(accuracy, found.membership_bound) for accuracy in accuracies)
+
+
+def _has_signal(found: Evidence) -> bool:
+    return found.without_noise.accuracy.low > 0.5
+
+
+def _is_above(accuracy: Estimate, bound: float | None) -> bool:
+    return bound is not None and accuracy.low > bound
 
 
 def _interval(estimate: Estimate) -> str:

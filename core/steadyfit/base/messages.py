@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from decimal import ROUND_CEILING, Context
 from difflib import get_close_matches
 
 
@@ -19,6 +20,16 @@ def printable(text: str) -> str:
 def bound_percent(bound: float) -> str:
     """Format a bound as a percentage. It is rounded up, since a bound that is rounded down no longer holds."""
     return f"{math.ceil(bound * 10_000) / 100:.2f}%"
+
+
+def epsilon_text(epsilon: float) -> str:
+    """Format an ε to four significant digits. Like a bound, it is rounded up."""
+    return f"{float(Context(prec=4, rounding=ROUND_CEILING).create_decimal(repr(epsilon))):g}"
+
+
+def epsilon_and_delta(epsilon: float, delta: float) -> str:
+    """Format the size of a differentially private guarantee, as in "ε = 1, δ = 1e-05"."""
+    return f"ε = {epsilon_text(epsilon)}, δ = {delta:g}"
 
 
 def gigabytes(count: int) -> str:

@@ -6,7 +6,15 @@ from typing import Literal
 from steadyfit.base.frozen import FrozenModel
 
 Stage = Literal[
-    "waiting", "downloading", "decoding", "transforming", "pretraining", "training", "privatizing", "finished"
+    "waiting",
+    "downloading",
+    "decoding",
+    "transforming",
+    "pretraining",
+    "training",
+    "privatizing",
+    "auditing",
+    "finished",
 ]
 
 
@@ -17,7 +25,7 @@ class Progress(FrozenModel):
     """What is being done, or was being done when the work stopped."""
     done: int
     """Units finished: bytes when downloading, images when decoding, rows of one split when transforming, privacy
-    entries when privatizing, and otherwise epochs."""
+    entries when privatizing, steps of one or a few models when auditing, and otherwise epochs."""
     total: int
     """Units in the whole stage; 0 if unknown."""
 

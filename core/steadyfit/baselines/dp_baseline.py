@@ -1,6 +1,7 @@
 """Train an experiment's model with Opacus's DP-SGD, at two levels of noise that each match one of our budgets."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import count
 from typing import Literal
 
@@ -8,33 +9,41 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from steadyfit.base.arrays import Array
+from steadyfit.base.bounds import guess_bound
 from steadyfit.base.errors import DivergedError
 from steadyfit.base.messages import bound_percent
 from steadyfit.base.progress import Progress
 from steadyfit.base.random_streams import stream, uniform
+from steadyfit.base.steps import Steps
+from steadyfit.baselines.accounting import Accountant
+from steadyfit.baselines.opacus_steps import GhostSteps, RowSteps
 from steadyfit.baselines.report import ROWS_ONLY, DpComparison, DpSettings, steps_per_epoch
-from steadyfit.guarantees.bounds import guess_bound
-from steadyfit.mechanisms.accounting import Accountant
-from steadyfit.mechanisms.dp_sgd import GhostSteps, RowSteps
 from steadyfit.stability.ensemble import Ensemble
 
 
-def dp_baseline(ensemble: Ensemble, settings: DpSettings) -> list[DpComparison]:
+def dp_baseline(ensemble: Ensemble, settings: DpSettings, runs: Steps | None = None) -> list[DpComparison]:
     """Train and score DP-SGD at the `generic` and at the `tight` match of the budget in the resolved `settings`.
 
-    The models are scored and thrown away, so their noise follows from the spec's seed.
+    The models are scored and thrown away, so their noise follows from the spec's seed. Each is one of the `runs`.
     """
     assert settings.epochs is not None
     steps, bound = steps_per_epoch(settings, len(ensemble.data.pool_rows)), guess_bound(settings.budget, 2)
     accountant = Accountant(1 / steps, steps * settings.epochs, bound)
-    done, total = count(1), 2 * settings.runs * settings.epochs
+    runs, epochs = runs or Steps(), settings.epochs
+    runs.total = 2 * settings.runs
 
-    def on_epoch() -> None:
-        ensemble.data.on_progress(Progress(stage="training", done=next(done), total=total))
+    def train(noise: float, run: int) -> dict[str, Array]:
+        done = count(runs.done * epochs + 1)
+
+        def on_epoch() -> None:
+            ensemble.data.on_progress(Progress(stage="training", done=next(done), total=runs.total * epochs))
+
+        return {"parameters": train_dp(ensemble, settings, noise, run, on_epoch).cpu().numpy()}
 
     def compare(matched: Literal["generic", "tight"], noise: float, label: str) -> DpComparison:
-        vectors = torch.stack([train_dp(ensemble, settings, noise, run, on_epoch) for run in range(settings.runs)])
-        scores = ensemble.scorer.scores(vectors)
+        trained = (runs.arrays(f"{matched} {run}", partial(train, noise, run)) for run in range(settings.runs))
+        scores = ensemble.scorer.scores(torch.from_numpy(np.stack([each["parameters"] for each in trained])))
         return DpComparison(
             matched=matched,
             label=label.format(bound_percent(bound)) + ROWS_ONLY * (ensemble.data.pool_persons is not None),

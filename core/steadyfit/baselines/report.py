@@ -6,12 +6,12 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from steadyfit.base.bounds import guess_bound
 from steadyfit.base.errors import FieldError, SpecError
 from steadyfit.base.frozen import FrozenModel
-from steadyfit.guarantees.bounds import guess_bound
 from steadyfit.spec.base import WHOLE, Number, Positive, PositiveRowCount, Section
 from steadyfit.spec.experiment import Spec
-from steadyfit.spec.models import LeastSquares
+from steadyfit.spec.models import Auto, LeastSquares
 from steadyfit.spec.training import Epochs, SampleClipping
 from steadyfit.tasks.scores import MetricValues
 
@@ -85,6 +85,12 @@ def steps_per_epoch(settings: DpSettings, pool_size: int) -> int:
 
 def resolve_dp(settings: DpSettings, spec: Spec, pool_size: int) -> DpSettings:
     """With every setting filled in. Raises `SpecError` if DP-SGD cannot train this experiment's model."""
+    if isinstance(spec.model, Auto):
+        reason = (
+            "`auto` is differentially private itself, and has no training settings for DP-SGD to take over. Compare it "
+            "with a `linear` spec that has `sample` clipping and protects `everyone` at the same epsilon."
+        )
+        raise SpecError([FieldError((), reason)])
     if spec.has_live_batch_norm:
         reason = (
             "DP-SGD clips each row by itself, which BatchNorm prevents. Run the spec with model.norm set to `group`."

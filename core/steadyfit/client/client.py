@@ -1,12 +1,11 @@
 """The client class, which joins the methods of every resource."""
 
 from steadyfit.client.charts import Charts
-from steadyfit.client.datasets import Datasets
-from steadyfit.client.privacy import Privacy
+from steadyfit.client.publishing import Publishing
 from steadyfit.client.results import Results
 
 
-class Client(Datasets, Results, Privacy, Charts):
+class Client(Publishing, Results, Charts):
     """All that a steadyfit service does, at `url` or STEADYFIT_URL, with `token` or STEADYFIT_TOKEN.
 
     Work is named by an answer about it, or by its id. An experiment, a sweep or a release may also be named by the

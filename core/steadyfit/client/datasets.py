@@ -32,10 +32,12 @@ class Datasets(BaseClient):
         person: str | int | None = None,
         header: bool | None = None,
         columns: Mapping[str, Any] | Mapping[int, Any] | None = None,
+        continues: str | Answer | None = None,
     ) -> Answer:
         """Store a table, an archive of images or an `.npz`, by default under the file's name. `wait` for an archive.
 
-        Each table may be a pandas data frame. It is read as its CSV file would be, without the index.
+        Each table may be a pandas data frame. It is read as its CSV file would be, without the index. `continues` is a
+        data set whose ledger this one shares.
         """
         further: dict[Part, FileOrFrame | None] = {"test_file": test_file, "public_file": public_file}
         given: dict[Part, FileOrFrame] = {"file": file}
@@ -50,6 +52,7 @@ class Datasets(BaseClient):
             person=person,
             header=None if header is None else as_json(header),
             columns=None if columns is None else as_json(columns),
+            continues=continues["name"] if isinstance(continues, Answer) else continues,
         )
         with ExitStack() as opened:
             files: dict[str, tuple[str, BinaryIO]] = {}
@@ -73,12 +76,16 @@ class Datasets(BaseClient):
         self._delete(path_of("datasets", name))
 
     def ledger(self, name: str | Answer) -> Answer:
-        """Return a data set's releases, and the budget that they have `spent`."""
+        """Return a data set's releases, the budget that they have `spent`, and their `epsilon` and `delta`."""
         return self._connection.get(path_of("datasets", name, "ledger"))
 
     def set_cap(self, name: str | Answer, cap: float | None) -> Answer:
         """Limit the sum of a data set's releases' budgets, in nats, and return the ledger. None lifts the cap."""
         return self._connection.send("PUT", path_of("datasets", name, "ledger"), body={"cap": cap})
+
+    def set_epsilon_cap(self, name: str | Answer, epsilon_cap: float | None) -> Answer:
+        """Limit the ε of all of a data set's releases together, and return the ledger. None lifts the cap."""
+        return self._connection.send("PUT", path_of("datasets", name, "ledger"), body={"epsilon_cap": epsilon_cap})
 
 
 def _as_path(part: Part, value: object) -> FilePath:

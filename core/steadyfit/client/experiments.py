@@ -1,6 +1,6 @@
 """Submit, find and manage experiments and sweeps."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal
 
 from steadyfit.base.errors import InputError
@@ -70,14 +70,19 @@ class Experiments(BaseClient):
         name: str | None = None,
         tags: Iterable[str] | None = None,
         notes: str | None = None,
+        expected: Mapping[str, object] | None = None,
     ) -> Answer:
-        """Replace the name, tags or notes that are given, and return the experiment. An empty one is removed."""
+        """Replace the name, tags or notes that are given, and return the experiment. An empty one is removed.
+
+        `expected` has any of the three as you last read them. If one has changed since, the edit is refused.
+        """
         listed = None if tags is None else [tags] if isinstance(tags, str) else list(tags)
         changes = without_none(tags=listed, notes=notes) | ({} if name is None else {"name": name or None})
+        changes |= {"expected": dict(expected)} if expected else {}
         return self._connection.send("PATCH", route_of(self._experiment(experiment)), "experiments", changes)
 
     def cancel(self, work: Reference) -> Answer:
-        """Stop an experiment or a sweep, and all that was asked of it later. What was measured stays."""
+        """Stop an experiment or a sweep, and all that was asked of it later. The answer's `stopped` lists what."""
         found = self._locate_run(work)
         return self._connection.send("POST", route_of(found, "cancel"), kind_of(found))
 

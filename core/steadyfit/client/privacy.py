@@ -1,25 +1,22 @@
-"""Privatizations, and what is made of them: audits, baselines and releases."""
+"""Privatizations, and what is made of them: audits and baselines."""
 
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 from steadyfit.base.errors import RefusedError
 from steadyfit.client.answers import Answer, Answers, Kind, kind_of
-from steadyfit.client.bodies import FilePath, without_none
-from steadyfit.client.downloads import download
+from steadyfit.client.bodies import without_none
 from steadyfit.client.experiments import Experiments
 from steadyfit.client.lookup import Reference, ambiguous, locate, route_of
-from steadyfit.client.problems import with_code
 
 _PRIVATIZED: tuple[Kind, ...] = ("experiments", "privatizations")
 
 
 class Privacy(Experiments):
-    """The client's methods for privatizations, privacy curves, DP-SGD baselines, audits and releases."""
+    """The client's methods for privatizations, privacy curves, DP-SGD baselines and audits."""
 
     def privatize(self, experiment: Reference, **entry: Any) -> Answer:
-        """Queue one more `privacy` entry on the stored replicas: `budget`, `protects`, `shape` and `draws`."""
+        """Queue one more `privacy` entry: `budget` or `epsilon`, `delta`, `protects`, `shape` and `draws`."""
         return self._queue(self._experiment(experiment), "privatizations", entry)
 
     def privatizations(self, experiment: Reference) -> Answers:
@@ -27,18 +24,25 @@ class Privacy(Experiments):
         return self._children(self._experiment(experiment), "privatizations")
 
     def privatization(
-        self, work: Reference, *, budget: float | None = None, protects: str | None = None, shape: str | None = None
+        self,
+        work: Reference,
+        *,
+        budget: float | None = None,
+        epsilon: float | None = None,
+        delta: float | None = None,
+        protects: str | None = None,
+        shape: str | None = None,
     ) -> Answer:
         """Return that privatization, or the experiment's only one that fits. If several do, the error lists them."""
         known = self._privatizations_of(work)
         if not known:
             raise RefusedError("The experiment has no privatization. Make one with `privatize`.")
-        wanted = without_none(budget=budget, protects=protects, shape=shape)
+        wanted = without_none(budget=budget, epsilon=epsilon, delta=delta, protects=protects, shape=shape)
         fitting = [each for each in known if wanted.items() <= each.items()]
         usable = [each for each in fitting if each.status not in ("failed", "cancelled")] or fitting
         choices: dict[str, Answer] = {}  # of those that add the same noise, the first that has succeeded
         for each in sorted(usable or known, key=lambda each: each.status != "succeeded"):
-            choices.setdefault(f"{each.protects}, {each.shape}, budget {each.budget!r}", each)
+            choices.setdefault(_noise_of(each), each)
         if usable and len(choices) == 1:
             return next(iter(choices.values()))
         lines = [f"{each.id}  {noise}" for noise, each in choices.items()]
@@ -46,13 +50,23 @@ class Privacy(Experiments):
             raise RefusedError(
                 "\n  ".join(["There is no such privatization. Make it with `privatize`, or use:", *lines])
             )
-        raise ambiguous("The experiment has several privatizations. Give a budget, or one of these ids:", lines)
+        raise ambiguous(
+            "The experiment has several privatizations. Give a budget or epsilon, or one of these ids:", lines
+        )
 
     def submit_privacy_curve(
-        self, experiment: Reference, *, budgets: Iterable[float] | None = None, **entry: Any
+        self,
+        experiment: Reference,
+        *,
+        budgets: Iterable[float] | None = None,
+        epsilons: Iterable[float] | None = None,
+        **entry: Any,
     ) -> Answer:
-        """Queue one kind of noise at many budgets, by default from 1/4096 to 1/2. Its `points` are privatizations."""
-        fields = entry | without_none(budgets=None if budgets is None else list(budgets))
+        """Queue one kind of noise at many budgets or epsilons. Its `points` are privatizations.
+
+        Left out, the budgets go from 1/4096 to 1/2; or for `everyone` and the `auto` model, the epsilons from 1/4 to 8.
+        """
+        fields = entry | {name: list(each) for name, each in without_none(budgets=budgets, epsilons=epsilons).items()}
         return self._queue(self._experiment(experiment), "privacy-curves", fields)
 
     def privacy_curves(self, experiment: Reference) -> Answers:
@@ -67,30 +81,13 @@ class Privacy(Experiments):
         """List an experiment's DP-SGD baselines, oldest first."""
         return self._children(self._experiment(experiment), "dp-baselines")
 
-    def audit(self, work: Reference, *, targets: int | None = None) -> Answer:
+    def audit(self, work: Reference, *, targets: int | None = None, canaries: int | None = None) -> Answer:
         """Queue a membership attack on a privatization, or on an experiment's only one."""
-        return self._queue(self.privatization(work), "audits", without_none(targets=targets))
+        return self._queue(self.privatization(work), "audits", without_none(targets=targets, canaries=canaries))
 
     def audits(self, work: Reference) -> Answers:
         """List the audits of a privatization, or of all of an experiment's privatizations."""
         return Answers(each for owner in self._privatizations_of(work) for each in self._children(owner, "audits"))
-
-    def release(self, work: Reference) -> Answer:
-        """Queue a model that may leave the lab, of a privatization or an experiment's only one. Each call spends."""
-        return self._queue(self.privatization(work), "releases", None)
-
-    def releases(self, work: Reference | None = None) -> Answers:
-        """List all releases, newest first; or those of a privatization or an experiment."""
-        if work is None:
-            return self._connection.items("/v1/releases", "releases")
-        return Answers(each for owner in self._privatizations_of(work) for each in self._children(owner, "releases"))
-
-    def download_release(self, release: Reference, path: FilePath, *, overwrite: bool = False) -> Path:
-        """Save the model for `steadyfit.load_release`. The file is kept only if it has the release's hash."""
-        found = self.get(locate(self._connection, release, ["releases"]))
-        if found.model_sha256 is None:  # it could succeed between two requests, and would then go unchecked
-            raise with_code(RefusedError(f"The release has no model: its status is {found.status}."), "not_released")
-        return download(self._connection, route_of(found, "model"), path, overwrite, found.model_sha256)
 
     def _queue(self, owner: Answer, kind: Kind, body: object) -> Answer:
         return self._connection.send("POST", route_of(owner, kind), kind, body)
@@ -101,3 +98,10 @@ class Privacy(Experiments):
     def _privatizations_of(self, work: Reference) -> list[Answer]:
         found = locate(self._connection, work, _PRIVATIZED)
         return self.privatizations(found) if kind_of(found) == "experiments" else [found]
+
+
+def _noise_of(privatization: Answer) -> str:
+    """Return what tells a privatization's noise from another's, with numbers that can be typed back."""
+    if privatization.get("epsilon") is None:
+        return f"{privatization.protects}, {privatization.shape}, budget {privatization.budget!r}"
+    return f"{privatization.protects}, epsilon {privatization.epsilon!r}, delta {privatization.delta!r}"

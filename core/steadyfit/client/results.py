@@ -11,6 +11,7 @@ from steadyfit.client.bodies import FilePath
 from steadyfit.client.downloads import download
 from steadyfit.client.experiments import Experiments
 from steadyfit.client.lookup import Reference, locate, route_of
+from steadyfit.spec.applied import applied_fields, is_auto
 
 # The columns of a sweep's table, by the privatization's field.
 _PRIVATIZED = {
@@ -18,6 +19,7 @@ _PRIVATIZED = {
     **{name: name for name in ("protects", "shape", "budget", "draws")},
     **{name: f"privatized_{name}" for name in ("accuracy", "accuracy_std", "validation_accuracy")},
     **{name: name for name in ("clean_accuracy", "noise_norm", "membership_bound", "guarantee")},
+    **{name: name for name in ("epsilon", "delta", "standing")},
 }
 _LABELS = ("name", "tags", "notes")
 # The fields of a result that hold a value for each metric. A table has columns such as `metrics.auc` for the first two.
@@ -86,17 +88,23 @@ class Results(Experiments):
         )
 
     def ranking(
-        self, sweep: Reference, *, budget: float | None = None, protects: str | None = None, metric: str | None = None
+        self,
+        sweep: Reference,
+        *,
+        budget: float | None = None,
+        epsilon: float | None = None,
+        delta: float | None = None,
+        protects: str | None = None,
+        metric: str | None = None,
     ) -> Answers:
         """List a sweep's experiments by `metric` of their noised models on the validation rows, best first.
 
         Left out, `metric` is the sweep's own, or else `accuracy`, or in regression `r2`. Test rows take no part.
         """
         route = route_of(locate(self._connection, sweep, ["sweeps"]), "ranking")
-        ranking = self._connection.get(route, budget=budget, protects=protects, metric=metric)
-        return ResultRows(
-            Answer(row | {"protects": ranking.protects, "budget": ranking.budget}) for row in ranking["items"]
-        )
+        asked = {"protects": protects, "budget": budget, "epsilon": epsilon, "delta": delta}
+        ranking = self._connection.get(route, None, **asked, metric=metric)
+        return ResultRows(Answer(row | {name: ranking.get(name) for name in asked}) for row in ranking["items"])
 
     def _check_metric(self, metric: str) -> None:
         """Raise `InputError` unless the service knows this metric."""
@@ -136,12 +144,13 @@ def _metric_cells(result: Answer, fields: Sequence[str], metrics: Collection[str
 
 def _differences(experiments: Sequence[Answer]) -> dict[str, dict[str, Any]]:
     """Return each experiment's values of the spec fields that differ, by id. `privacy` has columns of its own."""
-    specs = {each.id: dict(flattened(each.spec)) for each in experiments}
+    specs = {each.id: dict(flattened(applied_fields(each.spec))) for each in experiments}
     names = dict.fromkeys(name for spec in specs.values() for name in spec)
-    varied = [
-        name
-        for name in names
-        if name not in ("name", "privacy", "data.sha256")
-        and any(spec.get(name) != specs[experiments[0].id].get(name) for spec in specs.values())
-    ]
+
+    def differs(name: str) -> bool:
+        """What `auto` lacks is told by its kind."""
+        values = [specs[each.id].get(name) for each in experiments if name in specs[each.id] or not is_auto(each.spec)]
+        return any(value != values[0] for value in values)
+
+    varied = [name for name in names if name not in ("name", "privacy", "data.sha256") and differs(name)]
     return {id: {name: spec.get(name) for name in varied} for id, spec in specs.items()}

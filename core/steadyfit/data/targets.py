@@ -36,7 +36,7 @@ def target_scale(name: str, declared: Declaration, train: Floats, public: Floats
             f"The target {name} holds {farthest:.15g}, which is too far from its mean for its `std`. Correct the "
             "value, or the scale in `columns`."
         )
-    return scale
+    return scale.model_copy(update={"range": declared.range})
 
 
 def check_target_declaration(name: str, declared: Declaration) -> None:

@@ -11,8 +11,10 @@ from steadyfit.models.build import build_network
 from steadyfit.models.layers import trainable_names
 from steadyfit.spec.data_checks import final_row_shape
 from steadyfit.spec.dataset_info import DatasetInfo
+from steadyfit.spec.everyone_checks import is_tabular
 from steadyfit.spec.experiment import Spec
-from steadyfit.spec.models import LeastSquares, NetworkModel
+from steadyfit.spec.models import Auto, LeastSquares, NetworkModel
+from steadyfit.spec.schema import MAX_DEPTH
 from steadyfit.spec.transforms import Backbone
 from steadyfit.transforms.backbone import headless_backbone
 
@@ -24,7 +26,8 @@ def estimate_memory(spec: Spec, dataset: DatasetInfo) -> int:
     """Return the bytes in use at the peak of training or privatizing a resolved spec on the CPU."""
     data, count, is_network = spec.data, spec.replicas.count, isinstance(spec.model, NetworkModel)
     row = final_row_shape(data, dataset)
-    shape = row.shape or _backbone_shape(spec)
+    backbone_shape, backbone_weights = _backbone_sizes(spec)
+    shape = row.shape or backbone_shape
     values, pool = math.prod(shape), dataset.usual_rows(dataset.pool_size(data))
     network = build_network(spec.model, shape, dataset.pixels, dataset.class_names, fetch=False)
     sizes = {name: parameter.numel() for name, parameter in network.module.named_parameters()}
@@ -46,13 +49,32 @@ def estimate_memory(spec: Spec, dataset: DatasetInfo) -> int:
         4 * 9 * count * trained,  # weights and momentum, before and after an epoch, and as a checkpoint
         8 * 4 * count * count,
         8 * 3 * min(values, pool) ** 2 if isinstance(spec.model, LeastSquares) else 0,
+        4 * 3 * backbone_weights,  # as it is read, as a module, and in a release
+        _for_everyone(spec, dataset, values),
     ]
     return sum(parts)
 
 
+def _for_everyone(spec: Spec, dataset: DatasetInfo, values: int) -> int:
+    """Return the bytes that a differentially private model takes on top of that, for rows of so many values."""
+    is_auto = isinstance(spec.model, Auto)
+    if not is_auto and all(entry.protects != "everyone" for entry in spec.privacy):
+        return 0
+    if dataset.table_schema or (is_auto and is_tabular(spec, dataset)):
+        values += 2**MAX_DEPTH * (len(dataset.table_schema.columns) if dataset.table_schema else values)
+    elif isinstance(spec.model, NetworkModel):
+        return 0
+    rows = 8 * 2 * (dataset.train_rows + dataset.test_rows) * values  # in float64
+    descents = 4 * (spec.training.epochs + 1) * spec.replicas.count * values * max(dataset.classes, 1)
+    return rows + is_auto * (descents + 8 * 6 * values**2)
+
+
 @torch.no_grad()
-def _backbone_shape(spec: Spec) -> tuple[int, ...]:
-    """Return the shape of the backbone's features, found by running its architecture on one blank image."""
-    position, backbone = next((n, step) for n, step in enumerate(spec.data.transforms) if isinstance(step, Backbone))
-    network = headless_backbone(backbone, ("data", "transforms", position), ())
-    return (network.module.eval()(torch.zeros(1, 3, backbone.image_size, backbone.image_size)).numel(),)
+def _backbone_sizes(spec: Spec) -> tuple[tuple[int, ...], int]:
+    """Return the shape of a backbone's features, found by running it on one blank image, and its number of weights."""
+    for position, step in enumerate(spec.data.transforms):
+        if isinstance(step, Backbone):
+            module = headless_backbone(step, ("data", "transforms", position), ()).module.eval()
+            features = module(torch.zeros(1, 3, step.image_size, step.image_size))
+            return (features.numel(),), sum(parameter.numel() for parameter in module.parameters())
+    return (), 0

@@ -8,12 +8,14 @@ from steadyfit.mechanisms.restarts import restart_model
 from steadyfit.models.network import Network
 from steadyfit.spec.data import Data
 from steadyfit.spec.experiment import Spec
+from steadyfit.spec.models import Auto
 from steadyfit.spec.transforms import Backbone
 from steadyfit.stability.checkpoint import Checkpoint
 from steadyfit.stability.trainer import Trainer
 from steadyfit.tasks.catalog import task_of
 from steadyfit.training.loader import DeviceLoader
 from steadyfit.training.pretraining import pretrain
+from steadyfit.transforms.auto_inputs import shared_plan, with_plan
 from steadyfit.transforms.backbone import BACKBONE_SEED, build_backbone, headless_backbone, load_backbone
 from steadyfit.transforms.prepared_data import PreparedData
 
@@ -25,6 +27,11 @@ def prepare_data(data: Data, seed: int, sources: Sources, folders: Folders, repo
         if isinstance(transform, Backbone):  # a resolved spec has at most one
             network = _backbone(transform, ("data", "transforms", position), sources, folders, report)
     return PreparedData(dataset, data, seed, network, folders, report)
+
+
+def for_replicas(spec: Spec, data: PreparedData) -> PreparedData:
+    """The rows as the spec's replicas get them: for `auto` in one shared encoding, and otherwise as they are."""
+    return with_plan(spec, data, shared_plan(spec, data)) if isinstance(spec.model, Auto) else data
 
 
 def new_trainer(spec: Spec, data: PreparedData, resume: Checkpoint | None = None) -> Trainer:

@@ -8,7 +8,7 @@ from steadyfit.base.errors import DivergedError, FieldError, SpecError
 from steadyfit.base.folders import Folders
 from steadyfit.base.progress import OnProgress, Progress
 from steadyfit.data.local import Frames, LocalDatasets, take_frames
-from steadyfit.experiment.preparation import new_trainer, prepare_data
+from steadyfit.experiment.preparation import for_replicas, new_trainer, prepare_data
 from steadyfit.experiment.results import Result
 from steadyfit.mechanisms.privatize import privatize
 from steadyfit.spec.experiment import Spec, reported_privacy
@@ -61,7 +61,7 @@ def _run(spec: Spec, frames: Frames, report: OnProgress) -> Result:
     folders = Folders()
     datasets = LocalDatasets(folders, report, spec.data, frames)
     spec = resolve(spec, datasets.info)
-    data = prepare_data(spec.data, spec.seed, datasets.load, folders, report)
+    data = for_replicas(spec, prepare_data(spec.data, spec.seed, datasets.load, folders, report))
     ensemble, curves, eigenvalues = _train(spec, data)
     evaluation = evaluate(ensemble, curves[-1])
     privatizations, entries = [], reported_privacy(spec)

@@ -6,8 +6,8 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from steadyfit.base.bounds import guess_bound, true_positive_bound
 from steadyfit.base.messages import bound_percent, listed
-from steadyfit.guarantees.bounds import guess_bound
 from steadyfit.guarantees.guarantee import Guarantee, Statement
 
 if TYPE_CHECKING:
@@ -51,6 +51,11 @@ class PacGuarantee(Guarantee):
             f"The bound is an estimate from {self.spec.replicas.count} replicas, not a proof: its nominal 95% "
             "confidence is lower when a few records cause most of the drift."
         )
+        if self.spec.replicas.sampling.kind == "random":
+            yield (
+                "Under `random` sampling no audit can test it, and it is unreliable when the subsets share most of "
+                "their rows: with all but one of 300 rows in each, it held in only 51 to 60% of trials. Use `halves`."
+            )
 
     @property
     def membership_bound(self) -> float | None:
@@ -58,8 +63,12 @@ class PacGuarantee(Guarantee):
         is_bounded = self.spec.replicas.sampling.kind == "halves" and not self.spec.training.restarts
         return guess_bound(self.budget, 2) if is_bounded else None
 
+    def most_found(self, accused: float) -> float | None:
+        is_bounded = self.protects_records and self.membership_bound is not None
+        return true_positive_bound(self.budget, accused) if is_bounded else None
+
     @property
-    def why_measurement_only(self) -> str | None:
+    def why_not_released(self) -> str | None:
         if self.spec.training.restarts:
             return "Restarts are for measurement only. Run the spec without training.restarts."
         if (kind := self.spec.replicas.sampling.kind) not in ("halves", "random"):
@@ -67,7 +76,7 @@ class PacGuarantee(Guarantee):
         return None
 
     def promise(self, dataset: DatasetInfo) -> str:
-        budget, training, bound = self.entry_of_one_model.budget, self.spec.training, self.membership_bound
+        budget, training, bound = self.entry_of_one_model.nats, self.spec.training, self.membership_bound
         sentences = [self._scope(dataset, f"one noised model leaks at most {budget:.12g} nats")]
         if dataset.persons:
             sentences.append("A person is trained on with all their rows, or with none.")

@@ -1,77 +1,123 @@
-"""One step of DP-SGD through Opacus, which clips each row's gradient, adds the noise and moves the weights."""
+"""The mechanism of the `everyone` guarantee for any model but `auto`: DP-SGD with the spec's own settings."""
 
-import warnings
-from functools import partial
-from typing import Any
+import dataclasses
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
 
+import numpy as np
 import torch
-from opacus.grad_sample import GradSampleModuleFastGradientClipping
-from opacus.optimizers import DPOptimizer, DPOptimizerFastGradientClipping
-from opacus.utils.fast_gradient_clipping_utils import DPLossFastGradientClipping
-from torch import Tensor, nn
+from torch import Tensor
 
-from steadyfit.base.arrays import Indices
-from steadyfit.base.chunks import chunked
-from steadyfit.base.devices import exact_kernels
-from steadyfit.data.dataset import Examples
+from steadyfit.base.arrays import Floats, Mask
+from steadyfit.base.errors import DivergedError
+from steadyfit.base.progress import Progress
+from steadyfit.base.randomness import Randomness
+from steadyfit.data.dataset import Dataset, Examples
+from steadyfit.dp.accounting import noise_multiplier_for
+from steadyfit.dp.auto import PrivateFit
+from steadyfit.dp.budget import Budget, PublicFacts
+from steadyfit.dp.encoding import encode
+from steadyfit.dp.preprocessing import Preprocessed, preprocess
+from steadyfit.mechanisms.everyone import EveryoneMechanism
+from steadyfit.mechanisms.sgd_curator import SgdCurator
+from steadyfit.spec.schema import PrivateEncoding
+from steadyfit.tasks.predictions import Predictions
+from steadyfit.tasks.scores import Scores
+from steadyfit.training.engine import sgd_step
 from steadyfit.training.learner import Learner
-from steadyfit.training.row_gradients import row_gradients, rows_at_once
-
-_Options = dict[str, Any]
-
-
-class GhostSteps:
-    """DP-SGD for one linear layer with no pruned weights, by Opacus's ghost clipping, which forms no row's gradient."""
-
-    def __init__(self, learner: Learner, pool: Examples, sgd: _Options, privacy: _Options) -> None:
-        start = learner.model.vector()
-        self._x, self._y = (torch.from_numpy(array).to(start.device) for array in (pool.x, pool.y))
-        features = pool.x.shape[1]
-        self._layer = nn.Linear(features, len(start) // (features + 1), device="meta").to_empty(device=start.device)
-        nn.utils.vector_to_parameters(start.clone(), self._layer.parameters())
-        self._module = GradSampleModuleFastGradientClipping(self._layer, max_grad_norm=privacy["max_grad_norm"])
-        self._optimizer = DPOptimizerFastGradientClipping(torch.optim.SGD(self._layer.parameters(), **sgd), **privacy)
-        # Opacus wants each row's loss from an object on which it can set attributes, which a bound method is not.
-        self._loss = DPLossFastGradientClipping(self._module, self._optimizer, partial(learner.task.losses))
-
-    def vector(self) -> Tensor:
-        """Return the current parameters [m]."""
-        return nn.utils.parameters_to_vector(self._layer.parameters()).detach()
-
-    def step(self, rows: Indices, epoch: int) -> None:
-        """Take one clipped and noised step on these pool rows."""
-        index = slice(None) if len(rows) == len(self._y) else torch.from_numpy(rows).to(self._x.device)
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Full backward hook")  # about inputs that need no gradient
-            self._loss(self._module(self._x[index]), self._y[index]).backward()
-        self._optimizer.step()
-        self._optimizer.zero_grad()
+from steadyfit.training.scoring import Scorer
+from steadyfit.transforms.prepared_data import PreparedData
 
 
-class RowSteps:
-    """DP-SGD for any model.
+@dataclass(frozen=True)
+class SgdFit(PrivateFit):
+    """A model of DP-SGD: the `parameters` [1, m] of a learner that has this model's own encoding and target scale."""
 
-    Opacus is handed each row's gradient, as its hooks cannot follow a tree or a record's copies.
+    learner: Learner
+    parameters: Tensor
+    encoding: PrivateEncoding | None
+
+
+class DpSgdMechanism(EveryoneMechanism[SgdFit]):
+    """Counts the records, encodes a table, and then takes clipped and noised steps on Poisson-sampled batches.
+
+    The sampling rate, the number of steps and the gradients' divisor all follow from the noisy count.
     """
 
-    def __init__(self, learner: Learner, sgd: _Options, privacy: _Options) -> None:
-        self._learner, self._weights = learner, nn.Parameter(learner.model.vector())
-        self._optimizer = DPOptimizer(torch.optim.SGD([self._weights], **sgd), **privacy)
+    def _fit(self, data: PreparedData, members: Mask, randomness: Randomness) -> SgdFit:
+        info, training = data.dataset.info, self.ensemble.spec.training
+        assert training.clipping is not None
+        facts = PublicFacts.of(info, info.table_schema, 0)
+        curator, budget = SgdCurator(data, members, randomness), Budget.of(self._epsilon, self._delta, facts)
+        found = preprocess(curator, facts, budget)
+        learner = self._learner(data, found)
+        curator.train(learner)
 
-    def vector(self) -> Tensor:
-        """Return the current parameters [m]."""
-        return self._weights.detach()
+        steps = math.ceil(found.count / (training.batch_size or found.count))
+        rate, max_norm, mask = 1 / steps, training.clipping.max_norm, learner.mask
+        noise = _noise_multiplier(budget, curator.spending.mu, rate, steps * training.epochs)
+        weights = learner.model.vector()
+        velocity = torch.zeros_like(weights)
+        for epoch in range(1, training.epochs + 1):
+            for _ in range(steps):
+                total = curator.batch_gradient_sum(weights, epoch, max_norm, rate, noise)
+                gradient = torch.from_numpy(total / (found.count * rate)).to(weights)
+                weights, velocity = sgd_step(weights, velocity, gradient if mask is None else gradient * mask, training)
+            if not weights.isfinite().all():
+                raise DivergedError(f"DP-SGD overflowed in epoch {epoch}. Lower training.learning_rate or max_norm.")
+            data.on_progress(Progress(stage="training", done=epoch, total=training.epochs))
+        noise_norm = noise * max_norm * math.sqrt(len(weights) if mask is None else mask.sum()) / (found.count * rate)
+        parameters = learner.prune_after_training(weights[None])
+        return SgdFit(curator.spending, found.count, noise_norm, found.warnings, learner, parameters, found.encoding)
 
-    def step(self, rows: Indices, epoch: int) -> None:
-        """Take one clipped and noised step on these pool rows, augmented as in `epoch`. Pruned weights stay zero."""
-        model, mask, weights = self._learner.model, self._learner.mask, self.vector()
-        chunks = list(chunked(rows, rows_at_once(model, weights))) or [rows]  # a step with no rows still gets its noise
-        for chunk in chunks:
-            with exact_kernels():
-                each = row_gradients(model, self._learner.pool_loader, weights, chunk, epoch)
-            self._weights.grad_sample = each if mask is None else each * mask  # type: ignore[attr-defined]
-            self._optimizer.signal_skip_step(chunk is not chunks[-1])
-            self._optimizer.step()
-            self._optimizer.zero_grad()
-        if mask is not None:
-            weights *= mask
+    def scores(self, models: SgdFit) -> Scores:
+        return Scorer(models.learner).scores(models.parameters)
+
+    def test_predictions(self, models: SgdFit, most: int) -> Iterator[Predictions]:
+        return Scorer(models.learner).test_predictions(models.parameters)
+
+    def margins(self, models: SgdFit) -> Floats:
+        return Scorer(models.learner).margins(models.parameters)
+
+    def outputs(self, models: SgdFit) -> Floats:
+        return self._on_the_replicas_scale(Scorer(models.learner).pool_outputs(models.parameters), models.learner.task)
+
+    def encoding(self, models: SgdFit) -> PrivateEncoding | None:
+        return models.encoding
+
+    def _learner(self, data: PreparedData, found: Preprocessed) -> Learner:
+        """The experiment's learner, with the private encoding and target scale in place of those of the upload."""
+        spec, replicas = self.ensemble.spec, self.ensemble.replicas
+        if found.encoding or found.target:
+            data = data.rebuilt(_recoded(data.dataset, found))
+        if found.encoding:  # it has its own number of features, and so its own start
+            return Learner.start(spec, data)
+        return Learner.restore(spec, data, replicas.start, replicas.mask)
+
+
+def _noise_multiplier(budget: Budget, spent_mu: float, rate: float, steps: int) -> float:
+    """The noise at which these steps spend the rest of the budget. Steps on the whole file are plain Gaussian ones."""
+    if rate == 1:
+        return math.sqrt(steps) / budget.share(budget.share_left(spent_mu))
+    return noise_multiplier_for(budget.epsilon, budget.delta - budget.categories_delta, spent_mu, rate, steps)
+
+
+def _recoded(dataset: Dataset, found: Preprocessed) -> Dataset:
+    """The data set with nothing left of the encoding and the target scale that its upload fitted without noise."""
+    info, encoding = dataset.info.with_target(found.target), found.encoding
+    if encoding is None:
+        return dataclasses.replace(dataset, info=info)
+
+    def recode(rows: Examples) -> Examples:
+        assert rows.raw is not None
+        return Examples(encode(rows.raw, encoding).astype(np.float32), rows.y)
+
+    facts = {"shape": (encoding.features,), "columns": None, "labels": encoding.label.categories}
+    return dataclasses.replace(
+        dataset,
+        info=info.model_copy(update=facts),
+        train=recode(dataset.train),
+        test=recode(dataset.test),
+        public=dataset.public and recode(dataset.public),
+    )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from steadyfit.base.arrays import Floats, Mask
-from steadyfit.mechanisms.randomness import Randomness
+from steadyfit.base.randomness import Randomness
 
 
 @dataclass(frozen=True)

@@ -4,21 +4,25 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from typing import Self
 
+import torch
+
 from steadyfit.base.arrays import Floats
 from steadyfit.base.errors import FieldError, SpecError
+from steadyfit.base.randomness import Randomness
 from steadyfit.mechanisms.calibration import CalibrationData
-from steadyfit.mechanisms.mechanism import Mechanism
+from steadyfit.mechanisms.mechanism import Mechanism, NoiseReport
 from steadyfit.mechanisms.noise import Noise
-from steadyfit.mechanisms.randomness import Randomness
 from steadyfit.spec.privacy import Privacy
 from steadyfit.stability.ensemble import Ensemble
 from steadyfit.stability.training_sets import FreshSets, ReplicaSets, TrainingSets
+from steadyfit.tasks.predictions import Predictions
+from steadyfit.tasks.scores import Scores
 
 _ENTRIES_AT_ONCE = 2**22
 
 
-class OutputPerturbation(Mechanism):
-    """Gives θ + z for the learner's parameters θ, with z drawn from `noise`. A subclass says how large that is."""
+class OutputPerturbation(Mechanism[Floats]):
+    """Gives float64 θ + z [k, m], for the learner's parameters θ and z drawn from `noise`. A subclass sizes that."""
 
     def __init__(self, ensemble: Ensemble, noise: Noise) -> None:
         self.ensemble, self.noise = ensemble, noise
@@ -46,9 +50,20 @@ class OutputPerturbation(Mechanism):
         """The replicas' own subsets, which are distributed like a release's and need no more training."""
         return ReplicaSets.in_turn(self.ensemble, draws)
 
-    @property
-    def noise_norm(self) -> float:
-        return self.noise.norm
+    def scores(self, models: Floats) -> Scores:
+        return self.ensemble.scorer.scores(torch.from_numpy(models))
+
+    def test_predictions(self, models: Floats, most: int) -> Iterator[Predictions]:
+        return self.ensemble.scorer.test_predictions(torch.from_numpy(models[:most]))
+
+    def margins(self, models: Floats) -> Floats:
+        return self.ensemble.scorer.margins(torch.from_numpy(models))
+
+    def outputs(self, models: Floats) -> Floats:
+        return self.ensemble.scorer.pool_outputs(torch.from_numpy(models))
+
+    def noise_report(self, models: Floats) -> NoiseReport:
+        return NoiseReport(self.noise.norm)
 
     def uncovered(self, offsets: Floats) -> Floats:
         return self.noise.uncovered(offsets)

@@ -12,4 +12,4 @@ class RecordMechanism(OutputPerturbation):
     @staticmethod
     def noise_for(replicas: CalibrationData, entry: Privacy) -> Noise:
         # Membership bits are independent, so their leaks sum to at most the subset's.
-        return estimated_noise(replicas, entry.shape, replicas.pool_size * entry.budget)
+        return estimated_noise(replicas, entry.shape, replicas.pool_size * entry.nats)

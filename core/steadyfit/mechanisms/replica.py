@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from steadyfit.base.arrays import Floats
+from steadyfit.base.randomness import Randomness
 from steadyfit.mechanisms.calibration import CalibrationData, exact_noise
 from steadyfit.mechanisms.noise import Noise
 from steadyfit.mechanisms.output_perturbation import OutputPerturbation
-from steadyfit.mechanisms.randomness import Randomness
 from steadyfit.spec.privacy import Privacy
 from steadyfit.stability.deviation import mean_model
 from steadyfit.stability.training_sets import ReplicaSets, TrainingSets
@@ -18,7 +18,7 @@ class ReplicaMechanism(OutputPerturbation):
 
     @staticmethod
     def noise_for(replicas: CalibrationData, entry: Privacy) -> Noise:
-        return exact_noise(replicas, entry.shape, entry.budget)
+        return exact_noise(replicas, entry.shape, entry.nats)
 
     def sample(self, rows: TrainingSets, randomness: Randomness) -> Iterator[Floats]:
         """A replica is rebuilt from the replicas' mean and its noised coordinates along the noise's axes.

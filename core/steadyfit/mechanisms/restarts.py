@@ -1,8 +1,8 @@
 """The model from which all replicas start a new round, in the paper's dynamic baseline."""
 
 from steadyfit.base.arrays import Floats
+from steadyfit.base.randomness import SeededRandomness
 from steadyfit.mechanisms.catalog import calibrate
-from steadyfit.mechanisms.randomness import SeededRandomness
 from steadyfit.stability.ensemble import Ensemble
 from steadyfit.stability.training_sets import ReplicaSets
 

@@ -1,6 +1,8 @@
 """What is measured of a mechanism's private models."""
 
 from steadyfit.base.frozen import FrozenModel
+from steadyfit.dp.accounting import Spending
+from steadyfit.guarantees.guarantee import Standing
 from steadyfit.spec.privacy import Protects, Shape
 from steadyfit.tasks.scores import MetricValues
 
@@ -28,3 +30,9 @@ class Privatization(FrozenModel):
     clean_metrics: MetricValues | None = None
     baseline_metrics: MetricValues | None = None
     warnings: list[str] = []  # noqa: RUF012
+    epsilon: float | None = None
+    """Under `everyone`, as it was asked for. No model spent more."""
+    delta: float | None = None
+    standing: Standing | None = None
+    spending: Spending | None = None
+    """Under `everyone`, the accounting events of the model that spent the most."""

@@ -11,4 +11,4 @@ class SubsetMechanism(OutputPerturbation):
 
     @staticmethod
     def noise_for(replicas: CalibrationData, entry: Privacy) -> Noise:
-        return estimated_noise(replicas, entry.shape, entry.budget)
+        return estimated_noise(replicas, entry.shape, entry.nats)

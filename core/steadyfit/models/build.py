@@ -15,7 +15,7 @@ from steadyfit.models.tree import TreeNet
 from steadyfit.spec.dataset_info import DatasetInfo, Pixels
 from steadyfit.spec.experiment import Spec
 from steadyfit.spec.hierarchy import numbered
-from steadyfit.spec.models import ConvNet, Custom, LeastSquares, Linear, Model, Timm, Tree
+from steadyfit.spec.models import Auto, ConvNet, Custom, LeastSquares, Linear, Model, Timm, Tree
 
 
 def initial_network(spec: Spec, inputs: DatasetInfo, *, fetch: bool = True) -> Network:
@@ -32,7 +32,7 @@ def initial_network(spec: Spec, inputs: DatasetInfo, *, fetch: bool = True) -> N
                 for layer in head.modules():
                     if isinstance(layer, nn.Linear | nn.Conv2d):
                         layer.reset_parameters()
-    elif isinstance(spec.model, Linear | LeastSquares):
+    elif isinstance(spec.model, Linear | LeastSquares | Auto):
         for parameter in network.module.parameters():
             nn.init.zeros_(parameter)
     return network
@@ -50,7 +50,7 @@ def build_network(
     outputs = len(labels) or 1
     with seeded(seed):
         match model:
-            case Linear() | LeastSquares():
+            case Linear() | LeastSquares() | Auto():
                 layers = OrderedDict(flatten=nn.Flatten(), head=nn.Linear(values, outputs))
                 return Network(nn.Sequential(layers), preprocessing, ("head",), values)
             case ConvNet():

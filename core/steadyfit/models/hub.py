@@ -1,7 +1,9 @@
-"""timm's models: building them, fetching their weights, and saying what went wrong."""
+"""The Hub's models: building them with timm, fetching their weights, and saying what went wrong."""
 
 from typing import Any
 
+import huggingface_hub
+import safetensors.torch
 import timm
 import torch
 
@@ -39,14 +41,26 @@ def build_timm(name: str, pretrained: bool, classes: int, size: tuple[int, ...],
         if module is not None or not pretrained or isinstance(error, AssertionError):
             reason = f"{name} cannot take images of {size[0]} pixels ({error}). Use {config.input_size[1]}."
             raise SpecError([FieldError((*field[:-1], "image_size"), reason)]) from error
-        raise DownloadError(
-            f"Could not download the weights of {name}. On a machine that is online, run `hf download "
-            f"{config.hf_hub_id or name}` and copy its ~/.cache/huggingface/hub folder to the same place "
-            f"here, or into the folder that HF_HOME names. The cause: {error}"
-        ) from error
+        raise _download_error(name, config.hf_hub_id or name, error) from error
     heads = (config.classifier,) if isinstance(config.classifier, str) else tuple(config.classifier or ())
     return Network(
         module, Preprocessing(tuple(config.mean), tuple(config.std)), heads, 3 * size[0] * size[1], maps_over_rows=False
+    )
+
+
+def download_tensors(repository: str) -> dict[str, torch.Tensor]:
+    """Return the tensors in a Hub repository's `model.safetensors`, fetched once. Raises `DownloadError`."""
+    try:
+        return safetensors.torch.load_file(huggingface_hub.hf_hub_download(repository, "model.safetensors"))
+    except Exception as error:  # the hub's client, its HTTP library and safetensors have their own
+        raise _download_error(repository, repository, error) from error
+
+
+def _download_error(name: str, repository: str, cause: Exception) -> DownloadError:
+    return DownloadError(
+        f"Could not download the weights of {name}. On a machine that is online, run `hf download "
+        f"{repository}` and copy its ~/.cache/huggingface/hub folder to the same place "
+        f"here, or into the folder that HF_HOME names. The cause: {cause}"
     )
 
 

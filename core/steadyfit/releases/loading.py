@@ -11,12 +11,14 @@ from torch import Tensor, nn
 
 from steadyfit.base.arrays import Array, Floats, strip_prefix
 from steadyfit.base.errors import DataError, InputError, SpecError
+from steadyfit.data.images.new_images import given_images, read_new_images
 from steadyfit.models.build import build_network
 from steadyfit.models.network import Network, Preprocessing
 from steadyfit.models.tree import TreeNet
 from steadyfit.releases.certificate import Certificate
-from steadyfit.releases.file import Manifest, not_a_release, read_release
+from steadyfit.releases.file import ImagePreprocessing, Manifest, not_a_release, read_release
 from steadyfit.spec.factories import Factory, using_factory
+from steadyfit.spec.schema import PrivateEncoding
 from steadyfit.spec.transforms import Backbone
 from steadyfit.tasks.catalog import classification_by
 from steadyfit.tasks.predictions import Predictions
@@ -49,6 +51,7 @@ class ReleasedModel(nn.Module):
     It takes a batch of rows as the data set had them, as a tensor or an array.
 
     A model of a table takes raw rows, unscaled and with categories as text, also as a data frame or a file's path.
+    A model of images also takes their files' paths, or PIL images.
     """
 
     certificate: Certificate
@@ -58,7 +61,8 @@ class ReleasedModel(nn.Module):
         super().__init__()
         self.certificate, self.labels = manifest.certificate, manifest.labels
         self._shape, self._max_value = manifest.input_shape, manifest.pixels.max_value if manifest.pixels else None
-        self._encoding, target = manifest.encoding, manifest.target
+        self._pixels = manifest.pixels
+        self._encoding, target = manifest.private_encoding or manifest.encoding, manifest.target
         self._task = (
             Regression(target.mean, target.std) if target else classification_by(manifest.model, len(self.labels))
         )
@@ -119,9 +123,15 @@ class ReleasedModel(nn.Module):
 
     def _inputs(self, x: object) -> Tensor:
         if self._encoding:
-            from steadyfit.data.tables.new_rows import encode_new_rows
+            from steadyfit.data.tables.new_rows import encode_new_rows, read_new_cells
+            from steadyfit.dp.encoding import encode
 
-            x = encode_new_rows(x.numpy(force=True) if isinstance(x, Tensor) else x, self._encoding)
+            rows = x.numpy(force=True) if isinstance(x, Tensor) else x
+            if isinstance(self._encoding, PrivateEncoding):
+                return torch.from_numpy(encode(read_new_cells(rows, self._encoding), self._encoding)).float()
+            x = encode_new_rows(rows, self._encoding)
+        elif self._pixels and (images := given_images(x)):
+            return torch.from_numpy(read_new_images(images, self._shape, self._pixels))
         try:
             return self._shaped(x if isinstance(x, Tensor) else torch.from_numpy(np.array(x, dtype=np.float32)))
         except (ValueError, TypeError):
@@ -174,13 +184,15 @@ class _NetworkStage(nn.Module):
     """A backbone or the model itself, with its stored tensors and the preprocessing of its input."""
 
     def __init__(
-        self, network: Network, tensors: dict[str, Array], preprocessing: Preprocessing | None, max_value: int
+        self, network: Network, tensors: dict[str, Array], preprocessing: ImagePreprocessing | None, max_value: int
     ) -> None:
         super().__init__()
         network.load(tensors)
         self.module, self._network, self._max_value = (
             network.module,
-            dataclasses.replace(network, preprocessing=preprocessing),
+            dataclasses.replace(
+                network, preprocessing=Preprocessing(**preprocessing.model_dump()) if preprocessing else None
+            ),
             max_value,
         )
 

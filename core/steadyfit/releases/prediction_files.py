@@ -3,21 +3,18 @@
 Users hold `ReleasedModel` itself, so what only this module needs of it is private.
 """
 
-import dataclasses
 import re
-import warnings
 from collections import UserString
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 
 from steadyfit.base.arrays import Array
 from steadyfit.base.csv_text import csv_lines
 from steadyfit.base.errors import DataError
 from steadyfit.base.messages import listed, printable
 from steadyfit.data.files import ARCHIVE_ERRORS
-from steadyfit.data.tables.cells import Cells
+from steadyfit.data.images.new_images import images_in
 from steadyfit.data.tables.new_rows import read_new_rows
 from steadyfit.data.tables.table import Table
 from steadyfit.releases.loading import ReleasedModel
@@ -36,30 +33,25 @@ def predictions_csv(model: ReleasedModel, path: Path, threshold: float | None) -
         lines = _lines(model, _read_array(path), threshold)
     elif model._encoding:
         lines = _lines_of_table(model, read_new_rows(path, model._encoding), threshold)
+    elif model._pixels:
+        images = images_in(path) if path.is_dir() else [path]
+        columns.append("file")
+        lines = [
+            [*line, printable(str(image))] for image, line in zip(images, _lines(model, images, threshold), strict=True)
+        ]
     else:
         raise DataError("This model was not trained on a table. Give its rows as an .npy or .npz file.")
     return csv_lines([columns, *lines])
 
 
 def _lines_of_table(model: ReleasedModel, table: Table, threshold: float | None) -> list[list[object]]:
-    """Return a line for each row of a table, and for each blank one that its reader skipped.
+    """Return a line for each row of a table, and an empty one for each empty line between its rows.
 
-    A row of empty cells is a row whose values are all missing, as in a data frame. An empty line between rows stays
-    an empty line, so that the two files line up whether a program skips such lines or not.
+    So the two files line up whether a program skips empty lines or not.
     """
-    lines = dict(zip(table.row_numbers.tolist(), _lines(model, table, threshold), strict=True))
-    if table.blank_rows:
-        columns = [Cells.of([pa.array([""], pa.large_string())])] * len(table.columns)
-        [missing] = _lines(model, dataclasses.replace(table, columns=columns, row_numbers=np.zeros(1, int)), threshold)
-        first, last = 0 if table.header else table.row_numbers[0], table.row_numbers[-1]
-        for number, cells in table.blank_rows:
-            is_between = first < number < last
-            if cells >= len(columns) or (is_between and len(columns) == 1):
-                lines[number] = missing
-            elif is_between:
-                lines[number] = []
-        if empty := [str(number) for number, line in lines.items() if line is missing]:
-            warnings.warn(f"Row(s) {listed(empty, 5)} hold no value, and were predicted as all missing.", stacklevel=2)
+    first, last = 0 if table.header else table.row_numbers[0], table.row_numbers[-1]
+    lines: dict[int, list[object]] = {number: [] for number, _ in table.blank_rows if first < number < last}
+    lines.update(zip(table.row_numbers.tolist(), _lines(model, table, threshold), strict=True))
     return [lines[number] for number in sorted(lines)]
 
 

@@ -91,6 +91,13 @@ def _lists_variants(field: FieldInfo) -> bool:
     return any(isinstance(note, FieldInfo) and note.discriminator for note in notes)
 
 
+def _kinds(annotation: Any) -> list[str]:
+    """Return the tags of the variants in a field's type, be it a tagged union or a list of them."""
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return [*get_args(tag.annotation)] if (tag := annotation.model_fields.get("kind")) else []
+    return [kind for part in get_args(annotation) for kind in _kinds(part)]
+
+
 def _reason(section: type[Section], error: ErrorDetails) -> str:
     """Return the message for a pydantic error, with its remedy."""
     value, context = error["input"], error.get("ctx", {})
@@ -106,7 +113,10 @@ def _reason(section: type[Section], error: ErrorDetails) -> str:
         case "model_type" | "model_attributes_type" if not error["loc"]:
             return f"Write this as a mapping of fields to values. Its fields are: {fields}."
         case "model_attributes_type" | "union_tag_not_found":
-            return "Write this as a mapping that has a `kind`, in the form {kind: ...}."
+            field = section.model_fields.get(str(error["loc"][0]))
+            kinds = ", ".join(map(repr, _kinds(field.annotation))) if field else ""
+            choices = f" Choose one of {kinds}." if kinds else ""
+            return f"Write this as a mapping that has a `kind`, in the form {{kind: ...}}.{choices}"
         case "union_tag_invalid":
             hint = did_you_mean(context["tag"], re.findall(r"\w+", context["expected_tags"]))
             return f"Unknown kind.{hint} Choose one of {context['expected_tags']}."

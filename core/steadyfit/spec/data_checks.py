@@ -47,6 +47,12 @@ def public_rows(data: Data, dataset: DatasetInfo) -> int:
     return dataset.public_rows or data.public_size
 
 
+def fitted_transforms(data: Data, dataset: DatasetInfo) -> list[Transform]:
+    """Return the transforms that learn something from the public rows."""
+    with_inputs = zip(data.transforms, _row_shapes(data, dataset), strict=False)
+    return [transform for transform, row in with_inputs if _is_fitted(transform, row)]
+
+
 def data_errors(data: Data, dataset: DatasetInfo, lookup: Lookup) -> Iterator[FieldError]:
     """Yield an error for each field of `data` that does not fit the data set."""
     for field, reason in [*_hash_faults(data.sha256, dataset), *_split_faults(data, dataset)]:
@@ -120,6 +126,10 @@ def _shape_after(transform: Transform, row: RowShape) -> RowShape:
             assert_never(transform)
 
 
+def _is_fitted(transform: Transform, row: RowShape) -> bool:
+    return isinstance(transform, Standardize | Pca) or (isinstance(transform, Quantize) and not row.is_image)
+
+
 def _transform_faults(transform: Transform, row: RowShape, public: int) -> Iterator[_Fault]:
     """Yield a (field, reason) for each way in which the transform does not fit its input or `public` public rows."""
     if isinstance(transform, Backbone | Downsample | Grayscale) and not row.is_image:
@@ -130,8 +140,7 @@ def _transform_faults(transform: Transform, row: RowShape, public: int) -> Itera
         )
     elif isinstance(transform, Downsample) and row.shape and transform.factor > (side := min(row.shape[1:])):
         yield ("factor",), f"The images have only {side} pixels on a side. Use at most {side}."
-    is_fitted = isinstance(transform, Standardize | Pca) or (isinstance(transform, Quantize) and not row.is_image)
-    if is_fitted and public < 2:
+    if _is_fitted(transform, row) and public < 2:
         yield (), f"`{transform.kind}` is fitted on public rows, and needs at least 2. {SET_PUBLIC_ROWS}"
     elif isinstance(transform, Pca):
         if row.shape and transform.components > (width := math.prod(row.shape)):

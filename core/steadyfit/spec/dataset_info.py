@@ -7,6 +7,7 @@ from pydantic import ConfigDict, Field
 from steadyfit.base.frozen import FrozenModel
 from steadyfit.spec.columns import Column
 from steadyfit.spec.data import Data
+from steadyfit.spec.schema import TableSchema, Target
 from steadyfit.spec.tables import TaskName
 
 
@@ -22,6 +23,8 @@ class Pixels(FrozenModel):
     """The value of a white pixel. Databases and release files store it under the alias."""
     mean: tuple[float, ...]
     std: tuple[float, ...]
+    bit_depth: int | None = Field(default=None, exclude_if=lambda depth: depth is None)
+    """How many bits the data set's 16-bit image files use, if they do not use all."""
 
 
 class TargetScale(FrozenModel):
@@ -30,7 +33,9 @@ class TargetScale(FrozenModel):
     mean: float
     std: float
     is_from_private_rows: bool
-    """False if it was declared, or fitted on public rows. Otherwise a release lists it as unprotected."""
+    """False if it was declared, or fitted on public rows. Otherwise a PAC release lists it as unprotected."""
+    range: tuple[float, float] | None = None
+    """The target's public limits, if they were declared."""
 
 
 class Lineage(FrozenModel):
@@ -42,6 +47,8 @@ class Lineage(FrozenModel):
     """Data sets that share this and `content` have the same row at each place of their fixed order."""
     public_content: str | None = None
     """Names the public file's rows."""
+    former: "Lineage | None" = Field(default=None, exclude=True)
+    """Of a table that has just been read, the lineage that earlier versions gave it. It is not stored."""
 
 
 class DatasetInfo(FrozenModel):
@@ -65,6 +72,8 @@ class DatasetInfo(FrozenModel):
     """Whether its reader would have refused a label with many rare classes. If not, a release checks that."""
     target: TargetScale | None = None
     """None unless the task is regression. The data set's `y` are then float64 numbers in the target's own units."""
+    table_schema: TableSchema | None = None
+    """Set for a table whose columns' own values are kept."""
 
     @property
     def task(self) -> TaskName:
@@ -90,6 +99,11 @@ class DatasetInfo(FrozenModel):
     def record_word(self) -> str:
         """The word for one record in a guarantee: "person" or "record"."""
         return "person" if self.persons else "record"
+
+    def with_target(self, target: Target | None) -> "DatasetInfo":
+        """Return the description with another scale for a regression's target."""
+        scale = self.target.model_copy(update=target.model_dump()) if self.target and target else None
+        return self.model_copy(update={"target": scale})
 
     def records_left(self, data: Data) -> int:
         """Return how many records are left once `data` has set its public and validation records aside."""

@@ -1,15 +1,21 @@
 """The spec of one experiment, which joins all the sections."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field
 
 from steadyfit.spec.base import WHOLE, Label, Section
 from steadyfit.spec.data import Data
-from steadyfit.spec.models import Linear, Model, NetworkModel
+from steadyfit.spec.models import Auto, Linear, Model, NetworkModel
 from steadyfit.spec.privacy import Privacy, default_privacy
 from steadyfit.spec.replicas import Replicas
 from steadyfit.spec.training import Sgd, Training
+
+
+def _default_privacy(spec: dict[str, Any]) -> tuple[Privacy, ...]:
+    if isinstance(spec["model"], Auto):
+        return (Privacy(protects="everyone"),)
+    return () if spec["training"].restarts else default_privacy(spec["replicas"])
 
 
 class Spec(Section):
@@ -29,13 +35,10 @@ class Spec(Section):
     """How many replicas to train, and on which subsets."""
     training: Training = Training()
     """How each replica is trained."""
-    privacy: tuple[Privacy, ...] = Field(
-        max_length=100,
-        default_factory=lambda spec: () if spec["training"].restarts else default_privacy(spec["replicas"]),
-    )
+    privacy: tuple[Privacy, ...] = Field(max_length=100, default_factory=_default_privacy)
     """Each entry gives one privatized accuracy; [] gives none. Left out, it is one entry with a budget of
     1/128: `record` under `halves` with 8 replicas or more, else `replica`; and none under `identical` or with
-    restarts."""
+    restarts. With the `auto` model it is `everyone` at ε = 1."""
 
     @property
     def has_live_batch_norm(self) -> bool:
@@ -50,5 +53,5 @@ def reported_privacy(spec: Spec) -> tuple[Privacy, ...]:
     """
     restarts = spec.training.restarts
     if restarts and restarts.noise:
-        return (restarts.noise.model_copy(update={"budget": restarts.noise.budget * spec.training.rounds}),)
+        return (restarts.noise.model_copy(update={"budget": restarts.noise.nats * spec.training.rounds}),)
     return spec.privacy

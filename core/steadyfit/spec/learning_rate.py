@@ -6,7 +6,7 @@ from steadyfit.spec.data_checks import final_row_shape
 from steadyfit.spec.dataset_info import DatasetInfo
 from steadyfit.spec.experiment import Spec
 from steadyfit.spec.models import Linear, NetworkModel
-from steadyfit.spec.transforms import Backbone, Pca, UnitNorm
+from steadyfit.spec.transforms import Backbone, GaussianNoise, Pca, UnitNorm
 
 USUAL_RATE = 0.1
 
@@ -44,8 +44,9 @@ def _regression_rate(spec: Spec, dataset: DatasetInfo) -> float:
         squared_length = last.scale**2
     elif isinstance(last, Pca) and last.whiten:
         squared_length = 1  # its directions are uncorrelated, so λ is that of one
-    elif dataset.columns and last is None:
-        squared_length = sum(column.width > 0 for column in dataset.columns)
+    elif dataset.table_schema and (last is None or isinstance(last, GaussianNoise)):
+        # The number of encoded features would not do: under `everyone`, nothing may follow from that.
+        squared_length = len(dataset.table_schema.columns) or len(dataset.columns or ())
     else:
         squared_length = math.prod(shape) if shape else _BACKBONE_FEATURES
     return min(float(f"{1 / (1 + squared_length):.2g}"), USUAL_RATE)

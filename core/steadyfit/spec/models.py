@@ -40,6 +40,16 @@ class LeastSquares(Section):
     """Selects this model."""
 
 
+class Auto(Section):
+    """A differentially private model of a table or of a backbone's features, with nothing to tune.
+
+    It takes only the `everyone` guarantee, and no `training` settings.
+    """
+
+    kind: Literal["auto"]
+    """Selects this model."""
+
+
 class ConvNet(Section):
     """A convolutional network for small images."""
 
@@ -106,4 +116,4 @@ class Custom(Section):
 
 ImageModel = ConvNet | Tree | Timm
 NetworkModel = ImageModel | Custom
-Model = Linear | LeastSquares | NetworkModel
+Model = Linear | LeastSquares | Auto | NetworkModel

@@ -45,13 +45,19 @@ def parse_json(text: str | bytes) -> object:
 def read_fields(path: str | os.PathLike[str]) -> object:
     """Return what a YAML file holds, or a JSON file if its name ends in `.json`. Raises `SpecError`."""
     path = Path(path)
-    is_json = path.suffix.lower() == ".json"
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise SpecError([FieldError((), f"Cannot read {path}: {error.strerror}. Check the path.")]) from None
+    return parse_fields(content, str(path), is_json=path.suffix.lower() == ".json")
+
+
+def parse_fields(content: bytes, source: str, *, is_json: bool = False) -> object:
+    """Return what YAML or JSON holds. Raises `SpecError`, whose message calls it `source`."""
     try:
         # No code page is offered: a spec has too few words to tell one, and no notes in which to show a guess.
-        text = open_text(path.read_bytes(), UNICODE).read()
+        text = open_text(content, UNICODE).read()
         return parse_json(text) if is_json else _parse_yaml(text)
-    except OSError as error:
-        reason = f"{error.strerror}. Check the path"
     except NotTextError:
         reason = "it is not a text file. Give a YAML or JSON file, saved as UTF-8"
     except UnicodeDecodeError as error:
@@ -61,7 +67,7 @@ def read_fields(path: str | os.PathLike[str]) -> object:
         reason = f"line {error.problem_mark.line + 1} is not valid YAML: {cause}"
     except (YAMLError, ValueError, TypeError, KeyError, AssertionError, RecursionError) as error:
         reason = f"it is not valid {'JSON' if is_json else 'YAML'} ({error})"
-    raise SpecError([FieldError((), f"Cannot read {path}: {reason}.")])
+    raise SpecError([FieldError((), f"Cannot read {source}: {reason}.")])
 
 
 def _parse_yaml(text: str) -> object:

@@ -6,6 +6,7 @@ from typing import Any
 from steadyfit.base.errors import FieldError, SpecError
 from steadyfit.spec.data_checks import SET_PUBLIC_ROWS, Lookup, data_errors, public_rows
 from steadyfit.spec.dataset_info import DatasetInfo
+from steadyfit.spec.everyone_checks import auto_errors, auto_steps, everyone_errors
 from steadyfit.spec.experiment import Spec
 from steadyfit.spec.hierarchy import default_hierarchy
 from steadyfit.spec.learning_rate import (
@@ -13,7 +14,7 @@ from steadyfit.spec.learning_rate import (
     default_learning_rate,
 )
 from steadyfit.spec.model_checks import model_errors
-from steadyfit.spec.models import LeastSquares, NetworkModel, Tree
+from steadyfit.spec.models import Auto, LeastSquares, NetworkModel, Tree
 from steadyfit.spec.privacy import Privacy, obstacles
 from steadyfit.spec.replicas import Halves, Removal, Replicas
 
@@ -23,13 +24,17 @@ _Path = tuple[str | int, ...]
 def resolve(spec: Spec, lookup: Lookup) -> Spec:
     """Return the spec as it is stored and run, with all defaults filled in. Raises `SpecError` with every fault."""
     dataset = lookup(spec.data.dataset)
-    errors = [*data_errors(spec.data, dataset, lookup), *model_errors(spec, dataset)]
+    errors = [*data_errors(spec.data, dataset, lookup), *_model_errors(spec, dataset)]
     pool = dataset.pool_size(spec.data)
     if pool > 0:
         errors += _replica_errors(spec.replicas, pool, dataset.units)
     for position, entry in enumerate(spec.privacy):
         errors += privacy_errors(entry, spec, dataset, within=("privacy", position))
-    if (restarts := spec.training.restarts) and restarts.noise:
+    restarts = spec.training.restarts
+    if restarts and restarts.noise and restarts.noise.protects == "everyone":
+        reason = "`everyone` trains its models anew, in one go. Remove `restarts`, and put the entry under `privacy`."
+        errors.append(FieldError(("training", "restarts", "noise", "protects"), reason))
+    elif restarts and restarts.noise:
         errors += _noise_errors(restarts.noise, spec, dataset, ("training", "restarts", "noise"))
         if not restarts.resample:
             reason = "Each round's noise hides a freshly drawn subset. Set `resample` to true, or remove `noise`."
@@ -50,8 +55,19 @@ def privacy_errors(entry: Privacy, spec: Spec, dataset: DatasetInfo, within: _Pa
     return [*_noise_errors(entry, spec, dataset, within)]
 
 
+def _model_errors(spec: Spec, dataset: DatasetInfo) -> Iterator[FieldError]:
+    return (auto_errors if isinstance(spec.model, Auto) else model_errors)(spec, dataset)
+
+
 def _noise_errors(entry: Privacy, spec: Spec, dataset: DatasetInfo, within: _Path) -> Iterator[FieldError]:
+    if isinstance(spec.model, Auto) and entry.protects != "everyone":
+        reason = f"`auto` takes only `everyone`. Protect that; or for `{entry.protects}`, use the `linear` model."
+        yield FieldError((*within, "protects"), reason)
+        return
     yield from (FieldError((*within, field), reason) for field, reason in obstacles(entry, spec.replicas))
+    if entry.protects == "everyone":
+        yield from everyone_errors(entry, spec, dataset, within)
+        return
     if entry.shape == "feature" and entry.protects != "replica":
         if isinstance(spec.model, Tree) or (isinstance(spec.model, NetworkModel) and not spec.training.only_the_head):
             reason = "`feature` noise is for a linear model or a frozen network's head. Use `isotropic` or `diagonal`."
@@ -82,6 +98,8 @@ def _filled_in(spec: Spec, dataset: DatasetInfo, lookup: Lookup) -> dict[str, An
         fields["model"]["hierarchy"] = default_hierarchy(dataset.class_names, spec.model.levels)
     if isinstance(spec.model, LeastSquares):
         fields["training"]["epochs"] = 1
+    if isinstance(spec.model, Auto):
+        fields["training"] |= {"epochs": auto_steps(spec, dataset), "learning_rate": None}
     return fields
 
 

@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, Field, JsonValue
 
 from steadyfit.base.errors import FieldError, SpecError
 from steadyfit.base.messages import printable
+from steadyfit.spec.applied import applied_fields, is_auto
 from steadyfit.spec.base import Label, Section
 from steadyfit.spec.experiment import Spec
 from steadyfit.spec.files import parse_spec
@@ -32,9 +33,10 @@ class SweepSpec(Section):
     name: Label = None
     """A label for people. It changes no result."""
     base: dict[str, Any] = Field(default_factory=dict)
-    """The fields that all experiments share, written as in a spec. Defaults are filled in for each experiment."""
+    """The fields that all experiments share, written as in a spec. Defaults are filled in for each experiment. If the
+    grid has `auto` among other models, the settings of training here are for those others."""
     grid: dict[str, Annotated[list[Any], BeforeValidator(_is_a_list)]]
-    """The values to try for each field, under a key such as `training.weight_decay` or `privacy.0.budget`. They
+    """The values to try for each field, under a key such as `training.weight_decay` or `privacy.0.epsilon`. They
     replace what `base` has there. Each combination is one experiment, of at most 1,000; the first key varies
     slowest."""
     # Left out of the JSON when it is null, since stored idempotency keys hold hashes of that JSON.
@@ -66,7 +68,7 @@ def expand(sweep: SweepSpec, resolve: Callable[[Spec], Spec]) -> list[Point]:
         chosen = {key: grid[key][position] for key, position in zip(grid, choice, strict=True)}
         errors = parsing[choice] = []
         try:
-            spec = _spec_with(base, chosen)
+            spec = _spec_with(_base_for(chosen, sweep), chosen)
             errors = resolving[choice] = []
             points.append(Point(list(chosen.values()), resolve(spec)))
         except SpecError as failure:
@@ -75,13 +77,28 @@ def expand(sweep: SweepSpec, resolve: Callable[[Spec], Spec]) -> list[Point]:
     return points
 
 
+def _base_for(chosen: Mapping[str, Any], sweep: SweepSpec) -> dict[str, Any]:
+    """Return `base`, but for `auto` among other models without their settings, which it would refuse."""
+    model = {"kind": chosen["model.kind"]} if "model.kind" in chosen else chosen.get("model")
+    is_one_of_several = any(len(sweep.grid.get(key, ())) > 1 for key in ("model", "model.kind"))
+    if not (is_one_of_several and is_auto({"model": model})):
+        return sweep.base
+    fields: dict[str, Any] = applied_fields({**sweep.base, "model": model}) | {"model": {}}
+    if isinstance(training := fields.get("training"), dict):
+        training.pop("epochs", None)
+    return fields
+
+
 def _spec_with(base: dict[str, Any], chosen: Mapping[str, Any]) -> Spec:
     """Parse `base` with each chosen value set at its key."""
     fields = copy.deepcopy(base)
     # A section comes before the fields inside it, and `privacy` after the fields that its default follows from.
     for key in sorted(chosen, key=lambda key: (key.startswith("privacy."), len(key))):
         if key.startswith("privacy.") and "privacy" not in fields:
-            fields["privacy"] = [entry.model_dump(exclude_unset=True) for entry in parse_spec(fields).privacy]
+            # An ε or a δ chooses `everyone`, whichever guarantee the default entry has.
+            implied = {"protects"} if any(each.endswith((".epsilon", ".delta")) for each in chosen) else None
+            default = parse_spec(fields).privacy
+            fields["privacy"] = [entry.model_dump(exclude_unset=True, exclude=implied) for entry in default]
         place(fields, key, chosen[key])
     return parse_spec(fields)
 

@@ -46,6 +46,7 @@ def _locate(error: FieldError, base: dict[str, Any], grid: Grid, choice: Choice)
     for key, path in paths.items():
         if (rest or reached is None) and len(section) > depth and path[: len(section)] == section:
             needs_kind = f"Say which kind this field belongs to: set `{dotted(loc)}` in `base`, or vary it too."
+            needs_kind += "".join(error.msg.partition(" Choose one of ")[1:])
             return FieldError(("grid", key), f"`{dotted(loc)}`: {error.msg}" if section == loc else needs_kind)
     return FieldError((*source, *loc[depth:]), error.msg)
 

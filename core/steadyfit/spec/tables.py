@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from steadyfit.spec.base import Number, Section
+from steadyfit.spec.dates import DateOrder
 from steadyfit.spec.transforms import DatasetName
 
 Mark = Literal[".", ","]
@@ -21,7 +22,7 @@ Text = Annotated[str, Field(min_length=1, max_length=1000, pattern=r"^[^\x00]*$"
 class Declaration(Section):
     """What is known of a column without looking at its rows. A kind alone may be given as a word."""
 
-    kind: Literal["number", "category", "ignored"] | None = None
+    kind: Literal["number", "category", "date", "ignored"] | None = None
     """Left out, it follows from the other fields, or else from the rows."""
     categories: Annotated[tuple[Text, ...], Field(min_length=1)] | None = None
     """All its categories, in order; for the label, the classes."""
@@ -29,10 +30,14 @@ class Declaration(Section):
     """Is subtracted from each number, and stands in for a missing feature."""
     std: Annotated[Number, Field(gt=0)] | None = None
     """Each number is then divided by this."""
+    range: tuple[Number, Number] | None = None
+    """A number's public limits, low and high. `everyone` looks for its quantiles only between them."""
     missing: tuple[Text, ...] = ()
     """What else means a missing value, besides an empty cell, `?`, `NA` and the like."""
     decimal: Mark | None = None
     """The decimal mark, for numbers such as 1,234 that can be read in two ways."""
+    order: DateOrder | None = Field(default=None, exclude_if=lambda order: order is None)
+    """The order of day, month and year, for dates such as 01/02/2024 that can be read in two ways."""
 
     @model_validator(mode="before")
     @classmethod
@@ -44,7 +49,12 @@ class Declaration(Section):
         if (self.mean is None) != (self.std is None):
             raise ValueError("Give both `mean` and `std`, or neither.")
         if len(self._kinds()) > 1:
-            raise ValueError("`categories` is for a category, and `mean`, `std` and `decimal` for a number. Keep one.")
+            raise ValueError(
+                "`categories` is for a category, `order` for a date, and `mean`, `std`, `range` and `decimal` for a "
+                "number. Keep one."
+            )
+        if self.range and not -1e38 <= self.range[0] < self.range[1] <= 1e38:
+            raise ValueError("Give the `range` as [low, high], with low below high and both within ±1e38.")
         return self
 
     @property
@@ -53,7 +63,8 @@ class Declaration(Section):
         return next(iter(self._kinds()), None)
 
     def _kinds(self) -> set[str]:
-        implied = [self.kind, self.categories and "category", (self.std or self.decimal) and "number"]
+        is_number = bool(self.std or self.decimal or self.range)
+        implied = [self.kind, self.categories and "category", is_number and "number", self.order and "date"]
         return {kind for kind in implied if isinstance(kind, str)}
 
 

@@ -4,13 +4,25 @@ import os
 import re
 from typing import Annotated, Literal, get_args
 
-from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, field_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    StrictBool,
+    ValidationInfo,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+)
 
 from steadyfit.spec.base import WHOLE, Number, Positive, PositiveRowCount, Section
 from steadyfit.spec.models import ConvNetKind, ImageSize, TimmName
 from steadyfit.spec.training import Sgd
 
 Augmentation = Literal["crop", "flip", "color_jitter", "rand_augment"]
+
+# The one repository outside timm's that a spec may name, and the side of its patches in pixels.
+DINOV2 = "facebook/dinov2-small"
+DINOV2_PATCH = 14
 
 
 def _each_once(names: tuple[Augmentation, ...]) -> tuple[Augmentation, ...]:
@@ -46,17 +58,38 @@ class Backbone(Section):
     kind: Literal["backbone"]
     """Selects this transform."""
     model: TimmName
-    """A timm model, such as `timm/resnet18.a1_in1k`. With `weights` or `pretrain`, also `cnn`, `resnet8`,
-    `resnet20` or `vgg19`."""
+    """A timm model, such as `timm/resnet18.a1_in1k`, or `facebook/dinov2-small`. With `weights` or `pretrain`, also
+    `cnn`, `resnet8`, `resnet20` or `vgg19`."""
     weights: str | None = Field(default=None, max_length=200)
     """The name of a `.safetensors` file in the worker's STEADYFIT_DATA_DIR, to use in place of the hub's weights."""
     pretrain: BackboneTraining | None = None
     """Train the backbone here, once, in place of using the hub's weights."""
     image_size: ImageSize = Field(
-        default_factory=lambda it: 32 if it["pretrain"] or it.get("model") in get_args(ConvNetKind) else 224
+        default_factory=lambda it: 32 if it["pretrain"] or it.get("model") in get_args(ConvNetKind) else 224,
+        validate_default=True,
     )
     """Images are resized (bicubic) to a square of this many pixels a side. Left out, it is 32 with `pretrain`
-    or one of the four networks above, and otherwise 224."""
+    or one of the four networks above, and otherwise 224. `facebook/dinov2-small` needs a multiple of 14."""
+
+    @field_validator("model", mode="wrap")
+    @classmethod
+    def _admit_dinov2(cls, name: object, as_timm_name: ValidatorFunctionWrapHandler) -> object:
+        if name == DINOV2:
+            return DINOV2
+        if isinstance(name, str) and name.lower().startswith("facebook/"):
+            raise ValueError(f"Give {DINOV2!r} or one of timm's own models, such as 'timm/resnet18.a1_in1k'.")
+        return as_timm_name(name)
+
+    @field_validator("image_size")
+    @classmethod
+    def _holds_whole_patches(cls, size: int, info: ValidationInfo) -> int:
+        if info.data.get("model") == DINOV2 and size % DINOV2_PATCH:
+            nearest = max(round(size / DINOV2_PATCH), 1) * DINOV2_PATCH
+            raise ValueError(
+                f"{DINOV2} cuts an image into patches of {DINOV2_PATCH} pixels, and would drop the edge of one of "
+                f"{size}. Set image_size to a multiple of {DINOV2_PATCH}, such as {nearest}."
+            )
+        return size
 
     @field_validator("weights")
     @classmethod

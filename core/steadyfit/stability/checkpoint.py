@@ -52,6 +52,11 @@ class Checkpoint:
         )
         return dataclasses.replace(first, state=state, replicas=range(parts[-1].replicas.stop))
 
+    @property
+    def name(self) -> str:
+        """Says how far the training has come."""
+        return f"before-epoch-{self.next_epoch}"
+
     def to_bytes(self) -> bytes:
         """Serialize the checkpoint as safetensors."""
         arrays = self.state.arrays() | {f"start.{name}": array for name, array in self.start.items()}

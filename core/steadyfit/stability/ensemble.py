@@ -6,12 +6,14 @@ from typing import Self
 import torch
 
 from steadyfit.base.errors import DataError
+from steadyfit.dp.plan import Plan
 from steadyfit.spec.experiment import Spec
 from steadyfit.stability.replicas import TrainedReplicas
 from steadyfit.tasks.scores import Scores
 from steadyfit.training.learner import Learner
 from steadyfit.training.scoring import Scorer
 from steadyfit.training.vectorized import Statistics
+from steadyfit.transforms.auto_inputs import with_plan
 from steadyfit.transforms.prepared_data import PreparedData
 
 
@@ -33,6 +35,8 @@ class Ensemble:
                 "The backbone's weights here differ from those that the replicas were trained with. Submit the "
                 "spec again."
             )
+        if replicas.plan:
+            data = with_plan(spec, data, Plan.from_arrays(replicas.plan))
         return cls(Learner.restore(spec, data, replicas.start, replicas.mask), replicas)
 
     def __len__(self) -> int:

@@ -1,7 +1,7 @@
 """Trained replicas, and their file format."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
@@ -36,6 +36,8 @@ class TrainedReplicas:
     """The name and shape of each parameter in a row of `parameters`, in order."""
     data_fingerprint: str
     """The `PreparedData.fingerprint` of the features that the replicas were trained on."""
+    plan: dict[str, Array] = field(default_factory=dict)
+    """For `auto`, the arrays of the `Plan` that made those features."""
 
     def to_bytes(self) -> bytes:
         """Serialize the replicas as safetensors."""
@@ -47,6 +49,7 @@ class TrainedReplicas:
             "mask": self.mask,
             **{f"start.{name}": tensor for name, tensor in self.start.items()},
             **{f"statistics.{name}": tensor for name, tensor in self.statistics.items()},
+            **{f"plan.{name}": tensor for name, tensor in self.plan.items()},
         }
         contiguous = {name: np.asarray(tensor, order="C") for name, tensor in tensors.items() if tensor is not None}
         metadata = {"data_fingerprint": self.data_fingerprint, "layout": json.dumps(self.layout)}
@@ -69,4 +72,5 @@ class TrainedReplicas:
             strip_prefix("statistics.", tensors),
             {name: tuple(shape) for name, shape in json.loads(metadata["layout"]).items()},
             metadata["data_fingerprint"],
+            strip_prefix("plan.", tensors),
         )

@@ -89,6 +89,7 @@ class Trainer:
             statistics={name: tensor.cpu().numpy() for name, tensor in state.statistics.items()},
             layout=model.layout,
             data_fingerprint=data.fingerprint,
+            plan=data.plan.arrays() if data.plan else {},
         )
         return Ensemble(self.learner, replicas)
 

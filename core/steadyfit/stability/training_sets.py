@@ -27,6 +27,11 @@ class ReplicaSets:
         """`count` sets, going round the replicas from the first."""
         return cls(ensemble, np.arange(count) % len(ensemble))
 
+    @property
+    def learner(self) -> Learner:
+        """The learner whose pool they are subsets of."""
+        return self.ensemble.learner
+
     def membership(self) -> Mask:
         """Whether each set holds each pool row, as [n, pool rows]."""
         return self.ensemble.replicas.membership[np.ix_(self.indices, self.ensemble.data.pool_rows)]
@@ -47,6 +52,12 @@ class FreshSets:
     def draw(cls, learner: Learner, uniform: Floats) -> Self:
         """Independent sets that are each distributed like a replica's, from `uniform` numbers [n, pool size]."""
         return cls(learner, fresh_subsets(learner.spec.replicas, uniform, learner.data.pool_persons))
+
+    @classmethod
+    def whole_pool(cls, learner: Learner, count: int) -> Self:
+        """`count` sets that each hold every row of the pool."""
+        rows = len(learner.data.pool_rows)
+        return cls(learner, Subsets(np.arange(rows)[None], np.ones((count, rows), dtype=bool)))
 
     @cached_property
     def parameters(self) -> Floats:

@@ -20,6 +20,7 @@ from steadyfit.models.network import Network
 from steadyfit.spec.experiment import Spec
 from steadyfit.spec.models import LeastSquares, NetworkModel
 from steadyfit.tasks.catalog import task_of
+from steadyfit.training.auto import AutoEngine
 from steadyfit.training.engine import Engine, TrainingState
 from steadyfit.training.least_squares import LeastSquaresEngine
 from steadyfit.training.loader import DeviceLoader
@@ -95,6 +96,8 @@ class Learner:
 
     def engine(self, subsets: Subsets) -> Engine:
         """The fastest engine that can train this model on these subsets, an epoch at a time."""
+        if self.data.plan:
+            return AutoEngine(self.data, subsets)
         spec, pool = self.spec, self.linear_pool
         if pool is None:
             return ModuleEngine(self.model, self.pool_loader, subsets, spec.training, self._norm_batch, self.mask)

@@ -54,6 +54,11 @@ class LinearScorer:
         each = ([margins(own, y.expand(len(own), -1)) for own in self._logits(weights, x)] for x, y in self._tiles)
         return torch.cat([*map(torch.cat, each)], dim=1)
 
+    def outputs(self, vectors: Tensor) -> Tensor:
+        """The outputs [n, rows, outputs] of the models [n, m]."""
+        weights = from_vectors(vectors.to(self._device, torch.float32), self._task.outputs)
+        return torch.cat([torch.cat([*self._logits(weights, x)]) for x, _ in self._tiles], dim=2).mT
+
     def _scaled(self, vectors: Floats) -> tuple[Tensor, Array]:
         """Each model's weights divided by a power of two, and the exponents [n, 1].
 

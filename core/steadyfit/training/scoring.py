@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from steadyfit.base.arrays import Floats
 from steadyfit.base.devices import exact_kernels
@@ -86,6 +86,33 @@ class Scorer:
         else:
             margins = torch.stack([self._network_margins(vector) for vector in vectors])
         return margins.float().nan_to_num().double().cpu().numpy()  # noise can overflow a network
+
+    def pool_outputs(self, vectors: Tensor) -> Floats:
+        """The float32 outputs [n, pool rows, outputs] of the models [n, m]."""
+        if self._learner.linear_inputs:
+            outputs = self._linear_pool_scorer.outputs(vectors)
+        else:
+            outputs = torch.stack([self._network_outputs(*network) for network in self._networks(vectors, None)])
+        return outputs.nan_to_num().cpu().numpy()
+
+    def head_inputs(self, vector: Floats) -> Floats | None:
+        """The pool [rows, features] as the last layer of the model [m] gets it; None unless that layer is linear."""
+        if data := self._learner.linear_inputs:
+            return data.flat(data.pool).x
+        model, inputs = self._learner.model, list[Tensor]()
+        head = model.network.module.get_submodule(model.network.heads[0]) if len(model.network.heads) == 1 else None
+        if model.is_tree or not isinstance(head, nn.Linear):
+            return None
+        [network] = self._networks(torch.from_numpy(vector[None]), None)
+        with head.register_forward_pre_hook(lambda _, given: inputs.extend(each.cpu() for each in given)):
+            rows = len(self._network_outputs(*network))
+        is_last = all(each.ndim == 2 for each in inputs) and sum(map(len, inputs)) == rows
+        return torch.cat(inputs).numpy() if is_last else None
+
+    def _network_outputs(self, vector: Tensor, statistics: Statistics) -> Tensor:
+        model, batches = self._learner.model, self._batches(self._learner.pool_loader)
+        with exact_kernels():
+            return torch.cat([model.outputs(vector, statistics, x) for x, _ in batches])
 
     def _networks(
         self, vectors: Tensor, statistics: Sequence[Statistics] | None

@@ -12,9 +12,10 @@ from steadyfit.base.errors import FieldError, SpecError
 from steadyfit.base.folders import Folders
 from steadyfit.base.messages import did_you_mean, printable
 from steadyfit.models.convnets import build_convnet
+from steadyfit.models.dinov2 import TIMM_ARCHITECTURE, as_timm_state
 from steadyfit.models.network import Network, Preprocessing, seeded
 from steadyfit.spec.models import ConvNetKind, Norm
-from steadyfit.spec.transforms import Backbone
+from steadyfit.spec.transforms import DINOV2, Backbone
 
 _Path = tuple[str | int, ...]
 _IMAGENET = Preprocessing((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
@@ -29,10 +30,17 @@ def load_backbone(backbone: Backbone, at: _Path, folders: Folders) -> Network:
     """
     if backbone.weights:
         supplied = _read_weights(backbone.weights, folders, at)
-        headless = headless_backbone(backbone, at, supplied)
-        _load_weights(headless.module, supplied, backbone, at)
-        return headless
-    return build_backbone(backbone, at, classes=0, pretrained=True)
+    elif backbone.model == DINOV2:
+        from steadyfit.models.hub import download_tensors  # timm takes seconds to import
+
+        supplied = download_tensors(DINOV2)
+    else:
+        return build_backbone(backbone, at, classes=0, pretrained=True)
+    if backbone.model == DINOV2:
+        supplied = as_timm_state(supplied, backbone.image_size)
+    headless = headless_backbone(backbone, at, supplied)
+    _load_weights(headless.module, supplied, backbone, at)
+    return headless
 
 
 def headless_backbone(backbone: Backbone, at: _Path, names: Iterable[str]) -> Network:
@@ -55,7 +63,8 @@ def build_backbone(
         else:
             from steadyfit.models.hub import build_timm  # timm takes seconds to import
 
-            network = build_timm(backbone.model, pretrained, classes, (size, size), (*at, "model"))
+            name = TIMM_ARCHITECTURE if backbone.model == DINOV2 else backbone.model
+            network = build_timm(name, pretrained, classes, (size, size), (*at, "model"))
     assert network.preprocessing is not None
     return dataclasses.replace(network, preprocessing=dataclasses.replace(network.preprocessing, size=size))
 
@@ -91,9 +100,10 @@ def _load_weights(module: nn.Module, tensors: dict[str, Tensor], backbone: Backb
             faults.append(f"its {name} holds NaN or infinity")
     if faults:
         more = f", and {len(faults) - 3} more faults" if len(faults) > 3 else ""
+        source = backbone.weights or "The Hub's file"
         raise _weights_error(
             at,
-            f"{backbone.weights} does not fit {backbone.model}: {'; '.join(faults[:3])}{more}. Name the model that "
+            f"{source} does not fit {backbone.model}: {'; '.join(faults[:3])}{more}. Name the model that "
             "it was saved from, and save its whole state_dict() with no prefix.",
         )
     module.load_state_dict({name: tensors[name] for name in wanted}, strict=False)

@@ -1,18 +1,20 @@
 """From a data set and a spec's `data` section to the rows that a model sees."""
 
 import copy
-from collections.abc import Iterator
+import dataclasses
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from steadyfit.base.arrays import Array, Floats, Indices
+from steadyfit.base.arrays import Array, Floats, Indices, Mask
 from steadyfit.base.errors import DataError
 from steadyfit.base.folders import Folders
 from steadyfit.base.progress import OnProgress, Progress
 from steadyfit.data.dataset import Dataset, Examples
 from steadyfit.data.splits import fixed_order, order_by_person, split
+from steadyfit.dp.plan import Plan
 from steadyfit.models.network import Network
 from steadyfit.spec.data import Data
 from steadyfit.spec.dataset_info import DatasetInfo
@@ -44,32 +46,39 @@ class PreparedData:
         backbone: Network | None,
         folders: Folders,
         on_progress: OnProgress,
+        planted: int = 0,
     ) -> None:
-        """`backbone` is the finished network of the `backbone` transform, if `data` has one."""
-        self.dataset = dataset
+        """`backbone` is the finished network of the `backbone` transform, if `data` has one.
+
+        The last `planted` training rows are not in the data set's `info`. Each is a record at the end of the pool.
+        """
+        self.dataset, self._planted = dataset, planted
         self.cache, self.on_progress = folders.cache_of(dataset.info.sha256), on_progress
-        self._data, self._seed = data, seed
+        self._data, self._seed, self._backbone, self._folders = data, seed, backbone, folders
+        self._planned: tuple[PreparedData, Plan, Callable[[Examples], Floats]] | None = None
         splits = split(data, dataset.info.records, len(dataset.test))
+        rows = len(dataset.train) - planted
         if dataset.persons is None:
-            order, starts = fixed_order(len(dataset.train)), np.arange(len(dataset.train) + 1)
+            order, starts = fixed_order(rows), np.arange(rows + 1)
         else:
             order, starts = order_by_person(dataset.persons)
 
         def of_training(records: range) -> _Part:
             return _Part(dataset.train, order, range(starts[records.start], starts[records.stop]))
 
-        public = dataset.public
+        public, pool = dataset.public, of_training(splits.pool).positions
+        with_planted = np.insert(order, pool.stop, rows + np.arange(planted))
         self._splits: dict[Split, _Part] = {
             "public": _Part(public, fixed_order(len(public)), range(len(public)))
             if public
             else of_training(splits.public),
-            "pool": of_training(splits.pool),
+            "pool": _Part(dataset.train, with_planted, range(pool.start, pool.stop + planted)),
             "validation": of_training(splits.validation),
             "test": _Part(dataset.test, fixed_order(len(dataset.test)), splits.test),
         }
-        self.pool_size = len(splits.pool)
+        self.pool_size = len(splits.pool) + planted
         """The pool's records: its rows, or with a person column its persons."""
-        sizes = np.diff(starts)[splits.pool.start : splits.pool.stop]
+        sizes = np.append(np.diff(starts)[splits.pool.start : splits.pool.stop], np.ones(planted, int))
         self.pool_persons = None if dataset.persons is None else np.repeat(np.arange(self.pool_size), sizes)
         """Each pool row's person, ascending from 0."""
         self._rows: dict[Split, Examples] = {}
@@ -78,6 +87,16 @@ class PreparedData:
         for position, transform in enumerate(data.transforms):
             at = ("data", "transforms", position)
             self._pipeline.add(transform, lambda: np.concatenate([*self._blocks("public")]), at, backbone)
+
+    @property
+    def plan(self) -> Plan | None:
+        """In an `auto` experiment, the encoding and whitening that made these rows, which its replicas share."""
+        return self._planned[1] if self._planned else None
+
+    @property
+    def source(self) -> "PreparedData":
+        """The same data before any `plan`."""
+        return self._planned[0] if self._planned else self
 
     @property
     def fingerprint(self) -> str:
@@ -140,6 +159,31 @@ class PreparedData:
         """Return these rows as a linear model sees them: [n, features]."""
         return Examples(as_features(rows.x, self._pipeline.pixels), rows.y)
 
+    def persons_among(self, members: Mask) -> Indices | None:
+        """Return the person of each of these pool rows, numbered anew from 0; or None if records are rows."""
+        return None if self.pool_persons is None else np.unique(self.pool_persons[members], return_inverse=True)[1]
+
+    def rebuilt(self, dataset: Dataset, seed: int | None = None, **sizes: int) -> "PreparedData":
+        """Return another data set through the same transforms, perhaps with another seed or other sizes of splits."""
+        data, seed = self._data.model_copy(update=sizes), self._seed if seed is None else seed
+        other = PreparedData(dataset, data, seed, self._backbone, self._folders, self.on_progress, self._planted)
+        return other.planned(*self._planned[1:]) if self._planned else other
+
+    def with_pool_rows(self, rows: Examples) -> "PreparedData":
+        """Return a copy whose pool ends with these rows too. They come as the data set has its own."""
+        source = copy.copy(self)
+        source._planted += len(rows)
+        dataset = self.source.dataset
+        return source.rebuilt(dataclasses.replace(dataset, train=dataset.train.joined(rows)))
+
+    def planned(self, plan: Plan, features: Callable[[Examples], Floats]) -> Self:
+        """Return the same data with the plan's target scale, and with each split's inputs mapped by `features`."""
+        mapped = copy.copy(self)
+        mapped._rows, mapped._pipeline, mapped._planned = {}, copy.copy(self._pipeline), (self, plan, features)
+        mapped._pipeline.pixels = None
+        mapped.dataset = dataclasses.replace(self.dataset, info=self.dataset.info.with_target(plan.target))
+        return mapped
+
     def through(self, extractor: FeatureExtractor) -> Self:
         """Return the same data with one more network at the end of its transforms."""
         extended = copy.copy(self)
@@ -152,10 +196,14 @@ class PreparedData:
         return order[positions.start : positions.stop]
 
     def _split(self, name: Split) -> Examples:
-        if name not in self._rows:
+        if name not in self._rows and self._planned:
+            source, _, features = self._planned
+            rows = source._split(name)
+            self._rows[name] = Examples(features(rows).astype(np.float32), rows.y)
+        elif name not in self._rows:
             rows, chosen = self._splits[name].rows, self._row_numbers(name)
             x = np.concatenate([*self._blocks(name)]) if self._is_transformed else rows.x[chosen]
-            self._rows[name] = Examples(x, rows.y[chosen])
+            self._rows[name] = Examples(x, rows.y[chosen], rows.raw and rows.raw.take(chosen))
         return self._rows[name]
 
     def _blocks(self, name: Split, draws: Floats | None = None) -> Iterator[Array]:

@@ -10,6 +10,10 @@ const OPTIONS = {
 const AXIS_WIDTH = 72;
 const drawn = new Map();
 let drawing = Promise.resolve();
+let spent = 0;
+
+// How long drawing has kept this page busy so far, in milliseconds.
+export const msSpentDrawing = () => spent;
 
 // One pass at a time, so that an older chart never replaces a newer one.
 export function drawCharts() {
@@ -27,6 +31,8 @@ async function drawChanged() {
     const [text, width, before] = [box.dataset.spec, box.clientWidth, drawn.get(box)];
     if (before?.text === text && before.width === width) continue;
     await import("./vega.js");
+    await new Promise((resolve) => setTimeout(resolve)); // so that the page is painted, and answers, between charts
+    const started = performance.now();
     const spec = JSON.parse(text);
     if (spec.width) {
       spec.width = Math.max(width - AXIS_WIDTH, 180);
@@ -37,5 +43,6 @@ async function drawChanged() {
     before?.finalize();
     box.replaceChildren(rendered);
     drawn.set(box, { text, width, finalize });
+    spent += performance.now() - started;
   }
 }

@@ -1,9 +1,11 @@
 // The list's forms: filters go into its address, and chosen experiments are kept from page to page.
 
-const KEY = "steadyfit chosen";
+const KEY = "steadyfit chosen by name";
+const LEVEL = ["protects", "budget", "epsilon", "delta"];
 const USUAL_OPERATOR = { text: "~", number: "=", boolean: "=", time: ">=" };
-const chosen = () => new Set(JSON.parse(sessionStorage.getItem(KEY)));
-const boxes = () => [...document.querySelectorAll("input[name=experiment]")];
+// Each chosen experiment's name, by its id.
+const chosen = () => new Map(JSON.parse(sessionStorage.getItem(KEY)));
+const boxes = (within) => [...document.querySelectorAll(`#${within} input[name=experiment]`)];
 
 export function find(form, button) {
   const { field, operator, value } = Object.fromEntries(new FormData(form));
@@ -24,28 +26,52 @@ export function suggest(form) {
 }
 
 export function choose(box) {
-  const ids = chosen();
-  for (const { value } of box.id === "choose-all" ? boxes() : [box]) ids[box.checked ? "add" : "delete"](value);
-  sessionStorage.setItem(KEY, JSON.stringify([...ids]));
+  const names = chosen();
+  for (const { value, dataset } of box.id === "choose-all" ? boxes("experiments") : [box]) {
+    if (box.checked) names.set(value, dataset.name);
+    else names.delete(value);
+  }
+  sessionStorage.setItem(KEY, JSON.stringify([...names]));
   showChosen();
 }
 
 export function chooseNone() {
   sessionStorage.removeItem(KEY);
+  for (const box of boxes("elsewhere")) box.parentElement.remove();
   showChosen();
 }
 
 export function showChosen() {
-  const [form, ids] = [document.getElementById("compare"), chosen()];
+  const [form, names] = [document.getElementById("compare"), chosen()];
   if (!form) return;
-  for (const box of boxes()) box.checked = ids.has(box.value);
-  document.getElementById("choose-all").checked = boxes().every((box) => box.checked);
+  showThoseElsewhere(names);
+  for (const box of [...boxes("experiments"), ...boxes("elsewhere")]) box.checked = names.has(box.value);
+  document.getElementById("choose-all").checked = boxes("experiments").every((box) => box.checked);
   const [clear, submit] = form.elements;
-  clear.hidden = !ids.size;
-  submit.disabled = ids.size < 2;
-  submit.textContent = ids.size < 2 ? "Choose two or more to compare" : `Compare ${ids.size}`;
+  clear.hidden = !names.size;
+  submit.disabled = names.size < 2;
+  submit.textContent = names.size < 2 ? "Choose two or more to compare" : `Compare ${names.size}`;
+}
+
+// Give a box to each chosen experiment that is filtered out or on another page. One that is unticked stays, with its focus.
+function showThoseElsewhere(names) {
+  const group = document.getElementById("elsewhere");
+  const listed = new Set(boxes("experiments").map((box) => box.value));
+  for (const box of boxes("elsewhere")) {
+    if (listed.has(box.value)) box.parentElement.remove();
+    listed.add(box.value);
+  }
+  for (const [id, name] of names) {
+    if (listed.has(id)) continue;
+    const box = Object.assign(document.createElement("input"), { type: "checkbox", name: "experiment", value: id });
+    box.dataset.name = name;
+    group.appendChild(Object.assign(document.createElement("label"), { className: "tag" })).append(box, name);
+  }
+  group.hidden = !boxes("elsewhere").length;
 }
 
 export function compare() {
-  location.assign(`/ui/compare?${new URLSearchParams([...chosen()].map((id) => ["experiment", id]))}`);
+  const level = [...new URLSearchParams(location.search)].filter(([name]) => LEVEL.includes(name));
+  const ids = [...chosen().keys()].map((id) => ["experiment", id]);
+  location.assign(`/ui/compare?${new URLSearchParams([...ids, ...level])}`);
 }

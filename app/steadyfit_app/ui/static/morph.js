@@ -4,8 +4,8 @@ import { Idiomorph } from "./idiomorph.esm.js";
 
 const callbacks = {
   beforeNodeMorphed(old, fresh) {
-    // The state of these forms belongs to list.js.
-    if (old.matches?.("#compare, #find")) return false;
+    // A script or the user owns what is in it. It needs an id, by which it is found when its neighbours change.
+    if (old.matches?.("[data-keep]") && fresh.matches("[data-keep]")) return false;
     if (old.matches?.("input:not([type=checkbox]), textarea")) {
       // A field shows its new default, unless someone has typed in it. Cancel goes back to that default.
       if (old.defaultValue !== fresh.defaultValue) old.defaultValue = fresh.defaultValue;

@@ -1,71 +1,14 @@
-// Fill the shell with this address's part, and keep it up to date.
+// Send each of the page's events to the script that handles it.
 
+import * as actions from "./actions.js";
 import { drawCharts } from "./charts.js";
 import * as editor from "./editor.js";
+import { byId, main, showMenu, warn } from "./frame.js";
 import * as list from "./list.js";
-import { morph } from "./morph.js";
-import { download, request, token } from "./service.js";
-
-const MS_WHILE_ACTIVE = 1000;
-const MS_AT_REST = 5000;
-const byId = (id) => document.getElementById(id);
-const main = byId("main");
-let timer, shown, latest = 0, isUnreachable = false;
-
-async function refresh() {
-  clearTimeout(timer);
-  const [sequence, started] = [++latest, performance.now()];
-  let pause = MS_AT_REST;
-  try {
-    const html = await (await request(location.pathname.replace("/ui", "/ui/parts") + location.search)).text();
-    if (sequence !== latest) return;
-    if (isUnreachable) warn(null);
-    isUnreachable = false;
-    if (html !== shown) show(html);
-    await drawCharts();
-    if (main.firstElementChild.dataset.isActive === "True") pause = MS_WHILE_ACTIVE;
-  } catch (problem) {
-    if (sequence !== latest) return;
-    if (problem.status < 500) return showRefusal(problem);
-    isUnreachable = true;
-    warn(`${problem.message} This page will try again.`);
-  }
-  // A large page asks less often, so that watching it leaves the service free for others.
-  pause = Math.max(pause, 4 * (performance.now() - started));
-  if (sequence === latest) timer = setTimeout(() => document.hidden || refresh(), pause);
-}
-
-function show(html) {
-  morph(main, html);
-  shown = html;
-  list.showChosen();
-  updateHeader();
-}
-
-function showRefusal(problem) {
-  if (problem.code === "forbidden" && location.pathname === "/ui") return location.replace("/ui/releases");
-  shown = undefined;
-  main.replaceChildren(byId(problem.status === 401 ? "signing-in" : "refused").content.cloneNode(true));
-  if (problem.status === 401) {
-    const text = token.get() ? "This token is unknown or revoked." : "";
-    Object.assign(main.querySelector(".notice"), { textContent: text, hidden: !text });
-    main.querySelector("input").focus();
-    token.forget();
-  } else {
-    main.querySelector("h1").textContent = problem.title;
-    main.querySelector("p").textContent = problem.message;
-  }
-  updateHeader();
-}
-
-function updateHeader() {
-  document.title = `${main.querySelector("h1").textContent} · steadyfit`;
-  byId("sign-out").hidden = !token.get();
-}
-
-function warn(text) {
-  Object.assign(byId("alert"), { textContent: text, hidden: !text });
-}
+import { refresh } from "./refresh.js";
+import { download, token } from "./service.js";
+import * as specEditor from "./spec_editor.js";
+import * as upload from "./upload.js";
 
 async function attempt(element, act) {
   if (element.ariaBusy) return;
@@ -87,27 +30,44 @@ const FORMS = {
     await refresh();
     form.reset();
   },
+  action: actions.send,
+  address: actions.goTo,
+  upload: upload.store,
   async "sign-in"(form) {
     token.set(form.elements.token.value.trim());
-    await refresh();
+    await Promise.all([refresh(), showMenu()]);
   },
 };
 
 main.addEventListener("submit", (event) => {
   event.preventDefault();
-  attempt(event.target, () => FORMS[event.target.id](event.target, event.submitter));
+  const form = event.target;
+  attempt(form, () => FORMS[form.getAttribute("name") ?? form.id](form, event.submitter));
 });
 main.addEventListener("reset", ({ target }) => {
   warn(null);
   if (target.id === "edit") editor.close(target);
-  else list.chooseNone();
+  else if (target.id === "compare") list.chooseNone();
 });
 main.addEventListener("input", ({ target }) => {
+  if (target.form?.id === "upload" || target.form?.getAttribute("name") === "action") warn(null);
   if (target.type === "checkbox") list.choose(target);
   else if (target.name === "field") list.suggest(target.form);
-  else if (target.form.id === "edit") editor.noteTyping(target);
+  else if (target.id === "spec-text") specEditor.changed(target);
+  else if (target.form?.id === "edit") editor.noteTyping(target);
+});
+main.addEventListener("change", ({ target }) => target.form?.id === "upload" && upload.changed(target));
+main.addEventListener("keydown", (event) => {
+  // Enter in a correction applies it, and does not yet store the data set. A key that is held down presses once.
+  const isCorrection = event.target.matches("[data-column] input");
+  if (event.key !== "Enter" || !(isCorrection || (event.repeat && event.target.matches("button, input")))) return;
+  event.preventDefault();
+  if (isCorrection) upload.changed(event.target);
 });
 main.addEventListener("click", (event) => {
+  // The second click of a double click may find another button in the first one's place.
+  if (event.detail > 1 && event.target.closest("button, a")) return event.preventDefault();
+  if (event.target.id === "revert") return specEditor.revert();
   const link = event.target.closest("a[download]");
   if (!link) return;
   event.preventDefault();
@@ -116,12 +76,20 @@ main.addEventListener("click", (event) => {
 byId("alert").addEventListener("click", () => warn(null));
 byId("sign-out").addEventListener("click", () => {
   token.forget();
+  localStorage.removeItem("authorized"); // where Swagger UI keeps its token
   location.reload();
 });
-token.onChangeElsewhere(refresh);
+token.onChangeElsewhere(() => Promise.all([refresh(), showMenu()]));
+// A page that Back restores would still have its form busy.
+addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
 document.addEventListener("visibilitychange", () => document.hidden || byId("sign-in") || refresh());
 new ResizeObserver(() => drawCharts().catch((problem) => warn(problem.message))).observe(byId("top"));
 
-const section = location.pathname.split("/")[2] ?? "experiments";
-document.querySelector(`[data-section~="${section}"]`)?.setAttribute("aria-current", "page");
+// The content comes after the browser has looked for the address's anchor, and again after each sign-in.
+new MutationObserver(() => {
+  if (byId("spec-text")) specEditor.open(byId("spec-text"));
+  byId(location.hash.slice(1))?.scrollIntoView();
+}).observe(main, { childList: true });
+
+showMenu();
 refresh();

@@ -16,14 +16,37 @@ export class Problem extends Error {
   }
 }
 
+const authorization = () => (token.get() ? { Authorization: `Bearer ${token.get()}` } : {});
+const noAnswer = (detail = "The service is not answering. Is it running?", status = 503) =>
+  new Problem({ status, title: "No answer", detail });
+
+function problemIn(status, text) {
+  try {
+    return new Problem(JSON.parse(text));
+  } catch {
+    return noAnswer(`The answer was HTTP ${status}.`, status); // from a proxy
+  }
+}
+
 export async function request(path, { headers = {}, ...options } = {}) {
-  const authorization = token.get() ? { Authorization: `Bearer ${token.get()}` } : {};
-  const response = await fetch(path, { ...options, headers: { ...headers, ...authorization } }).catch(() => {
-    throw new Problem({ status: 503, title: "No answer", detail: "The service is not answering. Is it running?" });
+  const response = await fetch(path, { ...options, headers: { ...headers, ...authorization() } }).catch(() => {
+    throw noAnswer();
   });
   if (response.ok) return response;
-  const fromProxy = { status: response.status, title: "No answer", detail: `The answer was HTTP ${response.status}.` };
-  throw new Problem(await response.json().catch(() => fromProxy));
+  throw problemIn(response.status, await response.text());
+}
+
+// POST a form, and give the answer's text. Unlike fetch, XMLHttpRequest tells how much has been sent.
+export function sendForm(path, fields, onProgress) {
+  return new Promise((resolve, reject) => {
+    const sending = new XMLHttpRequest();
+    sending.open("POST", path);
+    for (const header of Object.entries(authorization())) sending.setRequestHeader(...header);
+    sending.upload.onprogress = onProgress;
+    sending.onerror = () => reject(noAnswer("The files could not be sent. If one has changed since, choose it again. Is the service running?"));
+    sending.onload = () => (sending.status < 300 ? resolve(sending.response) : reject(problemIn(sending.status, sending.response)));
+    sending.send(fields);
+  });
 }
 
 export async function download(path) {

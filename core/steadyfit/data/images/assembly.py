@@ -13,8 +13,9 @@ from steadyfit.base.progress import OnProgress, Progress
 from steadyfit.data.dataset import UPLOADED_PIXELS, Dataset, Examples, named_arrays
 from steadyfit.data.files import Files, Part, check_unpacked, naming_file
 from steadyfit.data.images.archive import members
+from steadyfit.data.images.bit_depth import FULL_DEPTH, common_depth
 from steadyfit.data.images.classes import LabelledImage, index_images
-from steadyfit.data.images.decoding import BrokenImage, ImageShape, decode, shape_of
+from steadyfit.data.images.decoding import BrokenImage, ImageShape, decode, depth_of, shape_of
 from steadyfit.data.overlap import check_public_rows, notes_on_test_rows
 from steadyfit.data.splits import hold_out_test
 from steadyfit.spec.dataset_info import DatasetInfo, Lineage
@@ -30,6 +31,7 @@ def read_archives(files: Files, max_bytes: float, on_progress: OnProgress, class
     """
     index = index_images(files, max_bytes, classes)
     images, shapes, digests = index.images, dict[int, ImageShape](), dict[int, bytes]()
+    depths: dict[int, int] = {}
     rows = {use: np.flatnonzero([image.use == use for image in images]) for use in ("file", "test_file", "public_file")}
     numbers = {label: number for number, label in enumerate(index.classes)}
     y = np.array([numbers[image.label] for image in images], dtype=np.int64)
@@ -43,15 +45,19 @@ def read_archives(files: Files, max_bytes: float, on_progress: OnProgress, class
     def measure(row: int, content: bytes) -> None:
         on_progress(Progress(stage="decoding", done=0, total=len(images)))
         shapes[row], digests[row] = shape_of(content), hashlib.sha256(content).digest()
+        if bits := depth_of(content):
+            depths[row] = bits
 
     def fill(row: int, content: bytes) -> None:
-        x[row] = decode(content, target)
+        x[row] = decode(content, target, depth)
         on_progress(Progress(stage="decoding", done=next(done), total=len(images)))
 
     _for_each_image(files, images, max_bytes, measure)
-    target = _common_shape(
-        [shapes[int(row)] for row in (rows["public_file"] if "public_file" in files else rows["file"])]
-    )
+    deciding = rows["public_file" if "public_file" in files else "file"].tolist()
+    target = _common_shape([shapes[row] for row in deciding])
+    # Which images are held out depends on the others, so all of the private file's have a say in the depth.
+    own = [bits for row, bits in depths.items() if images[row].use == "file"]
+    depth = common_depth([depths[row] for row in deciding if row in depths and "public_file" in files] or own)
     shape = (1 if target.is_grey else 3, target.height, target.width)
     check_unpacked(len(images) * int(np.prod(shape)), max_bytes, "The images")
     x, done = np.empty((len(images), *shape), dtype=np.uint8), iter(range(1, len(images) + 1))
@@ -67,6 +73,10 @@ def read_archives(files: Files, max_bytes: float, on_progress: OnProgress, class
         )
     if odd := sum(each.is_grey != target.is_grey for each in shapes.values()):
         notes.append(f"{odd:,} image(s) were turned to {'grey' if target.is_grey else 'three equal channels'}.")
+    if depth < FULL_DEPTH:
+        notes.append(f"The 16-bit images use {depth} bits, so {2**depth - 1:,} is read as white.")
+    if odd := sum(bits > depth for bits in depths.values()):
+        notes.append(f"{odd:,} image(s) have brighter values than that, which are white too.")
 
     def content_of(archive: Part) -> str:
         own = sorted(digests[row] for row, image in enumerate(images) if image.archive == archive)
@@ -83,7 +93,7 @@ def read_archives(files: Files, max_bytes: float, on_progress: OnProgress, class
         shape=shape,
         classes=len(index.classes),
         labels=index.classes,
-        pixels=UPLOADED_PIXELS[shape[0]],
+        pixels=UPLOADED_PIXELS[shape[0]].model_copy(update={"bit_depth": depth if depth < FULL_DEPTH else None}),
         notes=tuple(notes),
         lineage=Lineage(
             content=content_of("file"),

@@ -60,13 +60,18 @@ def list_images(files: Files, max_bytes: float) -> tuple[list[LabelledImage], li
             paths = sorted(member.path for member in members(file, max_bytes))
             if twice := [path for path, count in Counter(paths).items() if count > 1]:
                 raise DataError(f"The archive holds {_quoted(twice[0])} twice. Pack it again.")
-            image_paths = [path for path in paths if not _NO_IMAGE.fullmatch(path[-1].lower())]
+            image_paths = [path for path in paths if not is_other_file(path[-1])]
             if skipped := [_quoted(path) for path in sorted(set(paths) - set(image_paths))]:
                 notes.append(f"These files of `{part}` are no images, and were skipped: {listed(skipped, 5)}.")
             if not image_paths:
                 raise DataError(f"The archive holds no images. {_LAYOUT} If it holds a table, unpack it.")
             images += _label_images(part, image_paths, "test_file" in files, notes)
     return images, notes
+
+
+def is_other_file(name: str) -> bool:
+    """Tell whether a file's name is of a kind that often lies among images, such as a README or a table."""
+    return bool(_NO_IMAGE.fullmatch(name.lower()))
 
 
 def _declared_classes(images: list[LabelledImage], declared: tuple[str, ...]) -> tuple[str, ...]:

@@ -11,12 +11,15 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from steadyfit.base.arrays import Array
+from steadyfit.data.images.bit_depth import bits_used, upright_in_8_bits
 
 # Pillow reads others too, some by running another program.
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
 _DECODE_ERRORS = (OSError, ValueError, SyntaxError, EOFError, TypeError, IndexError, struct.error)
 _TOO_LARGE = (Image.DecompressionBombError, Image.DecompressionBombWarning)
 _SIDEWAYS = (5, 6, 7, 8)
+
+Source = bytes | Image.Image
 
 
 class BrokenImage(Exception):
@@ -42,16 +45,20 @@ def shape_of(content: bytes) -> ImageShape:
         return ImageShape(width, height, is_grey)
 
 
-def decode(content: bytes, target: ImageShape) -> Array:
-    """Return the image as uint8 [channels, height, width]. Raises `BrokenImage`.
+def depth_of(source: Source) -> int | None:
+    """Return how many bits a 16-bit image uses, or None for any other. Raises `BrokenImage`."""
+    with _opened(source) as image:
+        return bits_used(image)
+
+
+def decode(source: Source, target: ImageShape, depth: int) -> Array:
+    """Return the image as uint8 [channels, height, width], a 16-bit one read at `depth` bits. Raises `BrokenImage`.
 
     It is turned upright, laid on white if it is transparent, scaled to cover `target`, and cropped in the middle.
     """
-    with _opened(content) as opened:
-        image = ImageOps.exif_transpose(opened)
-        if image.mode.startswith("I;16") or (image.mode == "I" and opened.format == "PPM"):
-            image = Image.fromarray((np.asarray(image) / 257).round().astype(np.uint8))
-        elif image.mode in ("I", "F"):
+    with _opened(source) as opened:
+        image = upright_in_8_bits(opened, depth)
+        if image.mode in ("I", "F"):
             raise BrokenImage("its 32-bit pixels have no known white")
         if image.has_transparency_data:
             image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
@@ -62,12 +69,15 @@ def decode(content: bytes, target: ImageShape) -> Array:
 
 
 @contextmanager
-def _opened(content: bytes) -> Iterator[Image.Image]:
+def _opened(source: Source) -> Iterator[Image.Image]:
     """Open an image, and turn Pillow's errors, there or in the block, into `BrokenImage`."""
     try:
         with warnings.catch_warnings(action="ignore"):  # about metadata, mostly
             warnings.simplefilter("error", Image.DecompressionBombWarning)
-            with Image.open(io.BytesIO(content), formats=_FORMATS) as image:
+            if isinstance(source, Image.Image):
+                yield source
+                return
+            with Image.open(io.BytesIO(source), formats=_FORMATS) as image:
                 yield image
     except UnidentifiedImageError:
         raise BrokenImage("not PNG, JPEG, BMP, GIF, TIFF, WebP or PNM") from None

@@ -14,17 +14,22 @@ from steadyfit.data.files import Files, Part, check_unpacked, naming_file
 from steadyfit.data.overlap import check_public_rows, notes_on_test_rows
 from steadyfit.data.splits import hold_out_persons, hold_out_test, strata
 from steadyfit.data.tables.cells import quoted
-from steadyfit.data.tables.encoding import EncodingReport, encode, locate
-from steadyfit.data.tables.fingerprint import fingerprints
+from steadyfit.data.tables.encoding import EncodingReport, encode, locate, with_shown_orders
+from steadyfit.data.tables.fingerprint import identify
 from steadyfit.data.tables.header import HeaderHints
 from steadyfit.data.tables.labels import check_for_rare_classes, read_labels, read_persons
+from steadyfit.data.tables.layout import refuse_units_row
+from steadyfit.data.tables.notes import notes_on_columns
 from steadyfit.data.tables.reading import read_table
+from steadyfit.data.tables.respelling import respell_categories
 from steadyfit.data.tables.roles import Roles
+from steadyfit.data.tables.schema import read_with_schema
 from steadyfit.data.tables.table import Table
 from steadyfit.data.tables.target import read_target
+from steadyfit.data.tables.units import shown_unit
 from steadyfit.data.targets import check_target_declaration, scale_arrays, target_scale
-from steadyfit.spec.columns import Column
-from steadyfit.spec.dataset_info import DatasetInfo, Lineage, TargetScale
+from steadyfit.spec.columns import Column, Feature
+from steadyfit.spec.dataset_info import DatasetInfo, TargetScale
 from steadyfit.spec.tables import TableOptions
 
 
@@ -36,6 +41,7 @@ def read_tables(files: Files, options: TableOptions, max_bytes: float) -> Datase
     names = [name for name in (options.label, options.person, *options.columns) if name]
     table = read_table(files["file"], HeaderHints(names, options.header), max_bytes)
     roles = Roles(table, options)
+    refuse_units_row(table)
     tables = {
         part: table if part == "file" else _read_other_file(part, file, table, options, max_bytes)
         for part, file in files.items()
@@ -48,8 +54,9 @@ def read_tables(files: Files, options: TableOptions, max_bytes: float) -> Datase
     reports: dict[int, list[tuple[Part, EncodingReport]]] = {}
     if options.task == "regression":
         check_target_declaration(name, declared)
+        unit = shown_unit(table, roles.label)
         for part, each in tables.items():
-            y[part], report = read_target(each, roles.place(each, roles.label), declared)
+            y[part], report = read_target(each, roles.place(each, roles.label), declared, unit)
             reports.setdefault(roles.label + 1, []).append((part, report))
     else:
         if public is None:  # otherwise the classes are those of the public rows
@@ -63,28 +70,36 @@ def read_tables(files: Files, options: TableOptions, max_bytes: float) -> Datase
         label = _target_column(table, roles, target)
     fitted_on = np.arange(len(public)) if public else kept
     columns = [label if at == roles.label else roles.infer_column(at, public, fitted_on) for at in roles.columns]
-    features = [column for column in columns if column.width]
+    features = [feature for column in columns for feature in column.features]
     if not features:
         reasons = " ".join(f"{quoted(column.name)}: {column.note}" for column in columns[:5] if column.note)
         raise DataError(f"No column is left to learn from. {reasons}".strip())
     size = 4 * sum(map(len, tables.values())) * sum(feature.width for feature in features)
     check_unpacked(size, max_bytes, "The table's features")
 
+    if (other := tables.get("test_file")) is not None:
+        places = locate(other, features, table.width, by_name=bool(table.header))
+        tables["test_file"] = respell_categories(other, features, places)
+    schema, raw = read_with_schema(tables, roles, label)
     rows: dict[Part, Examples] = {}
     for part, each in tables.items():
-        x, found = encode(each, features, locate(each, features, table.width, by_name=bool(table.header)))
-        rows[part] = Examples(x, y[part])
-        for feature, report in zip(features, found, strict=True):
-            reports.setdefault(feature.position, []).append((part, report))
+        places = locate(each, features, table.width, by_name=bool(table.header))
+        x, found = encode(each, with_shown_orders(each, _with_declared_marks(features, roles), places), places)
+        rows[part] = Examples(x, y[part], raw.get(part))
+        # A date's first part reports for all.
+        by_position = {one.position: report for one, report in reversed([*zip(features, found, strict=True)])}
+        for position, report in by_position.items():
+            reports.setdefault(position, []).append((part, report))
     check_public_rows(rows["file"], rows.get("public_file"))
     train = rows["file"] if held_out is None else rows["file"].take(kept)
     test = rows["test_file"] if held_out is None else rows["file"].take(held_out)
     train_persons = None if persons is None else np.unique(persons[kept], return_inverse=True)[1]
     person_arrays = {} if train_persons is None else {"persons": train_persons}
-    (content, order), public_content = fingerprints(table), fingerprints(public)[0] if public else None
-    if content == public_content:
+    lineage, cell_hashes = identify(table, public, kept, person_arrays)
+    if lineage.content == lineage.public_content:
         raise DataError("`public_file` is the same table as `file`, and a row cannot be both public and private.")
     notes = [_prefixed(part, note) for part, each in tables.items() for note in each.notes]
+    notes += notes_on_columns(table, columns, roles)
     notes += notes_on_test_rows(train, test) if held_out is None else []
     info = DatasetInfo(
         are_classes_checked=True,
@@ -99,14 +114,16 @@ def read_tables(files: Files, options: TableOptions, max_bytes: float) -> Datase
         columns=tuple(_with_reports(column, reports.get(column.position, ())) for column in columns),
         header=bool(table.header),
         notes=tuple(notes),
-        lineage=Lineage(
-            content=content,
-            arrangement=content_hash({"order": np.array(order), "rows": kept, **person_arrays}),
-            public_content=public_content,
-        ),
+        lineage=lineage,
         target=target,
+        table_schema=schema,
     )
-    return Dataset(info, train, test, rows.get("public_file"), None if held_out is None else kept, train_persons)
+    if held_out is None:
+        return Dataset(info, train, test, rows.get("public_file"), persons=train_persons, cell_hashes=cell_hashes)
+    test_persons = None if persons is None else np.unique(persons[held_out], return_inverse=True)[1]
+    return Dataset(
+        info, train, test, rows.get("public_file"), kept, train_persons, test_persons, cell_hashes=cell_hashes
+    )
 
 
 def _read_other_file(part: Part, file: IO[bytes], first: Table, options: TableOptions, max_bytes: float) -> Table:
@@ -114,6 +131,11 @@ def _read_other_file(part: Part, file: IO[bytes], first: Table, options: TableOp
     hints = HeaderHints([name for name in first.header or () if name], options.header, if_unclear=False)
     with naming_file(part):
         return dataclasses.replace(read_table(file, hints, max_bytes), source=part)
+
+
+def _with_declared_marks(features: Sequence[Feature], roles: Roles) -> list[Feature]:
+    """Return the features without inferred decimal marks, since each of an upload's files may have its own."""
+    return [each.model_copy(update={"decimal": roles.declared(each.position - 1).decimal}) for each in features]
 
 
 def _target_column(table: Table, roles: Roles, scale: TargetScale) -> Column:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -36,12 +36,10 @@ def find_categories(table: Table, column: int, counts: Indices) -> tuple[tuple[s
     cells, spellings = table.columns[column], defaultdict(list)
     for code in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]:
         spellings[match_key(cells.texts[code])].append(cells.texts[code])
-    are_words = any(re.search(r"[^\W\d_]{3}", key) for key in spellings)
+    are_words = _are_words(spellings)
     merged = [(first, other) for first, *others in spellings.values() for other in others]
     for first, other in merged:
-        differs_in_case = first.lower() == other.lower()
-        # In codes, such as the genotypes AA and Aa, the case has a meaning.
-        if differs_in_case and not (are_words and _is_plainly_cased(first) and _is_plainly_cased(other)):
+        if _case_has_a_meaning(first, other, are_words):
             table.refuse(
                 column,
                 cells.among([other]),
@@ -51,6 +49,27 @@ def find_categories(table: Table, column: int, counts: Indices) -> tuple[tuple[s
     note = "; ".join(f"{quoted(other)} was read as {quoted(first)}" for first, other in merged[:5])
     keys = sorted(spellings, key=_by_value if all(map(_is_float, spellings)) else lambda key: (0.0, key))
     return tuple(spellings[key][0] for key in keys), f"{note}{' and so on' * (len(merged) > 5)}." if note else None
+
+
+def merge_spellings(texts: Iterable[str]) -> tuple[str, ...]:
+    """Return the categories that these spellings stand for, sorted, each spelled as the first in the alphabet."""
+    spellings = defaultdict(list)
+    for text in sorted(texts):
+        spellings[match_key(text)].append(text)
+    are_words, categories = _are_words(spellings), list[str]()
+    for first, *others in spellings.values():
+        are_distinct = any(_case_has_a_meaning(first, other, are_words) for other in others)
+        categories += [first, *others] if are_distinct else [first]
+    return tuple(sorted(categories))
+
+
+def _are_words(keys: Iterable[str]) -> bool:
+    return any(re.search(r"[^\W\d_]{3}", key) for key in keys)
+
+
+def _case_has_a_meaning(first: str, other: str, are_words: bool) -> bool:
+    """Tell whether two spellings differ in case as codes do, such as the genotypes AA and Aa."""
+    return first.lower() == other.lower() and not (are_words and _is_plainly_cased(first) and _is_plainly_cased(other))
 
 
 def _is_plainly_cased(text: str) -> bool:

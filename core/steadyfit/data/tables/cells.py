@@ -3,10 +3,10 @@
 import re
 import unicodedata
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Context
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -32,6 +32,7 @@ _DAYS = (
 )
 DATE = rf"^(({'|'.join(_DAYS)})([T ]\d.*)?|\d\d?:\d\d(:\d\d(\.\d+)?)?)$"
 _PLAIN_NUMBER = re.compile(r"[+-]?(0|[1-9][0-9]{0,99})(\.[0-9]{0,99}|,[0-9]{1,2})?(e[+-]?[0-9]{1,3})?")
+_PADDED_TIME = re.compile(r"((?:\d{4}-\d\d-\d\d|\d+ days) \d\d:\d\d:\d\d)(\.\d+)?")
 _INVISIBLE = str.maketrans({"\0": None, "\ufeff": None, "\u200b": None, "\u00ad": None, "\u2212": "-"})
 
 
@@ -47,6 +48,18 @@ def match_key(text: str) -> str:
         exact = Context(prec=200)
         return format(exact.normalize(exact.create_decimal(folded.replace(",", "."))), "f")
     return folded.removesuffix(".") or folded
+
+
+def plain_spelling(text: str) -> str:
+    """Return a number or a time without the zeros and the exponent that a writer adds for other rows' sake.
+
+    One missing value makes pandas write every 7 of a column as 7.0, and one time of day gives each date a 00:00:00.
+    """
+    if _PLAIN_NUMBER.fullmatch(text) and "." in text:
+        return match_key(text)
+    if time := _PADDED_TIME.fullmatch(text):
+        return f"{time[1]}{(time[2] or '').rstrip('0').rstrip('.')}".removesuffix(" 00:00:00")
+    return text
 
 
 def is_number(text: str) -> bool:
@@ -68,6 +81,8 @@ class Cells:
 
     values: pa.Array
     codes: Array
+    parsed: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
+    """What other modules have made of the values, so that they parse them once."""
 
     @classmethod
     def of(cls, parts: Iterable[pa.Array]) -> Self:

@@ -2,16 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
 from steadyfit.base.arrays import Floats
 from steadyfit.base.messages import listed
 from steadyfit.data.tables.categories import ABSENT, UNKNOWN, match_categories
-from steadyfit.data.tables.cells import quoted
-from steadyfit.data.tables.numbers import read_numbers
+from steadyfit.data.tables.cells import Cells, quoted
+from steadyfit.data.tables.dates import doubt_of_century, has_typed_times, read_cycle, read_trend, shown_order
+from steadyfit.data.tables.numbers import doubt_of_percentages, read_numbers
 from steadyfit.data.tables.table import Table
 from steadyfit.spec.columns import Feature
+from steadyfit.spec.schema import ColumnFormat
+
+Described = TypeVar("Described", Feature, ColumnFormat)
 
 
 @dataclass(frozen=True)
@@ -23,7 +28,7 @@ class EncodingReport:
     note: str | None
 
 
-def locate(table: Table, features: Sequence[Feature], width: int, by_name: bool) -> list[int]:
+def locate(table: Table, features: Sequence[Feature | ColumnFormat], width: int, by_name: bool) -> list[int]:
     """Return each feature's column in another table: by name if both have a header, and else by position."""
     if by_name and table.header:
         found = [table.named(feature.name) if feature.name != str(feature.position) else None for feature in features]
@@ -31,8 +36,8 @@ def locate(table: Table, features: Sequence[Feature], width: int, by_name: bool)
             if feature.name == str(feature.position) and feature.position <= len(table.columns):
                 is_there = table.name(feature.position - 1) == feature.name
                 found[at] = feature.position - 1 if is_there else table.named(feature.name)
-        if lacking := [quoted(each.name) for each, column in zip(features, found, strict=True) if column is None]:
-            raise table.error(f"It lacks the column(s) {listed(lacking, 10)}. Add them, named as in the data set.")
+        if lacking := {quoted(each.name): 0 for each, column in zip(features, found, strict=True) if column is None}:
+            raise table.error(f"It lacks the column(s) {listed([*lacking], 10)}. Add them, named as in the data set.")
         return [column for column in found if column is not None]
     if not table.width <= width <= len(table.columns):
         raise table.error(
@@ -40,6 +45,19 @@ def locate(table: Table, features: Sequence[Feature], width: int, by_name: bool)
             "position, so give all of them in the same order."
         )
     return [feature.position - 1 for feature in features]
+
+
+def with_shown_orders(table: Table, features: Sequence[Described], places: Sequence[int]) -> list[Described]:
+    """Return the features, of which each date that has no order gets the one that this table shows.
+
+    Without one, a date such as 01/02/2024 is refused. So this changes the value of no cell.
+    """
+    return [
+        feature.model_copy(update={"order": shown_order(table.columns[place])})
+        if (feature.kind == "date" or feature.part) and not feature.order and not has_typed_times(table, place)
+        else feature
+        for feature, place in zip(features, places, strict=True)
+    ]
 
 
 def encode(table: Table, features: Sequence[Feature], columns: Sequence[int]) -> tuple[Floats, list[EncodingReport]]:
@@ -51,15 +69,27 @@ def encode(table: Table, features: Sequence[Feature], columns: Sequence[int]) ->
     reports, start = [], 0
     for feature, column in zip(features, columns, strict=True):
         block, start = x[:, start : start + feature.width], start + feature.width
-        reports.append((_numbers if feature.kind == "number" else _categories)(table, column, feature, block))
+        reports.append((_categories if feature.kind == "category" else _numbers)(table, column, feature, block))
     return x, reports
+
+
+def category_cells(table: Table, column: int, feature: Feature | ColumnFormat) -> Cells:
+    """Return the cells of a category: the column's own, or a part of its dates. Raises `DataError`."""
+    if feature.part:
+        return read_cycle(table, column, feature.missing, feature.order, feature.part)
+    return table.columns[column]
 
 
 def _numbers(table: Table, column: int, feature: Feature, block: Floats) -> EncodingReport:
     """Fill `block` with (value - mean) / std, or 0 where it is missing; and with a flag for that, if there is one."""
     assert feature.mean is not None
     assert feature.std is not None
-    values, note = read_numbers(table, column, feature.missing, feature.decimal)
+    if feature.kind == "date":
+        values = read_trend(table, column, feature.missing, feature.order)
+        note = doubt_of_century(table, column, values)
+    else:
+        values, note = read_numbers(table, column, feature.missing, feature.decimal, feature.unit)
+        note = doubt_of_percentages(table, column, values, feature.unit) or note
     absent, cells = np.isnan(values), table.columns[column]
     with np.errstate(over="ignore"):
         block[:, 0] = np.where(absent, 0, (values - feature.mean) / feature.std) + 0.0  # which makes -0 plain 0
@@ -72,7 +102,7 @@ def _numbers(table: Table, column: int, feature: Feature, block: Floats) -> Enco
 
 def _categories(table: Table, column: int, feature: Feature, block: Floats) -> EncodingReport:
     """Fill `block` [rows, categories] one-hot. A missing or unknown value leaves its row at 0."""
-    cells = table.columns[column]
+    cells = category_cells(table, column, feature)
     matches = match_categories(cells, feature.categories or (), feature.missing)
     places = matches[cells.codes]
     block[places >= 0, places[places >= 0]] = 1

@@ -1,57 +1,93 @@
 """Hash what a table holds, however it was saved or is read. Ledgers are kept under this hash: never change it."""
 
 import hashlib
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from steadyfit.base.arrays import Indices
-from steadyfit.data.tables.cells import DATE, NO_NUMBER, Cells
+from steadyfit.base.arrays import Array, Indices
+from steadyfit.base.hashing import content_hash
+from steadyfit.data.files import Part
+from steadyfit.data.tables.cell_hashes import CellHashes, ColumnValues, mix
+from steadyfit.data.tables.cells import DATE, MISSING, NO_NUMBER
+from steadyfit.data.tables.former_fingerprint import former_fingerprints, is_a_count
 from steadyfit.data.tables.table import Table
-
-# A value without its signs, marks, exponent, and zeros at either end is the same in every spelling.
-_FORM = r"[eE][+-]?[0-9]+$|[[:punct:] ’–]"
-_FRACTION = r"^[+-]?[0-9]*[.,][0-9]+([eE][+-]?[0-9]{1,3})?$"
+from steadyfit.spec.dataset_info import Lineage
+from steadyfit.spec.tables import Mark
 
 
-def fingerprints(table: Table) -> tuple[str, str]:
+def identify(
+    table: Table, public: Table | None, kept: Indices, person_arrays: dict[str, Array]
+) -> tuple[Lineage, dict[Part, CellHashes]]:
+    """Return the lineage of a data set whose training rows are `kept` of `table`, and the hashes of its files' cells.
+
+    Neither counts a column that has one value, only numbers the rows, or holds dates, which every spreadsheet spells
+    anew. The lineage does not count the header.
+    """
+
+    def lineage(own: tuple[str, str], of_public: tuple[str, str] | None, former: Lineage | None = None) -> Lineage:
+        arrangement = content_hash({"order": np.array(own[1]), "rows": kept, **person_arrays})
+        return Lineage(
+            content=own[0], arrangement=arrangement, public_content=of_public and of_public[0], former=former
+        )
+
+    tables: dict[Part, Table] = {"file": table, "public_file": public} if public else {"file": table}
+    prints, hashes = {}, {}
+    for part, each in tables.items():
+        columns = _columns(each)
+        prints[part] = _fingerprints(columns, len(each))
+        # A column with no name among named ones is a data frame's index, which is often numbered anew.
+        hashes[part] = CellHashes.of(column for column in columns if column.name or not each.header)
+    former = lineage(former_fingerprints(table), former_fingerprints(public) if public else None)
+    return lineage(prints["file"], prints.get("public_file"), former), hashes
+
+
+def _fingerprints(columns: Sequence[ColumnValues], rows: int) -> tuple[str, str]:
     """Return two hashes: one that no order of rows or columns changes, and one that tells orders of rows apart.
 
-    Neither counts the header, nor a column that has one value, only numbers the rows, or holds dates, which every
-    spreadsheet spells anew.
+    A row's hash sums its cells', each mixed with its column's; a column's sums its cells', each mixed with its row's.
+    Taking turns tells apart even columns that hold the same values equally often, as in colour refinement of a graph.
     """
-    columns = [digests for digests in map(_digests, table.columns) if digests]
-    unordered, ordered = (b"".join(sorted(column[which] for column in columns)) for which in (0, 1))
-    return hashlib.sha256(b"table" + unordered).hexdigest(), hashlib.sha256(ordered).hexdigest()
+    hashed = [(column.hashes(column.numbers), column.codes) for column in columns]
+    varying = [(values, codes) for values, codes in hashed if np.ptp(values)]
+    of_rows = np.zeros(rows, np.uint64)
+    for _ in range(2):
+        sums = np.zeros(rows, np.uint64)
+        for values, codes in varying:
+            sums += mix(values ^ mix(values[codes] ^ of_rows).sum())[codes]
+        of_rows = mix(sums)
+    unordered, ordered = (each.astype("<u8").tobytes() for each in (np.sort(of_rows), of_rows))
+    return hashlib.sha256(b"rows" + unordered).hexdigest(), hashlib.sha256(ordered).hexdigest()
 
 
-def _digests(cells: Cells) -> tuple[bytes, bytes] | None:
-    """Return a column's hashes without and with the order of its rows, or None if the column does not count."""
-    absent = cells.among(NO_NUMBER)
-    if (len(cells.values) == len(cells.codes) and _is_a_count(cells)) or cells.is_mostly(cells.matching(DATE), ~absent):
-        return None
-    present = pc.if_else(pa.array(absent), pa.scalar("", pa.large_string()), _rounded(cells))
-    bare = pc.utf8_trim(pc.replace_substring_regex(pc.utf8_lower(present), _FORM, ""), "0")
-    ranks: Indices = pc.rank(bare, tiebreaker="dense").to_numpy().astype("<i8")[cells.codes]
-    distinct = pc.unique(bare).sort()
-    if len(distinct) < 2:
-        return None
-    text = hashlib.sha256("\n".join(distinct.to_pylist()).encode()).digest()
-    counts = np.bincount(ranks).astype("<i8")
-    return hashlib.sha256(text + counts.tobytes()).digest(), hashlib.sha256(text + ranks.tobytes()).digest()
+def _columns(table: Table) -> list[ColumnValues]:
+    """Return the values of the columns that hold neither dates nor consecutive numbers."""
+    columns = []
+    for at, cells in enumerate(table.columns):
+        absent = cells.among(NO_NUMBER)
+        if (len(cells.values) == len(table) and is_a_count(cells)) or cells.is_mostly(cells.matching(DATE), ~absent):
+            continue
+        if not cells.is_mostly(cells.numeric, ~absent):
+            absent = cells.among(MISSING)
+        mark = _decimal_mark(table, at)
+        is_number, numbers = cells.numbers[mark], np.full(len(cells.values), np.nan)
+        plain = pc.replace_substring_regex(cells.values.filter(is_number), f"[{',' if mark == '.' else '.'} '’]", "")
+        numbers[is_number] = pc.replace_substring(plain, ",", ".").cast(pa.float64()).to_numpy()
+        # A spreadsheet keeps 15 digits, and NumPy writes 7.4 as 7.400000000000000355e+00.
+        is_long = is_number & (pc.utf8_length(cells.values).to_numpy() > 15)
+        numbers[is_long] = [float(f"{number:.14e}") for number in numbers[is_long].tolist()]
+        others = np.flatnonzero(~is_number)
+        texts = dict(zip(others.tolist(), cells.values.take(others).to_pylist(), strict=True))
+        texts |= dict.fromkeys(np.flatnonzero(absent).tolist(), "")
+        columns.append(ColumnValues(table.header[at] if table.header else "", numbers, texts, cells.codes))
+    return columns
 
 
-def _rounded(cells: Cells) -> pa.Array:
-    """Round long numbers to the 15 digits that a spreadsheet keeps. NumPy writes 7.4 as 7.400000000000000355e+00."""
-    is_long = pa.array(cells.matching(_FRACTION) & cells.matching(r"([0-9][.,]?){16}"))
-    numbers = pc.replace_substring(cells.values.filter(is_long), ",", ".").cast(pa.float64()).to_numpy()
-    return pc.replace_with_mask(cells.values, is_long, pa.array(map("{:.14e}".format, numbers), pa.large_string()))
-
-
-def _is_a_count(cells: Cells) -> bool:
-    """Tell whether the distinct values are consecutive whole numbers, in any order."""
-    if not cells.matching(r"^[0-9]{1,18}$").all():
-        return False
-    numbers = cells.values.cast(pa.int64()).to_numpy()
-    return bool(np.ptp(numbers) == len(numbers) - 1)
+def _decimal_mark(table: Table, column: int) -> Mark:
+    """Return the mark under which more of a column's values are numbers; failing that, the table's."""
+    points, commas = (int(table.columns[column].numbers[mark].sum()) for mark in (".", ","))
+    if points != commas:
+        return "." if points > commas else ","
+    return next(iter(table.marks)) if len(table.marks) == 1 else table.usual_mark or "."

@@ -6,8 +6,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from steadyfit.base.errors import DataError
-from steadyfit.data.tables.cells import NO_NUMBER, is_number, match_key
+from steadyfit.base.messages import listed
+from steadyfit.data.tables.cells import NO_NUMBER, is_number, match_key, quoted
 from steadyfit.data.tables.table import name_key
+from steadyfit.data.tables.units import is_amount
 
 Row = Sequence[str]
 _MAX_TITLE_ROWS = 100
@@ -65,8 +67,8 @@ def find_start(rows: Sequence[Row], numbers: Sequence[int], hints: HeaderHints) 
         if usual == 1:  # no table at all, which is the better thing to be told
             return first, False
         raise DataError(
-            f"It is not clear whether row {numbers[full]} names the columns or holds data. Set `header` to true or "
-            "false."
+            f"It is not clear whether row {numbers[full]} names the columns or holds data. It has "
+            f"{listed([*map(quoted, rows[full])], 5)}. Set `header` to true if these are names, and otherwise to false."
         )
     return full if verdict else first, verdict
 
@@ -80,7 +82,10 @@ def _row_with_names(rows: Sequence[Row], filled: Sequence[int], hints: HeaderHin
     found = [score[0] for score in scores]
     if not any(found):
         return None
-    at = scores.index(max(scores))
+    best = [at for at, count in enumerate(found) if count == max(found)]
+    if len(best) == 2 and [bool(_is_header(rows[at], rows[at + 1 :])) for at in best] == [True, False]:
+        best.pop()  # a row that has a name as its value
+    at = max(best, key=lambda each: scores[each])
     again = sum(count == found[at] and rows[other] != rows[at] for other, count in enumerate(found) if other > at)
     is_below_data = filled[:at].count(max(filled)) > 2
     return None if again > 1 or is_below_data else at
@@ -96,8 +101,8 @@ def _is_header(row: Row, below: Sequence[Row]) -> bool | None:
         values = [other[column] for other in below if column < len(other) and other[column] not in NO_NUMBER]
         if not values or cell in NO_NUMBER:
             continue
-        if 2 * sum(map(is_number, values)) > len(values):
-            votes["number" if is_number(cell) else "name over numbers"] += 1
+        if 2 * sum(map(is_amount, values)) > len(values):
+            votes["number" if is_amount(cell) else "name over numbers"] += 1
         elif match_key(cell) in (known := set(map(match_key, values))):
             votes["known word"] += 1
         elif 2 * len(known) <= len(values):

@@ -1,23 +1,32 @@
 """Decide how to encode a column: as declared, and for the rest from the rows."""
 
 import re
+from collections import Counter
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
-from steadyfit.base.arrays import Indices
+from steadyfit.base.arrays import Floats, Indices, Mask
 from steadyfit.base.errors import DataError
 from steadyfit.data.tables.categories import find_categories, missing_categories
-from steadyfit.data.tables.cells import DATE, quoted, tidy
-from steadyfit.data.tables.numbers import missing_numbers, read_numbers
+from steadyfit.data.tables.cells import DATE, Cells, quoted, tidy
+from steadyfit.data.tables.dates import are_dates, find_parts, missing_dates, read_cycle, read_trend, shown_order
+from steadyfit.data.tables.identifiers import ID_NAME, codes_among_numbers, is_named_as_an_id, whole_numbers
+from steadyfit.data.tables.numbers import missing_numbers, read_numbers, shown_mark
+from steadyfit.data.tables.rounding import is_constant
 from steadyfit.data.tables.table import Table
+from steadyfit.data.tables.units import likely_numbers, shown_unit
 from steadyfit.spec.columns import Column, Derived
 from steadyfit.spec.tables import Declaration
 
 MAX_CATEGORIES = 1000
-_WITH_UNIT = r"^[-+(]?[$€£¥<>~]? ?[-+]?\d[\d., ]*[^\d]{0,8}$"
+# Fewer codes are taken for stray text among measurements, which is refused.
+_FEW_CODES, _MANY_CODED_ROWS = 2, 10
+_WITH_UNIT = r"^[-+(]?[$€£¥<>~]? ?[-+]?\d[\d., ]*([^\d_-][^\d]{0,7}|-)?$"
 _ONE_VALUE = "It has the same value in every row that it was fitted on."
+_CONSTANT = {"kind": "ignored", "note": _ONE_VALUE, "decimal": None, "unit": None, "order": None, "parts": ()}
+UNREAD_DATES = "Its dates were left out."
 _USE_IT = "To use it all the same, declare its kind."
 
 
@@ -33,6 +42,13 @@ def infer_column(table: Table, column: int, rows: Indices, declared: Declaration
         return _number(table, column, rows, declared, make, derived)
     if kind == "category":
         return _category(table, column, rows, declared, make, derived)
+    if kind == "date":
+        try:
+            return _date(table, column, rows, declared, make, derived)
+        except DataError as error:
+            if declared.known_kind:
+                raise
+            reason = f"{UNREAD_DATES} {error}"
     return make(kind="ignored", from_private_rows=derived, note=reason)
 
 
@@ -45,7 +61,7 @@ def declared_categories(name: str, declared: Declaration) -> tuple[str, ...]:
 
 
 def _kind(table: Table, column: int, declared: Declaration) -> tuple[str, str | None]:
-    """Return "number", "category" or "ignored" for an undeclared column, and the reason if it is ignored."""
+    """Return the kind of an undeclared column, and the reason if it is ignored."""
     cells = table.columns[column]
     present = ~missing_numbers(cells, declared.missing)
     distinct, filled = int(present.sum()), int(cells.counts()[present].sum())
@@ -53,15 +69,23 @@ def _kind(table: Table, column: int, declared: Declaration) -> tuple[str, str | 
         return "ignored", "It has no values."
     if table.header and not table.header[column]:
         return "ignored", f"It has no name, like a data frame's index or a remark beside the table. {_USE_IT}"
-    if cells.is_mostly(cells.numeric, present):
-        is_an_id = distinct == len(table) >= 20 and _numbers_the_rows(table, column)
+    if column in table.ticks_per_second:
+        return "number", None
+    codes = codes_among_numbers(cells, present)
+    has_codes = codes.sum() > _FEW_CODES and cells.counts()[codes].sum() >= min(_MANY_CODED_ROWS, filled / 10)
+    if cells.is_mostly(likely_numbers(table, column, present), present) and not has_codes:
+        is_an_id = distinct >= max(0.9 * len(table), 20) and _numbers_the_rows(table, column)
         return ("ignored", f"It numbers the rows. {_USE_IT}") if is_an_id else ("number", None)
+    if cells.is_mostly(are_dates(cells), ~missing_dates(cells, declared.missing)):
+        return "date", None
     if cells.is_mostly(cells.matching(DATE), present):
-        return "ignored", "It holds dates or times. To use them, turn them into numbers, such as an age."
-    if distinct > 10 and cells.is_mostly(with_unit := cells.matching(_WITH_UNIT), present):
+        return "ignored", "It looks like dates or times, but most are none. Write them as in 2024-03-31 or 14:30."
+    if has_codes and distinct > MAX_CATEGORIES:
+        return "ignored", f"It holds ids or codes, too many to be categories. {_USE_IT}"
+    if distinct > 10 and not has_codes and not re.search(ID_NAME, table.name(column)):
         table.refuse(
             column,
-            with_unit & ~cells.numeric & present,
+            _with_other_units(cells, present),
             "is a number with a unit or a sign attached. Save bare numbers, or in `columns` make the column a "
             "`category` or `ignored`.",
         )
@@ -70,14 +94,24 @@ def _kind(table: Table, column: int, declared: Declaration) -> tuple[str, str | 
     return "category", None
 
 
+def _with_other_units(cells: Cells, present: Mask) -> Mask:
+    """Return a mask of the values such as 70 kg, or of none unless most are so and few units serve nearly all.
+
+    Ids such as 7590ABC end in many ways.
+    """
+    with_unit = cells.matching(_WITH_UNIT) & present
+    if cells.is_mostly(with_unit, present):
+        endings = Counter(re.sub(r".*\d ?", "", text) for text in cells.values.filter(with_unit).to_pylist())
+        if sum(count for _, count in endings.most_common(3)) >= 0.9 * with_unit.sum():
+            return with_unit & ~cells.numeric
+    return np.zeros_like(present)
+
+
 def _numbers_the_rows(table: Table, column: int) -> bool:
-    """Tell whether a column of distinct numbers is an id, which gives the label away if the rows are sorted by it."""
-    cells = table.columns[column]
-    if not cells.matching(r"^[0-9]{1,18}(\.0)?$").all():
+    """Tell whether nearly distinct numbers are ids, which give the label away if the rows are sorted by them."""
+    if (numbers := whole_numbers(table.columns[column])) is None:
         return False
-    numbers = np.array([int(text.removesuffix(".0")) for text in cells.texts])
-    has_the_name = re.search(r"(^|[ _.-])(?i:id)$|[a-z]I[dD]$", table.name(column))
-    return bool(has_the_name or np.ptp(numbers) == len(numbers) - 1)
+    return is_named_as_an_id(table.name(column), numbers) or bool(np.ptp(numbers) + 1 == len(numbers) == len(table))
 
 
 def _number(
@@ -89,16 +123,42 @@ def _number(
     derived: tuple[Derived, ...],
 ) -> Column:
     """Return a column of numbers with its mean and standard deviation, or an ignored one if it is constant."""
-    make = partial(make, decimal=declared.decimal)
+    unit = shown_unit(table, column)
+    make = partial(make, kind="number", unit=unit)
     if declared.std:
-        return make(kind="number", mean=declared.mean, std=declared.std)
-    values = read_numbers(table, column, declared.missing, declared.decimal)[0][rows]
+        derived = ("kind",) if unit else ()
+        return make(mean=declared.mean, std=declared.std, decimal=declared.decimal, from_private_rows=derived)
+    values = read_numbers(table, column, declared.missing, declared.decimal, unit)[0][rows]
+    decimal = shown_mark(table, column, declared.missing, declared.decimal)
+    return _scaled(values, partial(make, decimal=decimal), derived)
+
+
+def _date(
+    table: Table,
+    column: int,
+    rows: Indices,
+    declared: Declaration,
+    make: Callable[..., Column],
+    derived: tuple[Derived, ...],
+) -> Column:
+    """Return a column of dates with its parts and its trend's scale, or an ignored one if it is constant."""
+    order = declared.order or shown_order(table.columns[column])
+    parts = find_parts(table, column, declared.missing, order)
+    make = partial(make, kind="date", order=order, parts=parts)
+    if "trend" in parts:
+        return _scaled(read_trend(table, column, declared.missing, order)[rows], make, derived)
+    if np.ptp(read_cycle(table, column, declared.missing, order, "hour").codes[rows]) or not derived:
+        return make(from_private_rows=derived)
+    return make(**_CONSTANT, from_private_rows=derived)
+
+
+def _scaled(values: Floats, make: Callable[..., Column], derived: tuple[Derived, ...]) -> Column:
+    """Return a column with the mean and standard deviation of these values, or an ignored one if they are constant."""
     known = values[~np.isnan(values)]
-    is_flat, has_gaps = not len(known) or known.min() == known.max(), len(known) < len(values)
+    is_flat, has_gaps = is_constant(known), len(known) < len(values)
     if is_flat and derived and len(known) in (0, len(values)):
-        return make(kind="ignored", from_private_rows=derived, note=_ONE_VALUE)
+        return make(**_CONSTANT, from_private_rows=derived)
     return make(
-        kind="number",
         mean=float(known.mean()) if len(known) else 0.0,
         std=1.0 if is_flat else float(known.std()) or 1.0,
         flags_missing=has_gaps,

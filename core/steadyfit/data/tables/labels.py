@@ -2,16 +2,18 @@
 
 import numpy as np
 
-from steadyfit.base.arrays import Indices
+from steadyfit.base.arrays import Indices, Mask
 from steadyfit.base.messages import listed
 from steadyfit.data.classes import rare_classes_fault
 from steadyfit.data.tables.categories import ABSENT, UNKNOWN, find_categories, match_categories, missing_categories
-from steadyfit.data.tables.cells import match_key, quoted
+from steadyfit.data.tables.cells import Cells, match_key, quoted
 from steadyfit.data.tables.inference import declared_categories
 from steadyfit.data.tables.table import Table
 from steadyfit.spec.columns import Column, Feature
 from steadyfit.spec.tables import Declaration
 
+_ANSWERS = {"true", "false", "yes", "no", "y", "n", "t", "f"}
+_MANY_ROWS = 10
 _LIST_THEM = "list the label's `categories` in `columns`"
 _REMEDIES = (
     "To predict a number, set `task=regression`. Otherwise name another column, or group the values into fewer "
@@ -47,6 +49,9 @@ def infer_label(table: Table, column: int, declared: Declaration) -> Column:
         (declared_categories(name, declared), None) if declared.categories else _classes(table, column, declared)
     )
     if len(classes) < 2:
+        cells = table.columns[column]
+        marks = missing_categories(cells, ()) & ~cells.among(["", *classes, *declared.missing])
+        table.refuse(column, marks, f"means a missing value, which leaves too few classes. If it is one, {_LIST_THEM}.")
         raise table.error(f"The label {quoted(name)} has {len(classes)} class(es). A classifier needs at least two.")
     return Column(
         name=name,
@@ -83,6 +88,8 @@ def _classes(table: Table, column: int, declared: Declaration) -> tuple[tuple[st
     """Return the classes found and a note on merged spellings, unless the column looks like a measurement."""
     cells = table.columns[column]
     present = ~missing_categories(cells, declared.missing)
+    if is_none_a_class := _is_none_a_class(cells, present, declared):
+        present |= cells.among(["None"])
     counts = cells.counts() * present
     are_fractions = cells.is_mostly(cells.numeric & cells.matching(r"[.,]\d*[1-9]"), present)
     if present.sum() > 20 and are_fractions:
@@ -93,4 +100,15 @@ def _classes(table: Table, column: int, declared: Declaration) -> tuple[tuple[st
     words = present & ~cells.numeric
     if counts[words].sum() <= 2 < counts[cells.numeric].sum():
         table.refuse(column, words, f"is not a number like the other labels. Correct or delete it, or {_LIST_THEM}.")
-    return find_categories(table, column, counts)
+    classes, note = find_categories(table, column, counts)
+    if is_none_a_class:
+        note = f"'None' was read as a class. If it means a missing label, delete those rows. {note or ''}".strip()
+    return classes, note
+
+
+def _is_none_a_class(cells: Cells, present: Mask, declared: Declaration) -> bool:
+    """Tell whether many rows say None among other words, such as Mild. Beside numbers or yes and no, it is a gap."""
+    if "None" in declared.missing or cells.counts()[cells.among(["None"])].sum() < _MANY_ROWS:
+        return False
+    others = {match_key(text) for text in cells.values.filter(present & ~cells.numeric).to_pylist()}
+    return bool(others - _ANSWERS)

@@ -1,7 +1,8 @@
 """Make a table of the rows of a text file or a sheet: without its title, and with every row equally wide."""
 
+import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 
 import numpy as np
@@ -10,6 +11,7 @@ import pyarrow as pa
 from steadyfit.base.errors import DataError
 from steadyfit.data.files import check_unpacked
 from steadyfit.data.tables.cells import Cells, match_key, quoted, tidy
+from steadyfit.data.tables.forced_header import refuse_data_as_header
 from steadyfit.data.tables.header import HeaderHints, Row, as_names, find_start
 from steadyfit.data.tables.table import Table, check_header, check_width
 from steadyfit.spec.tables import Mark
@@ -18,15 +20,23 @@ NumberedRow = tuple[int, Row]
 _HEAD_ROWS = 500
 _HEAD_CELLS = 2**17
 _BATCH_ROWS = 512
+_UNIT = re.compile(r"\((?![$€£]?\d).*\)|\[.*\]|-")
 _SUMMARIES = {"total", "totals", "grand total", "sum", "mean", "average", "summe", "gesamt", "totale", "totaal"}
 
 
 def table_from_rows(
-    rows: Iterable[NumberedRow], hints: HeaderHints, max_bytes: float, mark: Mark | None, notes: Sequence[str]
+    rows: Iterable[NumberedRow],
+    hints: HeaderHints,
+    max_bytes: float,
+    mark: Mark | None,
+    notes: Sequence[str],
+    *,
+    are_row_names: Callable[[list[str]], bool] = lambda _: False,
 ) -> Table:
     """Find the header and the data among numbered rows, and return them as a table. Raises `DataError`.
 
     `mark` is the decimal mark that the format suggests, and `notes` are those that its reader has made so far.
+    Rows with one cell more than the header start with their names, if these count the rows or `are_row_names`.
     """
     blank: list[tuple[int, int]] = []
     filled = _filled(rows, blank)
@@ -37,8 +47,13 @@ def table_from_rows(
     body, names = head[start + has_header :], as_names(head[start][1]) if has_header else None
     if not body:
         raise DataError(f"No rows follow the header, row {head[start][0]}. Save the table with its rows.")
+    if hints.header and names and not {*names} <= {"", *hints.names}:  # a further file may repeat the first one's names
+        refuse_data_as_header(head[start][0], names, [row for _, row in body])
     check_header(names or ())
     usual = Counter(len(row) for _, row in body).most_common(1)[0][0]
+    if names and len(names) == usual - 1 and _start_with_row_names([row for _, row in body], are_row_names):
+        names = ["", *names]
+        notes = [*notes, "The header has one cell fewer than the rows, so each row's first was taken for its name."]
     width = len(names) if names else usual
 
     numbers: list[int] = []
@@ -57,10 +72,42 @@ def table_from_rows(
     columns = [Cells.of(parts.pop(0)) for _ in range(width)]
     top = head[start][0] if start or has_header else 0
     table = Table(
-        columns, names, np.array(numbers), mark, tuple(notes), blank_rows=tuple(each for each in blank if each[0] > top)
+        columns,
+        names,
+        np.array(numbers),
+        mark,
+        tuple(notes),
+        blank_rows=tuple(each for each in blank if each[0] > top),
+        has_cells_above=any(len(row) > 1 for _, row in head[:start]),
     )
     _refuse_totals_and_repeated_header(table)
     return table
+
+
+def refuse_units_row(table: Table) -> None:
+    """Raise `DataError` if the first of several rows has only cells such as (kg) or -, which no other row has."""
+    if not table.header or len(table) < 2:
+        return
+    filled = []
+    for column in range(len(table.columns)):
+        cells = table.columns[column]
+        if text := cells.text(0):
+            if not _UNIT.fullmatch(text) or _UNIT.fullmatch(cells.text(1)) or cells.counts()[cells.codes[0]] > 1:
+                return
+            if text != "-" or len(table.columns) > 1:
+                filled.append(column)
+    for column in filled:
+        cells = table.columns[column]
+        table.refuse(column, cells.among([cells.text(0)]), "seems to start a row of units. Delete that row.")
+
+
+def _start_with_row_names(rows: Sequence[Row], are_row_names: Callable[[list[str]], bool]) -> bool:
+    """Tell whether each row starts with a name of its own, and the cell that it has more is no remark at its end."""
+    first = [row[0] for row in rows]
+    if 2 * sum(bool(row[-1]) for row in rows) <= len(rows) or len(set(first) - {""}) < len(rows):
+        return False
+    counts = ([*map(str, range(start, start + len(rows)))] for start in (0, 1))
+    return (len(rows) > 2 and first in counts) or are_row_names(first)
 
 
 def _filled(rows: Iterable[NumberedRow], blank: list[tuple[int, int]]) -> Iterator[NumberedRow]:
@@ -91,7 +138,7 @@ def _fit_to_width(number: int, row: Row, usual: int, names: Row | None) -> Row:
     if len(row) in (usual, width) and not any(map(tidy, row[width:])) and not any((names or ())[len(row) :]):
         return [*row[:width], *[""] * (width - len(row))]
     if len(row) > width:
-        remedy = "Put quotes around values that hold the separator, and give each column a name"
+        remedy = "Put quotes around values that hold the separator, and give each column a name, also one of row names"
     else:
         remedy = "Give it a cell for each column, or delete it if it is a remark or was cut off"
     others = "the header has" if names else "the others have"
@@ -109,9 +156,11 @@ def _refuse_totals_and_repeated_header(table: Table) -> None:
     if last and match_key(cells.text(last)).rstrip(":") in _SUMMARIES and cells.counts()[cells.codes[last]] == 1:
         table.refuse(column, cells.among([cells.text(last)]), "seems to start a row of totals. Delete that row.")
     if table.header:
-        repeats = np.ones(len(table), dtype=bool)
+        repeats, fewest = np.ones(len(table), dtype=bool), len(table)
         for name, cells in zip(table.header, table.columns, strict=True):
-            repeats &= cells.among([name])[cells.codes]
+            repeats &= (has_name := cells.among([name])[cells.codes])
+            fewest = min(fewest, int(has_name.sum()))
             if not repeats.any():
                 return
-        raise DataError(f"Row {table.row_numbers[repeats][0]} repeats the header. Delete it.")
+        if fewest == repeats.sum():  # otherwise each name is a value of other rows too, as 0 and 1 may be
+            raise DataError(f"Row {table.row_numbers[repeats][0]} repeats the header. Delete it.")

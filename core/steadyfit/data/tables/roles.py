@@ -39,6 +39,11 @@ class Roles:
         """All columns but the blank ones around the table."""
         return [column for column in range(self._table.width) if not self._table.is_blank(column)]
 
+    @property
+    def declared_columns(self) -> list[int]:
+        """The columns whose kind the user declared."""
+        return [column for column, declaration in self._declared.items() if declaration.known_kind]
+
     def declared(self, column: int) -> Declaration:
         """Return what the user declared of a column, which may be nothing."""
         return self._declared.get(column) or Declaration()

@@ -1,8 +1,8 @@
 """A table as its file has it, before anything is made of the values."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -38,6 +38,12 @@ class Table:
     """What messages call it, if there are several files."""
     blank_rows: tuple[tuple[int, int], ...] = ()
     """The number of each row in the table that was skipped for having no value, and how many cells it has."""
+    code_page: str | None = None
+    """The encoding that was guessed for a text file that is not Unicode."""
+    has_cells_above: bool = False
+    """Whether a row of several cells was skipped above the table."""
+    ticks_per_second: Mapping[int, int] = field(default_factory=dict)
+    """For each column whose type is a duration, how many of the ticks that its cells count make a second."""
 
     def __len__(self) -> int:
         return len(self.row_numbers)
