@@ -61,7 +61,9 @@ def archive(tmp_path, monkeypatch):
         server.shutdown()
 
 
-def test_a_missing_data_set_is_downloaded_once_with_progress(archive, folders):
+def test_a_missing_data_set_is_downloaded_once_with_progress(archive, folders, monkeypatch):
+    extractall = tarfile.TarFile.extractall
+    monkeypatch.setattr(tarfile.TarFile, "extractall", lambda tar, path: extractall(tar, path))  # as in Python 3.11.2
     progress, size = [], archive.stat().st_size
     dataset = load_builtin("cifar100", folders, progress.append)
     np.testing.assert_array_equal(dataset.train.x, IMAGES[:20])

@@ -1,6 +1,7 @@
 """Load the built-in data sets."""
 
 import hashlib
+import shutil
 import tarfile
 import tempfile
 from pathlib import Path
@@ -89,9 +90,22 @@ def _fetch(url: str, sha256: str, target: Path, on_progress: OnProgress) -> None
             raise ValueError("the file that arrived has the wrong checksum")
         archive.seek(0)
         with tempfile.TemporaryDirectory(dir=target.parent) as scratch, tarfile.open(fileobj=archive) as tar:
-            tar.extractall(scratch, filter="data")
+            _unpack(tar, Path(scratch))
             try:
                 (Path(scratch) / target.name).rename(target)
             except OSError:
                 if not target.exists():  # else another worker finished first
                     raise
+
+
+def _unpack(tar: tarfile.TarFile, folder: Path) -> None:
+    """Copy the regular files of an archive whose checksum is known into `folder`, without their owners and modes.
+
+    `extractall` has the filter that does so only from Python 3.11.4, and Debian 12 has 3.11.2.
+    """
+    for member in tar:
+        if member.isfile() and (content := tar.extractfile(member)):
+            path = folder / member.name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("wb") as file:
+                shutil.copyfileobj(content, file)
