@@ -1,5 +1,6 @@
 """The Hub's models: building them with timm, fetching their weights, and saying what went wrong."""
 
+import textwrap
 from typing import Any
 
 import huggingface_hub
@@ -29,19 +30,25 @@ def build_timm(name: str, pretrained: bool, classes: int, size: tuple[int, ...],
     if config.fixed_input_size and config.input_size[1:] != size:
         options["img_size"] = size[0] if size[0] == size[1] else size
 
-    module = None
     try:
         module = timm.create_model(name, pretrained=pretrained, num_classes=classes, **options).eval()
-        for layer in module.modules():
-            if hasattr(layer, "attention_bias_cache"):
-                layer.register_forward_pre_hook(_clear_bias_cache)
+    except Exception as error:  # the hub's client, its HTTP library and each architecture have their own
+        # Some architectures refuse a size, and others have weights that cannot be resampled to it.
+        if options and (not pretrained or not _can_build(name, **options) or _can_build(name, pretrained=True)):
+            raise _size_error(name, size, config.input_size[1], field, error) from error
+        if pretrained:
+            raise _download_error(name, config.hf_hub_id or name, error) from error
+        raise
+    for layer in module.modules():
+        if hasattr(layer, "attention_bias_cache"):
+            layer.register_forward_pre_hook(_clear_bias_cache)
+    try:
         with torch.no_grad():
             module(torch.zeros(1, 3, *size))
-    except Exception as error:  # the hub's client, its HTTP library and each architecture have their own
-        if module is not None or not pretrained or isinstance(error, AssertionError):
-            reason = f"{name} cannot take images of {size[0]} pixels ({error}). Use {config.input_size[1]}."
-            raise SpecError([FieldError((*field[:-1], "image_size"), reason)]) from error
-        raise _download_error(name, config.hf_hub_id or name, error) from error
+    except Exception as error:
+        if config.input_size[1:] == size:
+            raise
+        raise _size_error(name, size, config.input_size[1], field, error) from error
     heads = (config.classifier,) if isinstance(config.classifier, str) else tuple(config.classifier or ())
     return Network(
         module, Preprocessing(tuple(config.mean), tuple(config.std)), heads, 3 * size[0] * size[1], maps_over_rows=False
@@ -54,6 +61,20 @@ def download_tensors(repository: str) -> dict[str, torch.Tensor]:
         return safetensors.torch.load_file(huggingface_hub.hf_hub_download(repository, "model.safetensors"))
     except Exception as error:  # the hub's client, its HTTP library and safetensors have their own
         raise _download_error(repository, repository, error) from error
+
+
+def _can_build(name: str, pretrained: bool = False, **options: Any) -> bool:
+    try:
+        timm.create_model(name, pretrained=pretrained, num_classes=0, **options)
+    except Exception:
+        return False
+    return True
+
+
+def _size_error(name: str, size: tuple[int, ...], own_size: int, field: _Path, cause: Exception) -> SpecError:
+    said = textwrap.shorten(str(cause), 200) or type(cause).__name__  # torch lists every tensor that does not fit
+    reason = f"{name} cannot take images of {size[0]} by {size[1]} pixels ({said}). Use {own_size}."
+    return SpecError([FieldError((*field[:-1], "image_size"), reason)])
 
 
 def _download_error(name: str, repository: str, cause: Exception) -> DownloadError:

@@ -103,8 +103,8 @@ def _load_weights(module: nn.Module, tensors: dict[str, Tensor], backbone: Backb
         source = backbone.weights or "The Hub's file"
         raise _weights_error(
             at,
-            f"{source} does not fit {backbone.model}: {'; '.join(faults[:3])}{more}. Name the model that "
-            "it was saved from, and save its whole state_dict() with no prefix.",
+            f"{source} does not fit {backbone.model}: {'; '.join(faults[:3])}{more}. Name the model and "
+            "the image_size that it was saved from, and save its whole state_dict() with no prefix.",
         )
     module.load_state_dict({name: tensors[name] for name in wanted}, strict=False)
 
