@@ -19,6 +19,9 @@ _SILENT_SECONDS = 10
 _SLOWEST_BYTES_A_SECOND = 2**19
 _PART_BYTES = 2**24
 _CREDENTIALS = "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
+_RENEW = f"Renew AWS_SESSION_TOKEN with {_CREDENTIALS}, and restart; or use keys that do not expire"
+# By default botocore adds CRC32 headers and trailers, which older servers refuse, or store as part of the file.
+_CHECKSUMS = {"request_checksum_calculation": "when_required", "response_checksum_validation": "when_required"}
 _NO_ANSWER = (boto.ConnectionError, boto.HTTPClientError, boto.IncompleteReadError, aiohttp.ClientError, OSError)
 
 
@@ -41,7 +44,7 @@ class Bucket(Artifacts):
             skip_instance_cache=True,
             use_listings_cache=False,  # other processes write too
             max_concurrency=4,
-            config_kwargs={**timeouts, "retries": {"total_max_attempts": 1}},
+            config_kwargs={**timeouts, **_CHECKSUMS, "retries": {"total_max_attempts": 1}},
         )
         super().__init__(files, url.removeprefix("s3://"), url)
         self._spool = spool
@@ -79,11 +82,22 @@ class Bucket(Artifacts):
             if isinstance(error, FileNotFoundError):
                 raise
             raise self._error_without_response(error) from None
+        except RuntimeError as error:  # botocore has no class for credentials that are past their stated end
+            if "credentials are still expired" not in str(error):
+                raise
+            raise self._refused("the credentials have expired", _RENEW) from None
 
     def _error_for_response(self, status: int, code: str) -> Exception:
         """Return our error for the HTTP status and the S3 error code that the server answered with."""
         if status == 507 or "Quota" in code or "StorageFull" in code:
             return OSError(errno.ENOSPC, f"No room on the server ({code})", self.place)
+        if status == 501:
+            remedy = "Upgrade it, or check that AWS_ENDPOINT_URL names its S3 port and not another service or a proxy"
+            return self._refused(f"the server does not implement a request that is needed ({code})", remedy)
+        if code in ("ExpiredToken", "TokenRefreshRequired", "InvalidToken"):
+            return self._refused(f"the session token has expired or is not valid ({code})", _RENEW)
+        if code == "RequestTimeTooSkewed":
+            return self._refused("this machine's clock and the server's are far apart", "Set both to the right time")
         if status >= 500 or status in (408, 429) or code == "RequestTimeout":
             return StorageUnavailableError(
                 f"The server of {self.place} is failing ({code}). See its log, and whether it has room."
@@ -93,9 +107,11 @@ class Bucket(Artifacts):
         if status == 404:
             return FileNotFoundError(errno.ENOENT, "Not found. Check AWS_ENDPOINT_URL", self.place)
         if status in (401, 403):
-            remedy = f"Check {_CREDENTIALS}, and that they may list, read, write and delete there"
+            remedy = f"Check {_CREDENTIALS}, that they have not expired, and that they may list, read, write and delete"
             return self._refused(f"the server refused the credentials ({code})", remedy)
-        return self._refused(f"the server answered {code}", "Check AWS_ENDPOINT_URL and AWS_DEFAULT_REGION")
+        # The answer to a HEAD request has no body, so there an expired token is a bare 400.
+        remedy = "Check AWS_ENDPOINT_URL and AWS_DEFAULT_REGION, and that any AWS_SESSION_TOKEN has not expired"
+        return self._refused(f"the server answered {code}", remedy)
 
     def _error_without_response(self, error: Exception) -> Exception:
         """Return our error for a request that could not be made, or that got no answer."""

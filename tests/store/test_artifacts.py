@@ -5,6 +5,7 @@ import errno
 import gc
 import os
 import threading
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -125,30 +126,85 @@ def test_a_server_that_is_away_does_not_stop_the_start(monkeypatch, caplog):
     assert "s3://bucket is not answering" in caplog.text
 
 
-def test_other_servers_ways_of_saying_that_they_are_full_or_busy(monkeypatch):
-    answers = [(507, "XMinioStorageFull"), (403, "QuotaExceeded"), (503, "ServiceUnavailable")]
+@contextmanager
+def answering(answer, monkeypatch):
+    """A bucket on a stand-in for other makers' servers. `answer` takes a request, and gives a status and an S3 code."""
 
-    class Refusing(BaseHTTPRequestHandler):
+    class Handler(BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"
 
-        def do_PUT(self):
-            self.rfile.read(int(self.headers["Content-Length"]))
-            status, code = answers.pop(0)
+        def respond(self):
+            self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            status, code = answer(self)
             body = f"<Error><Code>{code}</Code><Message>No.</Message></Error>".encode()
             self.send_response(status)
             self.send_header("Content-Length", str(len(body)))
             self.send_header("Connection", "close")
             self.end_headers()
-            self.wfile.write(body)
+            if self.command != "HEAD":
+                self.wfile.write(body)
 
-    with HTTPServer(("127.0.0.1", 0), Refusing) as server:
+        do_PUT = do_GET = do_HEAD = respond
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         aim_at(f"http://127.0.0.1:{server.server_port}", monkeypatch)
-        artifacts = open_artifacts(Settings(artifacts_url="s3://bucket"))
+        try:
+            yield open_artifacts(Settings(artifacts_url="s3://bucket"))
+        finally:
+            server.shutdown()
+
+
+def test_other_servers_ways_of_saying_that_they_are_full_or_busy(monkeypatch):
+    answers = [(507, "XMinioStorageFull"), (403, "QuotaExceeded"), (503, "ServiceUnavailable")]
+    with answering(lambda _: answers.pop(0), monkeypatch) as artifacts:
         for _ in range(2):
             with pytest.raises(OSError, match="No room") as full:
                 artifacts.put("a", b"b")
             assert full.value.errno == errno.ENOSPC
         with pytest.raises(StorageUnavailableError):
             artifacts.put("a", b"b")
-        server.shutdown()
+
+
+@pytest.mark.parametrize(
+    ("status", "code", "words"),
+    [
+        (501, "NotImplemented", "does not implement.*Upgrade"),
+        (400, "ExpiredToken", "expired.*AWS_SESSION_TOKEN"),
+        (403, "ExpiredToken", "expired.*AWS_SESSION_TOKEN"),
+        (400, "InvalidToken", "AWS_SESSION_TOKEN"),
+        (403, "RequestTimeTooSkewed", "clock"),
+    ],
+)
+def test_an_answer_that_waiting_cannot_change_is_no_outage(monkeypatch, status, code, words):
+    with answering(lambda _: (status, code), monkeypatch) as artifacts:
+        for use in (artifacts.require_access, lambda: artifacts.put("a", b"b")):
+            with pytest.raises(StorageRefusedError, match=words):
+                use()
+        # A read starts with HEAD, whose answer has no body and so no code.
+        with pytest.raises(StorageRefusedError, match=words if status == 501 else "not expired"):
+            artifacts.read("a")
+
+
+def test_credentials_that_are_past_their_stated_end_are_named(monkeypatch):
+    with answering(lambda _: (500, "InternalError"), monkeypatch) as artifacts:
+        monkeypatch.setenv("AWS_SESSION_TOKEN", "old")
+        monkeypatch.setenv("AWS_CREDENTIAL_EXPIRATION", "2020-01-01T00:00:00Z")
+        with pytest.raises(StorageRefusedError, match=r"expired.*AWS_SESSION_TOKEN"):
+            artifacts.require_access()
+
+
+@pytest.mark.servers
+@pytest.mark.xdist_group("s3")
+def test_no_request_has_the_checksum_headers_that_older_servers_refuse(s3, monkeypatch):
+    monkeypatch.setattr(bucket, "_PART_BYTES", 5 * 2**20)
+    artifacts, sent = open_artifacts(Settings(artifacts_url=s3.new_url())), {}
+
+    def record(request, event_name, **_):
+        sent.setdefault(event_name.rpartition(".")[2], set()).update(map(str.lower, request.headers))
+
+    artifacts._files.connect().meta.events.register("before-send.s3", record)
+    artifacts.probe()
+    artifacts.put("large", bytes(11 * 2**20))
+    assert sent.keys() >= {"PutObject", "GetObject", "UploadPart", "CompleteMultipartUpload", "DeleteObject"}
+    assert [name for names in sent.values() for name in names if "checksum" in name or "trailer" in name] == []
