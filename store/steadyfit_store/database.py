@@ -1,5 +1,6 @@
 """Connections and transactions that behave alike on SQLite and Postgres."""
 
+import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,11 +14,13 @@ from sqlalchemy.orm import Session
 
 # The database cannot be reached or used just now, through no fault of the statement.
 OUTAGE = (OperationalError, InterfaceError)
-_PLANNER_SETTINGS = (
-    "random_page_cost=1.1",  # the default suits spinning disks, and reads all jobs to find a page's
-    "jit=off",  # compiling a search takes longer than running it
-    "work_mem=64MB",  # a filter's matches are hashed only if they fit into it
-)
+_PLANNER_SETTINGS = {
+    "random_page_cost": "1.1",  # the default suits spinning disks, and reads all jobs to find a page's
+    "jit": "off",  # compiling a search takes longer than running it
+    "work_mem": "64MB",  # a filter's matches are hashed only if they fit into it
+}
+# Without these, a network that drops packets would hang a query for hours.
+_TIMEOUTS = {"connect_timeout": "5", "keepalives_idle": "5", "keepalives_interval": "2", "tcp_user_timeout": "15000"}
 
 
 def is_database_full(error: BaseException) -> bool:
@@ -74,11 +77,21 @@ def _full_pool_as_outage() -> Iterator[None]:
 
 
 def _postgres(url: URL, idle_seconds: float) -> Engine:
-    options = f"-c idle_in_transaction_session_timeout={min(round(idle_seconds * 1000), 2**31 - 1)}"
-    options += "".join(f" -c {setting}" for setting in _PLANNER_SETTINGS)
-    # Without these, a network that drops packets would hang a query for hours.
-    timeouts = {"connect_timeout": 5, "keepalives_idle": 5, "keepalives_interval": 2, "tcp_user_timeout": 15_000}
-    engine = create_engine(url, pool_pre_ping=True, connect_args={"options": options, **timeouts})
+    """Return an engine that keeps no state on a connection, since PgBouncer may lend each transaction another one.
+
+    So settings last for one transaction, and no statement is prepared. What the URL sets wins over our defaults.
+    """
+    url = url.set(query={**_TIMEOUTS, **url.query})
+    engine = create_engine(url, pool_pre_ping=True, connect_args={"prepare_threshold": None})
+    options = " ".join(url.normalized_query.get("options", ()))
+    chosen = {name.replace("-", "_") for name in re.findall(r"(?:-c\s*|--)([\w-]+)=", options.lower())}
+    settings = {name: value for name, value in _PLANNER_SETTINGS.items() if name not in chosen}
+    settings["idle_in_transaction_session_timeout"] = str(min(round(idle_seconds * 1000), 2**31 - 1))
+    set_all = "; ".join(f"SET LOCAL {name} = '{value}'" for name, value in settings.items())
+
+    @event.listens_for(engine, "begin")
+    def begin(connection: Connection) -> None:
+        connection.exec_driver_sql(set_all)
 
     @event.listens_for(engine, "handle_error")
     def as_outage(context: ExceptionContext) -> OperationalError | None:

@@ -149,7 +149,7 @@ def test_postgres_hashes_each_filter_and_joins_none(store):
     event.listen(store.database.engine, "before_cursor_execute", lambda *call: statements.append(call[2:4]))
     with store.database.reading() as session:
         search(session, ["model.kind!=linear", "seed>3", "name~a"], "name", 10, None)
-        [query, lacking] = statements
+        [_settings, query, lacking] = statements
         for (text, parameters), filters in ((query, 3), (lacking, 4)):
             plan = "\n".join(session.connection().exec_driver_sql(f"EXPLAIN {text}", parameters).scalars())
             assert plan.count("hashed SubPlan") == filters, plan

@@ -1,4 +1,4 @@
-"""Real Postgres and Redis servers on free loopback ports."""
+"""Real Postgres, PgBouncer and Redis servers on free loopback ports."""
 
 import os
 import pwd
@@ -36,6 +36,16 @@ def eventually(condition, seconds=120, ignoring=(), pause=0.05):
     raise AssertionError(f"still false after {seconds} s")
 
 
+def _unprivileged(folder):
+    """Popen's options for a server that works in `folder`, and refuses to run as root."""
+    options = {"cwd": folder, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    if os.geteuid() != 0:
+        return options
+    nobody = pwd.getpwnam("nobody")
+    os.chown(folder, nobody.pw_uid, nobody.pw_gid)
+    return options | {"user": nobody.pw_uid, "group": nobody.pw_gid}
+
+
 class Postgres:
     """Without a password, it trusts every client."""
 
@@ -45,11 +55,7 @@ class Postgres:
             pytest.skip("needs PostgreSQL's server programs (initdb)")
         self._login, self.bin = f"{user}:{password}" if password else user, Path(found[0]).resolve().parent
         self._folder = tempfile.mkdtemp(prefix="steadyfit-postgres-")
-        self._options = {"cwd": self._folder, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        if os.geteuid() == 0:  # Postgres refuses to run as root
-            nobody = pwd.getpwnam("nobody")
-            os.chown(self._folder, nobody.pw_uid, nobody.pw_gid)
-            self._options |= {"user": nobody.pw_uid, "group": nobody.pw_gid}
+        self._options = _unprivileged(self._folder)
         self.port = free_port()
         init = [self.bin / "initdb", "-D", "data", "-U", user, "-E", "UTF8", "--no-locale", "-N"]
         if password:
@@ -100,19 +106,71 @@ class Postgres:
         shutil.rmtree(self._folder)
 
 
+class PgBouncer:
+    """In front of a Postgres that trusts every client. `settings` are lines of pgbouncer.ini."""
+
+    def __init__(self, postgres, **settings):
+        program = shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
+        if not program:
+            pytest.skip("needs pgbouncer")
+        self._postgres, self._port = postgres, free_port()
+        self._folder = tempfile.mkdtemp(prefix="steadyfit-pgbouncer-")
+        address = {"listen_addr": "127.0.0.1", "listen_port": self._port, "unix_socket_dir": ""}
+        lines = [f"{name} = {value}" for name, value in (address | {"auth_type": "any"} | settings).items()]
+        server = f"* = host=127.0.0.1 port={postgres.port} user=test"
+        Path(self._folder, "ini").write_text("\n".join(["[databases]", server, "[pgbouncer]", *lines, ""]))
+        self._process = subprocess.Popen([program, "ini"], **_unprivileged(self._folder))
+        eventually(lambda: socket.create_connection(("127.0.0.1", self._port)).close() or True, ignoring=OSError)
+
+    def new_database(self, **options):
+        return self._postgres.new_database(**options).replace(f":{self._postgres.port}/", f":{self._port}/")
+
+    def close(self):
+        self._process.kill()
+        self._process.wait()
+        shutil.rmtree(self._folder)
+
+
+def make_certificate(folder, name, signer=None):
+    """Gives the path of a new certificate, with its key beside it: a CA's own, or one that a CA signs for a host."""
+    if not shutil.which("openssl"):
+        pytest.skip("needs openssl")
+    path = folder / f"{name}.pem"
+    command = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"]
+    command += ["-subj", f"/CN={name}", "-out", path, "-keyout", path.with_suffix(".key")]
+    if signer:
+        command += ["-CA", signer, "-CAkey", signer.with_suffix(".key")]
+        command += ["-addext", f"subjectAltName=DNS:{name}", "-addext", "basicConstraints=CA:FALSE"]
+    else:
+        command += ["-addext", "keyUsage=keyCertSign"]
+    subprocess.run(command, check=True, capture_output=True)
+    return path
+
+
 class Redis:
-    def __init__(self):
+    """With a `certificate` for localhost, it speaks only TLS."""
+
+    def __init__(self, certificate=None):
         if not shutil.which("redis-server"):
             pytest.skip("needs redis-server")
-        self._port = free_port()
-        self.url = f"redis://127.0.0.1:{self._port}/0"
+        port = str(free_port())
+        self.url = self._unchecked_url = f"redis://127.0.0.1:{port}/0"
+        self._flags = ["--port", port]
+        if certificate:
+            self.url = f"rediss://localhost:{port}/0"
+            self._unchecked_url = f"rediss://127.0.0.1:{port}/0?ssl_cert_reqs=none"
+            self._flags = ["--port", "0", "--tls-port", port, "--tls-auth-clients", "no"]
+            self._flags += ["--tls-cert-file", certificate, "--tls-key-file", certificate.with_suffix(".key")]
         self.start()
 
     def start(self):
-        command = ["redis-server", "--bind", "127.0.0.1", "--port", str(self._port), "--save", ""]
+        command = ["redis-server", "--bind", "127.0.0.1", *self._flags, "--save", ""]
         self._process = subprocess.Popen(command, stdout=subprocess.DEVNULL, cwd=tempfile.gettempdir())
-        with redis.Redis.from_url(self.url) as client:
+        with self.client() as client:
             eventually(client.ping, ignoring=redis.ConnectionError)
+
+    def client(self):
+        return redis.Redis.from_url(self._unchecked_url)
 
     def close(self):
         self._process.kill()

@@ -1,6 +1,7 @@
 """Check that the database, the broker and the artifacts' storage can be used."""
 
 import os
+import ssl
 from contextlib import closing
 from pathlib import Path
 
@@ -16,6 +17,8 @@ from steadyfit_store.schema import require_current
 from steadyfit_store.settings import Settings
 from steadyfit_store.store import open_artifacts
 from steadyfit_worker.broker import Broker
+
+_OTHER_HOST = (62, 64)  # OpenSSL's codes for a certificate that names another host, or another IP address
 
 
 def existing_database(settings: Settings) -> URL | None:
@@ -48,7 +51,7 @@ def check_database(settings: Settings) -> str:
                 if is_sqlite and session.scalar(text("PRAGMA quick_check(1)")) != "ok":
                     raise CheckFailure(f"{url.database} is damaged. Restore a backup.")
     except DBAPIError as error:
-        remedy = "Check its permissions, or restore a backup" if is_sqlite else "Start its server, or check the URL"
+        remedy = "Check its permissions, or restore a backup" if is_sqlite else _remedy_for_postgres(error)
         where = url.database if is_sqlite else "STEADYFIT_DATABASE_URL"
         raise CheckFailure(f"The database at {where} cannot be used. {remedy}. It said: {quoted(error.orig)}") from None
     return f"{url.database if is_sqlite else 'Postgres'} has this version's tables."
@@ -62,9 +65,8 @@ def check_broker(settings: Settings) -> str:
         with Broker(settings.broker_url).celery.connection_for_write() as connection:
             connection.ensure_connection(max_retries=0)
     except Exception as error:  # kombu and redis-py each have their own
-        remedy = "Start it, or check STEADYFIT_BROKER_URL"
         raise CheckFailure(
-            f"Redis cannot be used, so no queued job starts. {remedy}. It said: {quoted(error)}"
+            f"Redis cannot be used, so no queued job starts. {_remedy_for_redis(error)}. It said: {quoted(error)}"
         ) from None
     return "Redis answers."
 
@@ -84,3 +86,34 @@ def check_artifacts(settings: Settings) -> str:
             raise CheckFailure(f"{place} is full. Delete experiments or data sets, or give it more room.") from None
         raise
     return f"A file was written to {place}, read and removed."
+
+
+def _remedy_for_postgres(error: DBAPIError) -> str:
+    if "unsupported startup parameter" in str(error.orig):
+        return (
+            "PgBouncer does not pass `options` on. Remove them from the URL and from PGOPTIONS, and set them with "
+            "ALTER ROLE ... SET"
+        )
+    return "Start its server, or check the URL"
+
+
+def _remedy_for_redis(error: BaseException | None) -> str:
+    """Return the remedy for the error of the socket or of TLS, which kombu and redis-py have each wrapped."""
+    while error is not None and not isinstance(error, OSError):
+        error = error.__cause__ or error.__context__
+    match error:
+        case ssl.SSLCertVerificationError() if error.verify_code in _OTHER_HOST:
+            return "Its certificate is for another host. Use a name from the certificate in STEADYFIT_BROKER_URL"
+        case ssl.SSLCertVerificationError():
+            return (
+                "Its certificate is not trusted. Renew it if it has expired, or name its authority's certificate by "
+                "adding ?ssl_ca_certs=/PATH/ca.pem to STEADYFIT_BROKER_URL"
+            )
+        case FileNotFoundError() | PermissionError() | IsADirectoryError():
+            return "A certificate or key that STEADYFIT_BROKER_URL names cannot be read. Check its path and permissions"
+        case ssl.SSLError():
+            return "TLS failed. Check the certificates that STEADYFIT_BROKER_URL names, and that Redis speaks TLS"
+        case ConnectionResetError() | TimeoutError():
+            return "See whether it is running, and that STEADYFIT_BROKER_URL has rediss:// for TLS and else redis://"
+        case _:
+            return "Start it, or check STEADYFIT_BROKER_URL"
