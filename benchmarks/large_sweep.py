@@ -23,8 +23,9 @@ from steadyfit.spec.experiment import Spec
 from steadyfit_store.indexing import reindex
 from steadyfit_store.settings import Settings
 from steadyfit_store.store import Store
-from steadyfit_store.sweeps import add_sweep, experiment_ids
-from steadyfit_store.tables import CurvePointRow, ExperimentRow, JobRow, PrivatizationRow, new_id
+from steadyfit_store.sweep_plans import SweepPlan
+from steadyfit_store.sweeps import experiment_ids
+from steadyfit_store.tables import CurvePointRow, ExperimentRow, JobRow, PrivatizationRow
 
 GRID = {
     "learning_rate": [step / 50 for step in range(1, 11)],
@@ -52,15 +53,16 @@ STAGES = {
 
 def fill(store: Store) -> str:
     """Store the finished sweep, with random deviations and accuracies, and return its id."""
-    result, source, sweep, points = steadyfit.run(SPEC), random.Random(0), new_id(), []
+    result, source, points = steadyfit.run(SPEC), random.Random(0), []
     for values in itertools.product(*GRID.values()):
         fields = result.spec.model_dump()
         fields["training"] |= dict(zip(GRID, values, strict=True))
         points.append((values, Spec.model_validate(fields)))
     curve: list[dict[str, Any]] = [point.model_dump() | {"eigenvalues": result.eigenvalues} for point in result.curves]
+    plan = SweepPlan(store.database, "1,000 recipes", [f"training.{name}" for name in GRID], points)
     with store.database.writing() as session:
-        add_sweep(session, sweep, "1,000 recipes", [f"training.{name}" for name in GRID], points)
-        ids = session.scalars(experiment_ids(sweep)).all()
+        plan.store(session)
+        ids = session.scalars(experiment_ids(plan.id)).all()
         for own in ids:
             factor, scaled = source.uniform(0.8, 1), ("deviation", "percent_deviation", "accuracy")
             rows = [row | {name: factor * row[name] for name in scaled} | {"experiment_id": own} for row in curve]
@@ -72,7 +74,7 @@ def fill(store: Store) -> str:
         session.execute(update(ExperimentRow).values(round_deviations=[result.curves[-1].deviation]))
         session.execute(update(JobRow).values(status="succeeded", finished_at=JobRow.created_at))
         reindex(session, ids)
-    return sweep
+    return plan.id
 
 
 def visit(browser: Browser, address: str) -> list[float]:

@@ -31,13 +31,18 @@ class Cancellation(FrozenModel):
 def cancel_jobs(session: Session, locked: Sequence[JobRow]) -> list[StoppedWork]:
     """Cancel those of the locked jobs that are active, and return their owners, each once and oldest first."""
     active = {job.owner_id: job for job in locked if job.status in jobs.ACTIVE}
-    later = [job.id for job in active.values() if job.owner_id != job.experiment_id]
-    evaluations = set(session.scalars(select(EvaluationRow.id).where(EvaluationRow.job_id.in_(later))))
     jobs.cancel(locked)
+    return stopped_work(session, [*active.values()])
+
+
+def stopped_work(session: Session, stopped: Sequence[JobRow]) -> list[StoppedWork]:
+    """Return the owner of each of these jobs."""
+    later = [job.id for job in stopped if job.owner_id != job.experiment_id]
+    evaluations = set(session.scalars(select(EvaluationRow.id).where(EvaluationRow.job_id.in_(later))))
 
     def kind_of(job: JobRow) -> _Kind:
         if job.owner_id == job.experiment_id:
             return "experiment"
         return _ASKED_LATER.get(job.kind, "privacy_curve" if job.owner_id in evaluations else "privatization")
 
-    return [StoppedWork(kind=kind_of(job), id=owner_id) for owner_id, job in active.items()]
+    return [StoppedWork(kind=kind_of(job), id=job.owner_id) for job in stopped]

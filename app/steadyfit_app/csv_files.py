@@ -13,6 +13,10 @@ CSV_RESPONSES: dict[int | str, dict[str, Any]] = {200: {"content": {"text/csv": 
 
 
 def csv_file(filename: str, columns: Sequence[str], rows: Iterable[Mapping[str, JsonValue]]) -> Response:
-    """Return the rows as a download. `filename` goes into a header as it is, so it must hold no user's text."""
-    headers = {"Content-Disposition": f'attachment; filename="{filename}"'}
-    return Response(csv_text(columns, rows), headers=headers, media_type="text/csv")
+    """Return the rows as a download."""
+    return Response(csv_text(columns, rows), headers=attachment(filename), media_type="text/csv")
+
+
+def attachment(filename: str) -> dict[str, str]:
+    """Return the headers of a download. `filename` goes into one as it is, so it must hold no user's text."""
+    return {"Content-Disposition": f'attachment; filename="{filename}"'}

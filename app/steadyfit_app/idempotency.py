@@ -44,6 +44,10 @@ class _IdempotencyKey:
         check_queue(session)
         return resource_id
 
+    def is_used(self, session: Session) -> bool:
+        """Return whether an earlier request has taken the key. If so, this one will queue nothing."""
+        return self.key is not None and session.get(IdempotencyRow, (self.path, self.key)) is not None
+
     def earlier(self, session: Session, body: BaseModel | None, resource_id: str) -> str | None:
         """Return the resource's id of an earlier request with this key, or else take the key and return None.
 

@@ -1,12 +1,15 @@
-"""Limits on the size of a request, and on how many jobs may wait."""
+"""Limits on the size of a request, on the curves that it would store, and on how many jobs may wait."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Sequence
 
 from fastapi import Request
 from sqlalchemy.orm import Session
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from steadyfit.base.errors import FieldError, SpecError
 from steadyfit.spec.experiment import Spec, reported_privacy
+from steadyfit.spec.training import Training
 from steadyfit_app.problems import Refusal, answer_with_problem
 from steadyfit_store import jobs
 
@@ -15,6 +18,9 @@ JSON_DEPTH = 32
 UPLOAD_BYTES = 8 * 2**30
 UNPACKED_BYTES = 16 * 2**30
 QUEUED_JOBS = 20_000
+# Of one experiment or one sweep. An eigenvalue takes about 20 bytes in the database.
+CURVE_POINTS = 5_000_000
+EIGENVALUES = 100_000_000
 _UPLOAD_PATHS = ("/v1/datasets", "/ui/parts/upload")
 
 
@@ -61,6 +67,33 @@ def check_depth(value: object) -> None:
         level = [member for each in members for member in each]
     if any(isinstance(each, dict | list) for each in level):
         raise Refusal(422, "invalid_json", f"The body is nested deeper than the limit of {JSON_DEPTH}. Flatten it.")
+
+
+def count_points(training: Training) -> int:
+    """Return how many curve points training gives: at epoch 0, the last, and the multiples of either period."""
+    between, every = training.epochs - 1, training.measure_every
+    restart = training.restarts.every if training.restarts else every
+    return 2 + between // every + between // restart - between // math.lcm(every, restart)
+
+
+def check_curves(specs: Sequence[Spec], within: tuple[str, ...] = ()) -> None:
+    """Raise a `SpecError`, for the spec at the path `within`, if the curves of these resolved specs pass a limit."""
+    points = sum(count_points(spec.training) for spec in specs)
+    eigenvalues = sum(count_points(spec.training) * (spec.replicas.count - 1) for spec in specs)
+    if points <= CURVE_POINTS and eigenvalues <= EIGENVALUES:
+        return
+    has_restarts = any(spec.training.restarts for spec in specs)
+    remedy = f"Raise training.measure_every{' and training.restarts.every' * has_restarts}"
+    if points > CURVE_POINTS:
+        cause = f"This would store {points:,} curve points, and the limit is {CURVE_POINTS:,}."
+    else:
+        cause = (
+            f"This would store {eigenvalues:,} eigenvalues, and the limit is {EIGENVALUES:,}: each of its {points:,} "
+            "curve points has one fewer than there are replicas."
+        )
+        remedy += ", lower replicas.count"
+    remedy += ", or split the sweep." if len(specs) > 1 else ", or train fewer epochs."
+    raise SpecError([FieldError((*within, "training", "measure_every"), f"{cause} {remedy}")])
 
 
 def check_queue(session: Session, coming: Iterable[Spec] = ()) -> None:

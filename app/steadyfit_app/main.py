@@ -16,6 +16,7 @@ from steadyfit_app.context import Service
 from steadyfit_app.datasets import routes as datasets
 from steadyfit_app.experiments import measurements, search
 from steadyfit_app.experiments import routes as experiments
+from steadyfit_app.experiments.events import Watcher
 from steadyfit_app.limits import BodyLimit
 from steadyfit_app.presets import routes as presets
 from steadyfit_app.privatizations import curves as privacy_curves
@@ -59,7 +60,7 @@ def create_app(service: Service) -> FastAPI:
         responses=problem_responses(422, 503),
     )
     app.state.service, app.state.registry, app.state.render_pool = service, CollectorRegistry(), RenderPool(service)
-    app.state.exporter = Exporter(service)
+    app.state.exporter, app.state.watcher = Exporter(service), Watcher(service)
     answer_errors_with_problems(app)
     privacy = (privatizations, privacy_curves, audits, releases, cards, withdrawal, ledger, baselines)
     of_sweeps = (sweeps, sweep_results, ranking, presets)

@@ -12,6 +12,7 @@ from sqlalchemy.orm import Session
 from steadyfit.base.errors import SteadyfitError
 from steadyfit.spec.dataset_info import DatasetInfo
 from steadyfit_store import jobs
+from steadyfit_store.bulk import PreparedRows
 from steadyfit_store.clock import DatabaseSeconds
 from steadyfit_store.datasets import archives_folder
 from steadyfit_store.jobs import Claim
@@ -19,6 +20,7 @@ from steadyfit_store.refutations import keep_refutations
 from steadyfit_store.scratch import sweep_scratch
 from steadyfit_store.sketches import forget_dataset
 from steadyfit_store.store import Store
+from steadyfit_store.sweep_jobs import lock_jobs
 from steadyfit_store.tables import (
     DatasetRow,
     DatasetUseRow,
@@ -43,8 +45,10 @@ def delete_experiments(session: Session, ids: Sequence[str]) -> None:
 
     Releases stay, since the ledger needs them, and so does what an audit has refuted.
     """
-    locked = jobs.lock_working_on(session, *ids)
-    unfinished = [job for job in locked if job.kind == "release" and job.status != "succeeded"]
+    lock_jobs(session, ids)
+    theirs = select(JobRow).where(JobRow.experiment_id.in_(ids))
+    submissions = session.scalars(theirs.with_only_columns(JobRow.submission_id).distinct()).all()
+    unfinished = session.scalars(theirs.where(JobRow.kind == "release", JobRow.status != "succeeded")).all()
     jobs.cancel(unfinished)
     for job in unfinished:  # it may have written a model that it never published
         session.merge(DeletedFilesRow(key=job.owner_id))
@@ -53,12 +57,14 @@ def delete_experiments(session: Session, ids: Sequence[str]) -> None:
     sweeps = session.scalars(select(SweepRow.id).where(is_theirs).order_by(SweepRow.id).with_for_update()).all()
     keep_refutations(session, [*ids])
     deleted = session.scalars(delete(ExperimentRow).where(ExperimentRow.id.in_(ids)).returning(ExperimentRow.id))
-    session.add_all(DeletedFilesRow(key=experiment_id) for experiment_id in deleted.all())
+    files = PreparedRows(session.connection().dialect, DeletedFilesRow)
+    files.extend({"key": experiment_id} for experiment_id in deleted.all())
+    files.insert(session)
     session.execute(delete(JobRow).where(JobRow.experiment_id.in_(ids), JobRow.kind != "release"))
     has_points = exists().where(SweepPointRow.sweep_id == SweepRow.id)
     session.execute(delete(SweepRow).where(SweepRow.id.in_(sweeps), ~has_points))
     has_jobs = exists().where(JobRow.submission_id == SubmissionRow.id)
-    session.execute(delete(SubmissionRow).where(SubmissionRow.id.in_({job.submission_id for job in locked}), ~has_jobs))
+    session.execute(delete(SubmissionRow).where(SubmissionRow.id.in_(submissions), ~has_jobs))
 
 
 def delete_dataset(session: Session, name: str, only_of_job: int | None = None) -> None:

@@ -18,28 +18,20 @@ from steadyfit_store.tables import CurvePointRow, ExperimentRow, JobRow, Privati
 Queue = Literal["default", "gpu"]
 
 
-def add_experiment(
-    session: Session, experiment_id: str, spec: Spec, queue: Queue = "default", sweep_id: str | None = None
-) -> None:
+def add_experiment(session: Session, experiment_id: str, spec: Spec, queue: Queue = "default") -> None:
     """Store a resolved spec, and queue a job to train it and one for each of its privatizations.
 
-    The experiment owns all these jobs, so it succeeds only once they have. With a `sweep_id`, the caller must
-    `reindex`, which a sweep does for all its experiments at once.
+    The experiment owns all these jobs, so it succeeds only once they have. A `SweepPlan` makes the same rows.
     """
     experiment = ExperimentRow(id=experiment_id, name=spec.name, spec=spec.model_dump(mode="json"))
     session.add(experiment)
-    job_fields = {
-        "experiment_id": experiment_id,
-        "submission_id": sweep_id or experiment_id,
-        "device": "cuda" if queue == "gpu" else None,
-    }
+    job_fields = {"experiment_id": experiment_id, "device": "cuda" if queue == "gpu" else None}
     training = jobs.enqueue(session, "train", experiment_id, (), **job_fields)
     use_datasets(session, experiment_id, spec)
     for entry in reported_privacy(spec):
         job = jobs.enqueue(session, "privatize", experiment_id, [training], **job_fields)
         add_privatization(session, new_id(), experiment, entry, job)
-    if sweep_id is None:
-        reindex(session, [experiment_id])
+    reindex(session, [experiment_id])
 
 
 def add_later_privatization(session: Session, privatization_id: str, experiment: ExperimentRow, entry: Privacy) -> None:

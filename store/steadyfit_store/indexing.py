@@ -68,17 +68,24 @@ def reindex(session: Session, experiment_ids: Sequence[str]) -> None:
     for start in range(0, len(experiment_ids), BATCH_SIZE):
         ids = experiment_ids[start : start + BATCH_SIZE]
         rows = session.scalars(query.where(ExperimentRow.id.in_(ids)).execution_options(populate_existing=True)).all()
-        points, fields, copies = last_points(session, ids), {}, []
+        points, copies, values = last_points(session, ids), [], []
         for row, summary in zip(rows, summaries_of(session, rows), strict=True):
-            point, epochs = points.get(row.id), summary.spec.training.epochs
-            fields[row.number] = _searchable_values(row, summary) | {"summary": point}
-            copy = {"experiment": row.number, "overview": summary.model_dump_json(), "epochs": epochs}
-            copies.append(copy | _point_columns(point) | {"format": copy_format()})
+            copy, own = copies_of(row, summary, points.get(row.id))
+            copies.append(copy | {"experiment": row.number})
+            values += [value | {"experiment": row.number} for value in own]
         for table in (FieldValueRow, ExperimentSummaryRow):
-            session.execute(delete(table).where(table.experiment.in_(fields)))
+            session.execute(delete(table).where(table.experiment.in_([row.number for row in rows])))
         if rows:
-            _insert_values(session, fields)
+            session.connection().execute(insert(FieldValueRow), values)
             session.connection().execute(insert(ExperimentSummaryRow), copies)
+
+
+def copies_of(
+    row: ExperimentRow, summary: ExperimentSummary, point: CurvePoint | None
+) -> tuple[dict[str, object], list[dict[str, object]]]:
+    """Return the columns of an experiment's `ExperimentSummaryRow` and of its `FieldValueRow`s, but for its number."""
+    copy = {"overview": summary.model_dump_json(), "epochs": summary.spec.training.epochs, "format": copy_format()}
+    return copy | _point_columns(point), _value_rows(_searchable_values(row, summary) | {"summary": point})
 
 
 def reindex_last_point(session: Session, experiment_id: str, point: CurvePoint) -> None:
@@ -87,7 +94,8 @@ def reindex_last_point(session: Session, experiment_id: str, point: CurvePoint) 
     number = session.scalars(locked).one()
     of_the_point = FieldValueRow.field.startswith("summary.")
     session.execute(delete(FieldValueRow).filter_by(experiment=number).where(of_the_point))
-    _insert_values(session, {number: {"summary": point}})
+    values = [value | {"experiment": number} for value in _value_rows({"summary": point})]
+    session.connection().execute(insert(FieldValueRow), values)
     # If another version wrote the rest, the copies are now a mixture, which no version may take for its own.
     format = case((ExperimentSummaryRow.format == copy_format(), copy_format()), else_="")
     changes = _point_columns(point) | {"format": format}
@@ -119,15 +127,14 @@ def _searchable_values(row: ExperimentRow, summary: ExperimentSummary) -> dict[s
     return spec | shown | rest
 
 
-def _insert_values(session: Session, experiments: dict[int, dict[str, Any]]) -> None:
-    """Store the nested values of each experiment, which is given by its number, as one row for each leaf."""
+def _value_rows(fields: dict[str, Any]) -> list[dict[str, object]]:
+    """Return the columns of a `FieldValueRow` for each leaf of these nested values, but for the experiment's number."""
     rows = []
-    for experiment, fields in experiments.items():
-        counts: dict[str, int] = {}
-        for field, value in _leaves("", fields):
-            counts[field] = position = counts.get(field, -1) + 1
-            rows.append({"field": field, "experiment": experiment, "position": position, **_value_columns(value)})
-    session.connection().execute(insert(FieldValueRow), rows)
+    counts: dict[str, int] = {}
+    for field, value in _leaves("", fields):
+        counts[field] = position = counts.get(field, -1) + 1
+        rows.append({"field": field, "position": position, **_value_columns(value)})
+    return rows
 
 
 def _leaves(path: str, value: object) -> Iterator[tuple[str, str | float]]:

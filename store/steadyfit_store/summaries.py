@@ -81,16 +81,15 @@ class ExperimentSummary(FrozenModel):
 
 def summaries_of(session: Session, rows: Sequence[ExperimentRow]) -> list[ExperimentSummary]:
     """Return the summary of each row, in the same order, with a fixed number of queries."""
-    ids, names = [row.id for row in rows], ExperimentSummary.model_fields.keys() - {"sweep_id", "privatized"}
+    ids = [row.id for row in rows]
     privatized, sweeps = _first_privatizations(session, ids), _sweeps_of(session, ids)
-    return [
-        ExperimentSummary(
-            sweep_id=sweeps.get(row.id),
-            privatized=privatized.get(row.id),
-            **{name: getattr(row, name) for name in names},
-        )
-        for row in rows
-    ]
+    return [summary_of(row, sweeps.get(row.id), privatized.get(row.id)) for row in rows]
+
+
+def summary_of(row: ExperimentRow, sweep_id: str | None, privatized: Privatized | None) -> ExperimentSummary:
+    """Return a row's summary, given the two fields that other tables hold."""
+    names = ExperimentSummary.model_fields.keys() - {"sweep_id", "privatized"}
+    return ExperimentSummary(sweep_id=sweep_id, privatized=privatized, **{name: getattr(row, name) for name in names})
 
 
 def last_points(session: Session, experiment_ids: Sequence[str]) -> dict[str, CurvePoint]:

@@ -6,26 +6,19 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, get_args
 
-from pydantic import JsonValue
 from sqlalchemy import ColumnElement, Row, Select, SQLColumnExpression, case, func, select
 from sqlalchemy.orm import Session, contains_eager, joinedload
 
-from steadyfit.spec.experiment import Spec
-from steadyfit.stability.results import CurvePoint
 from steadyfit.tasks.metrics import Metric, metrics_of
 from steadyfit_store.datasets import look_up
-from steadyfit_store.experiments import Queue, add_experiment
-from steadyfit_store.indexing import reindex
 from steadyfit_store.jobs import ACTIVE
 from steadyfit_store.tables import (
-    CurvePointRow,
     ExperimentRow,
     JobRow,
     PrivatizationRow,
     Status,
     SweepPointRow,
     SweepRow,
-    new_id,
 )
 
 _STATUSES: tuple[Status, ...] = get_args(Status)
@@ -41,27 +34,6 @@ class SweepStatus:
     counts: dict[Status, int]
 
 
-def add_sweep(
-    session: Session,
-    sweep_id: str,
-    name: str | None,
-    columns: Sequence[str],
-    points: Sequence[tuple[Sequence[JsonValue], Spec]],
-    queue: Queue = "default",
-    metric: str | None = None,
-) -> None:
-    """Queue an experiment for each of one or more points: a value for each of `columns`, and a resolved spec."""
-    session.add(SweepRow(id=sweep_id, name=name, columns=list(columns), metric=metric))
-    rows = []
-    for position, (values, spec) in enumerate(points):
-        row = SweepPointRow(sweep_id=sweep_id, position=position, experiment_id=new_id(), values=list(values))
-        add_experiment(session, row.experiment_id, spec, queue, sweep_id)
-        rows.append(row)
-    session.flush()
-    session.add_all(rows)
-    reindex(session, [row.experiment_id for row in rows])
-
-
 def get_sweep(session: Session, sweep_id: str) -> SweepRow | None:
     """Return the sweep with this id, or None."""
     return session.scalar(select(SweepRow).filter_by(id=sweep_id))
@@ -73,17 +45,18 @@ def experiment_ids(sweep_id: str) -> Select[str]:
 
 
 def points_with_jobs(session: Session, sweep_id: str) -> dict[SweepPointRow, list[JobRow]]:
-    """Return the sweep's points in order, each with its experiment's jobs."""
-    query = (
-        select(SweepPointRow, JobRow)
-        .filter_by(sweep_id=sweep_id)
-        .join(JobRow, JobRow.owner_id == SweepPointRow.experiment_id)
-        .order_by(SweepPointRow.position, JobRow.id)
-    )
+    """Return the sweep's points in order, each with the jobs that decide its experiment's status and error.
+
+    Those are one job of each status: the first that has an error, or else the first.
+    """
+    first = func.coalesce(func.min(JobRow.id).filter(JobRow.error_code.is_not(None)), func.min(JobRow.id))
+    deciding = select(first).where(JobRow.owner_id.in_(experiment_ids(sweep_id)))
+    query = select(JobRow).where(JobRow.id.in_(deciding.group_by(JobRow.owner_id, JobRow.status)))
     jobs = defaultdict(list)
-    for point, job in session.execute(query):
-        jobs[point].append(job)
-    return jobs
+    for job in session.scalars(query.execution_options(populate_existing=True)):
+        jobs[job.owner_id].append(job)
+    points = session.scalars(select(SweepPointRow).filter_by(sweep_id=sweep_id).order_by(SweepPointRow.position))
+    return {point: jobs[point.experiment_id] for point in points if point.experiment_id in jobs}
 
 
 def metrics_of_sweep(session: Session, sweep_id: str) -> list[Metric]:
@@ -101,16 +74,6 @@ def baselines_and_warnings(session: Session, sweep_id: str) -> dict[str, Row[*tu
     columns = ExperimentRow.warnings, ExperimentRow.baseline_metrics, ExperimentRow.baseline_validation_metrics
     query = select(ExperimentRow.id, *columns).where(ExperimentRow.id.in_(experiment_ids(sweep_id)))
     return {row.id: row for row in session.execute(query)}
-
-
-def curves(session: Session, sweep_id: str) -> dict[str, list[CurvePoint]]:
-    """Return the curve so far of each of the sweep's experiments that has one, by the experiment's id."""
-    measures = [getattr(CurvePointRow, name) for name in CurvePoint.model_fields]
-    query = select(CurvePointRow.experiment_id, *measures).order_by(CurvePointRow.epoch)
-    points = defaultdict(list)
-    for row in session.execute(query.where(CurvePointRow.experiment_id.in_(experiment_ids(sweep_id)))).mappings():
-        points[row["experiment_id"]].append(CurvePoint.model_validate(row))
-    return points
 
 
 def privatizations(session: Session, sweep_id: str, *, later: bool) -> Sequence[PrivatizationRow]:

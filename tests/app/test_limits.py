@@ -62,7 +62,7 @@ def test_a_full_queue_takes_no_more_work_until_there_is_room(api, privatized, mo
 
 @on_sqlite
 def test_a_sweep_that_would_overfill_the_queue_is_refused_before_any_of_it_is_written(api, monkeypatch):
-    monkeypatch.setattr("steadyfit_app.sweeps.routes.add_sweep", None)
+    monkeypatch.setattr("steadyfit_app.sweeps.submission.SweepPlan", None)
     sweep = {"base": digits(privacy=[{"budget": 1}] * 100), "grid": {"seed": list(range(199))}}
     assert "limit of 20,000 jobs" in problem(api.http.post("/v1/sweeps", json=sweep), 429)["detail"]
     too_many = digits(privacy=[{"budget": 1}] * 101)

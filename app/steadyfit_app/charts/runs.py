@@ -144,6 +144,8 @@ def _read_curves(session: Session, runs: dict[str, Run]) -> None:
     for id, run in runs.items():
         if latest := run.experiment.summary:
             every = run.experiment.spec.training.measure_every
+            if restarts := run.experiment.spec.training.restarts:  # the end of each round is measured too
+                every = min(every, restarts.every)
             skip = stride(latest.epoch // every, len(runs))
             run.is_thinned = skip > 1
             ids_by_step[every * skip if run.is_thinned else 1].append(id)

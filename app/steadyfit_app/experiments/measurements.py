@@ -9,14 +9,15 @@ from sqlalchemy import select
 from steadyfit.base.frozen import FrozenModel
 from steadyfit.stability.results import CURVE_FIELDS, CurvePoint, Stability
 from steadyfit_app.context import TheService
-from steadyfit_app.csv_files import CSV_RESPONSES, Format, csv_file
+from steadyfit_app.csv_files import CSV_RESPONSES, Format
 from steadyfit_app.downloads import Download
 from steadyfit_app.experiments.views import find_experiment, replicas_key
 from steadyfit_app.metric_columns import OF_A_CURVE, metric_cells, metric_columns, metrics_in
 from steadyfit_app.pagination import Page
 from steadyfit_app.problems import Refusal, problem_responses
+from steadyfit_app.streamed import streamed_csv, streamed_page
 from steadyfit_app.work import Id
-from steadyfit_store.experiments import curve
+from steadyfit_store.curves import points_before_last, read_curves
 from steadyfit_store.tables import CurvePointRow
 
 router = APIRouter(prefix="/v1/experiments/{id}", tags=["measurements"], responses=problem_responses(404))
@@ -32,16 +33,17 @@ class Spectrum(FrozenModel):
 
 
 @router.get("/curves", response_model=Page[CurvePoint], responses=CSV_RESPONSES)
-def get_curves(id: Id, service: TheService, format: Format = "json") -> Page[CurvePoint] | Response:
+def get_curves(id: Id, service: TheService, format: Format = "json") -> Response:
     """Every point measured so far, by epoch, on one page."""
     with service.store.database.reading() as session:
-        points = curve(session, find_experiment(session, id).id)
-    if format == "json":
-        return Page[CurvePoint](items=points)
-    metrics = metrics_in(points[:-1])  # a classifier's are at its last epoch alone, and so are no curve
+        ids = [find_experiment(session, id).id]
+        points = (point for _, point in read_curves(service.store.database, session, ids))
+        if format == "json":
+            return streamed_page(points)
+        metrics = metrics_in(points_before_last(session, ids))  # a classifier's last epoch alone makes no curve
     columns = [*CURVE_FIELDS, *metric_columns(OF_A_CURVE, metrics)]
-    rows = (dict(point) | metric_cells(point, OF_A_CURVE, metrics) for point in points)
-    return csv_file(f"curves-{id}.csv", columns, rows)
+    rows = (vars(point) | metric_cells(point, OF_A_CURVE, metrics) for point in points)
+    return streamed_csv(f"curves-{id}.csv", columns, rows)
 
 
 @router.get("/eigenvalues", responses=problem_responses(409))

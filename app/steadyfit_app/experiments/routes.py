@@ -1,11 +1,10 @@
 """Submit, follow, cancel and retry experiments."""
 
-import asyncio
 from collections.abc import AsyncIterable
+from contextlib import aclosing
 from typing import Annotated
 
 from fastapi import APIRouter, Body, Depends, Response
-from fastapi.concurrency import run_in_threadpool
 from fastapi.sse import EventSourceResponse
 
 from steadyfit.spec.experiment import Spec
@@ -13,23 +12,22 @@ from steadyfit_app.bodies import JsonRoute
 from steadyfit_app.cancellation import Cancellation, cancel_jobs
 from steadyfit_app.context import TheService
 from steadyfit_app.experiments.edits import Edit, apply_edit
+from steadyfit_app.experiments.events import TheWatcher
 from steadyfit_app.experiments.examples import EDIT_EXAMPLES, SPEC_EXAMPLES
 from steadyfit_app.experiments.lists import page_as_json
 from steadyfit_app.experiments.search import Filters, Sort, refuse_other_parameters
 from steadyfit_app.experiments.views import Experiment, find_experiment, show_experiment
 from steadyfit_app.idempotency import Idempotency
+from steadyfit_app.limits import check_curves
 from steadyfit_app.pagination import DEFAULT_LIMIT, Limit, NameCursor, Page
 from steadyfit_app.problems import Refusal, problem_responses
 from steadyfit_app.work import Id
 from steadyfit_app.workers import QueueChoice
 from steadyfit_store import jobs
-from steadyfit_store.database import OUTAGE
 from steadyfit_store.datasets import resolve_spec
 from steadyfit_store.experiments import add_experiment
 
 router = APIRouter(prefix="/v1/experiments", tags=["experiments"], route_class=JsonRoute)
-
-_SECONDS_BETWEEN_EVENTS = 0.2
 
 
 class CancelledExperiment(Cancellation, Experiment):
@@ -45,10 +43,14 @@ def submit_experiment(
     queue: QueueChoice = "default",
 ) -> Experiment:
     """Check a spec and queue it. The *Schema* tab describes every field."""
+
+    def add(experiment_id: str) -> None:
+        resolved = resolve_spec(session, spec)
+        check_curves([resolved])
+        add_experiment(session, experiment_id, resolved, queue)
+
     with service.store.database.writing() as session:
-        experiment_id = idempotency.queue_once(
-            session, spec, lambda new: add_experiment(session, new, resolve_spec(session, spec), queue)
-        )
+        experiment_id = idempotency.queue_once(session, spec, add)
         experiment = show_experiment(session, experiment_id)
     service.wake()
     response.headers["Location"] = f"{router.prefix}/{experiment_id}"
@@ -89,25 +91,16 @@ def edit_experiment(
 
 @router.get("/{id}/events", response_class=EventSourceResponse, responses=problem_responses(404))
 async def follow_experiment(
-    experiment: Annotated[Experiment, Depends(get_experiment)], service: TheService
+    experiment: Annotated[Experiment, Depends(get_experiment)], watcher: TheWatcher
 ) -> AsyncIterable[Experiment]:
     """Server-sent events: the experiment now, and again whenever it has changed, until its status is final.
 
     Changes that come faster than five a second are merged; the curves route has every point. The stream also
     ends when the experiment is deleted, or the service shuts down.
     """
-    yield experiment
-    while experiment.status in jobs.ACTIVE and not service.closing.is_set():
-        await asyncio.sleep(_SECONDS_BETWEEN_EVENTS)
-        try:
-            latest = await run_in_threadpool(get_experiment, experiment.id, service)
-        except OUTAGE:
-            continue
-        except Refusal:  # it has been deleted
-            return
-        if latest != experiment:
-            experiment = latest
-            yield experiment
+    async with aclosing(watcher.follow(experiment)) as states:
+        async for state in states:
+            yield state
 
 
 @router.post("/{id}/cancel", responses=problem_responses(404, 409))

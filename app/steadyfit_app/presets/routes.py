@@ -4,8 +4,10 @@ from typing import Annotated
 
 from fastapi import APIRouter, Body, Path, Query, Response
 from fastapi.openapi.models import Example
+from sqlalchemy.orm import Session
 
 from steadyfit.presets.catalog import PRESETS
+from steadyfit.spec.sweep import Point
 from steadyfit_app.bodies import JsonRoute
 from steadyfit_app.context import TheService
 from steadyfit_app.idempotency import Idempotency
@@ -20,9 +22,9 @@ from steadyfit_app.presets.views import (
     summary_of,
 )
 from steadyfit_app.problems import problem_responses
-from steadyfit_app.sweeps.views import Sweep, show_sweep
+from steadyfit_app.sweeps.submission import queue_sweep
+from steadyfit_app.sweeps.views import Sweep
 from steadyfit_app.workers import QueueChoice
-from steadyfit_store.sweeps import add_sweep
 
 router = APIRouter(prefix="/v1/presets", tags=["presets"], route_class=JsonRoute)
 
@@ -59,14 +61,11 @@ def submit_preset(
 ) -> Sweep:
     """Queue all of a preset's experiments as one sweep, whose only varied column is `case`."""
     preset = find_preset(name)
-    with service.store.database.writing() as session:
 
-        def add(new: str) -> None:
-            points = [([case.label], case.spec) for case in cases_of(session, preset, choices)]
-            add_sweep(session, new, f"{preset.name} ({choices.scale})", ["case"], points, queue)
+    def points(session: Session) -> list[Point]:
+        return [Point([case.label], case.spec) for case in cases_of(session, preset, choices)]
 
-        sweep_id = idempotency.queue_once(session, choices, add)
-        sweep = show_sweep(session, sweep_id)
-    service.wake()
-    response.headers["Location"] = f"/v1/sweeps/{sweep_id}"
+    label = f"{preset.name} ({choices.scale})"
+    sweep = queue_sweep(service, idempotency, choices, points, name=label, columns=["case"], queue=queue)
+    response.headers["Location"] = f"/v1/sweeps/{sweep.id}"
     return sweep

@@ -13,10 +13,12 @@ from steadyfit_app.metric_columns import OF_A_CURVE, AskedMetric, metric_cells, 
 from steadyfit_app.privatizations.views import Privatization
 from steadyfit_app.privatizations.views import show as show_privatization
 from steadyfit_app.problems import problem_responses
+from steadyfit_app.streamed import streamed_csv, streamed_page
 from steadyfit_app.sweeps.views import SweepExperiment, find_sweep, show_members
 from steadyfit_app.work import Id
+from steadyfit_store.curves import points_before_last, read_curves
 from steadyfit_store.summaries import last_points
-from steadyfit_store.sweeps import baselines_and_warnings, curves, metrics_of_sweep, privatizations
+from steadyfit_store.sweeps import baselines_and_warnings, metrics_of_sweep, privatizations
 
 router = APIRouter(prefix="/v1/sweeps/{id}", tags=["sweeps"], responses=problem_responses(404) | CSV_RESPONSES)
 
@@ -75,19 +77,16 @@ def get_sweep_table(id: Id, service: TheService, metric: AskedMetric, format: Fo
 
 
 @router.get("/curves", response_model=SweepRows)
-def get_sweep_curves(id: Id, service: TheService, format: Format = "json") -> SweepRows | Response:
+def get_sweep_curves(id: Id, service: TheService, format: Format = "json") -> Response:
     """A row for each curve point measured so far, by experiment and then by epoch."""
     with service.store.database.reading() as session:
         sweep = find_sweep(session, id)
-        members, points = show_members(session, sweep), curves(session, id)
-    metrics = metrics_in(point for curve in points.values() for point in curve[:-1])
+        identities = {member.id: _identity(member) for member in show_members(session, sweep)}
+        points = read_curves(service.store.database, session, list(identities))
+        metrics = metrics_in(points_before_last(session, list(identities)))
     columns = [*sweep.columns, *CURVE_COLUMNS, *metric_columns(OF_A_CURVE, metrics)]
-    rows = [
-        _identity(member) | _measured(point) | metric_cells(point, OF_A_CURVE, metrics)
-        for member in members
-        for point in points.get(member.id, ())
-    ]
-    return SweepRows(items=rows) if format == "json" else csv_file(f"sweep-curves-{id}.csv", columns, rows)
+    rows = (identities[own] | _measured(point) | metric_cells(point, OF_A_CURVE, metrics) for own, point in points)
+    return streamed_page(rows) if format == "json" else streamed_csv(f"sweep-curves-{id}.csv", columns, rows)
 
 
 def _identity(member: SweepExperiment) -> _Row:

@@ -26,7 +26,7 @@ from steadyfit_app.experiments.views import find_experiment
 from steadyfit_app.presets.routes import list_presets
 from steadyfit_app.presets.views import PresetChoices, cases_of, find_preset
 from steadyfit_app.problems import Refusal
-from steadyfit_app.sweeps.routes import check_sweep_metric
+from steadyfit_app.sweeps.routes import checked_points
 from steadyfit_app.sweeps.views import find_sweep
 from steadyfit_app.ui import drafts
 from steadyfit_app.ui.responses import PARTS, html_response
@@ -133,6 +133,7 @@ def _checked(service: Service, text: bytes) -> HTMLResponse:
         is_sweep = isinstance(fields, dict) and not {"base", "grid"}.isdisjoint(fields)
         with service.store.database.reading() as session:
             specs = _sweep_specs(session, fields) if is_sweep else [resolve_spec(session, parse_spec(fields))]
+        limits.check_curves(specs, within=("base",) if is_sweep else ())
     except SpecError as refusal:
         return html_response("editor_check.html", errors=refusal.errors)
     explained = "\n".join(commented_lines(specs[0], drafts.copy_of(specs[0]), ""))
@@ -144,10 +145,7 @@ def _sweep_specs(session: Session, fields: object) -> list[Spec]:
         sweep = SweepSpec.model_validate(fields)
     except ValidationError as failure:
         raise SpecError([FieldError(error["loc"], error["msg"]) for error in failure.errors()]) from None
-    points = expand(sweep, partial(resolve_spec, session))
-    if sweep.metric is not None:
-        check_sweep_metric(session, sweep.metric, points)
-    return [point.spec for point in points]
+    return [point.spec for point in checked_points(sweep, session)]
 
 
 def _as_json(fields: object) -> str:
