@@ -33,6 +33,8 @@ from steadyfit_store.tables import (
     SweepRow,
 )
 
+_KEYS_IN_A_TRANSACTION = 100
+
 
 class InUseError(SteadyfitError):
     """A data set cannot be deleted while experiments read it."""
@@ -111,11 +113,19 @@ def collect_garbage(store: Store) -> None:
         gone = session.scalars(select(DeletedDatasetRow.sha256).where(DeletedDatasetRow.sha256.not_in(uploaded))).all()
     for sha256 in gone:
         shutil.rmtree(store.settings.cache_of(sha256), ignore_errors=True)  # what is left is tried again next time
+    for start in range(0, len(keys), _KEYS_IN_A_TRANSACTION):
+        _remove_files(store, keys[start : start + _KEYS_IN_A_TRANSACTION])
+    sweep_scratch(store)
+
+
+def _remove_files(store: Store, keys: Sequence[str]) -> None:
+    """Remove the files under these keys, and record that."""
     for key in keys:
         store.artifacts.discard(key)
-        with store.database.writing() as session:
-            session.execute(update(DeletedFilesRow).filter_by(key=key).values(is_removed=True))
-    sweep_scratch(store)
+    with store.database.writing() as session:
+        session.execute(update(DeletedFilesRow).where(DeletedFilesRow.key.in_(keys)).values(is_removed=True))
+    for key in keys:  # a job that wrote and ended in between has marked its files again, and that was just undone
+        store.artifacts.discard(key)
 
 
 def _mark_decoded_archives(store: Store) -> None:

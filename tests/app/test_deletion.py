@@ -6,6 +6,7 @@ from sqlalchemy import func, select
 from steadyfit_store import deletion, jobs
 from steadyfit_store.deletion import collect_garbage
 from steadyfit_store.scratch import scratch_key, sweep_scratch
+from steadyfit_store.sweep_jobs import lock_jobs
 from steadyfit_store.tables import Base
 from steadyfit_worker.job_process import run_attempt
 from steadyfit_worker.memory import requeue_for_more_memory
@@ -146,14 +147,13 @@ def test_a_request_that_races_a_deletion_leaves_no_orphan(api, store, privatized
 
 @pytest.mark.parametrize("request_for", ["cancel", "retry"])
 def test_a_sweep_that_is_deleted_while_a_request_waits_for_its_jobs_is_not_found(api, monkeypatch, request_for):
-    sweep, lock = api.post("/v1/sweeps", {"base": digits(), "grid": {"seed": [1]}}), jobs._lock
+    sweep = api.post("/v1/sweeps", {"base": digits(), "grid": {"seed": [1]}})
 
-    def delete_first(session, which):
-        monkeypatch.undo()
+    def delete_first(session, ids):
         deletion.delete_experiments(session, [sweep["experiments"][0]["id"]])
-        return lock(session, which)
+        return lock_jobs(session, ids)
 
-    monkeypatch.setattr(jobs, "_lock", delete_first)
+    monkeypatch.setattr("steadyfit_app.sweeps.routes.lock_jobs", delete_first)
     assert problem(api.http.post(f"/v1/sweeps/{sweep['id']}/{request_for}"), 404)["code"] == "not_found"
 
 
@@ -162,3 +162,22 @@ def test_a_job_that_outgrows_its_worker_after_its_deletion_has_lost_its_claim(ap
     delete(api, path)
     with pytest.raises(jobs.ClaimLost), store.database.writing() as session:
         requeue_for_more_memory(session, claimed, 10**12, "It grew")
+
+
+@on_sqlite
+def test_a_file_that_a_job_writes_while_its_folder_is_being_removed_goes_too(api, store, monkeypatch):
+    path, claimed, discard = api.submit(digits()), claim(store), store.artifacts.discard
+    late = store.artifacts.root / claimed.owner_id / "late"
+
+    def discard_then_write(key):
+        monkeypatch.undo()
+        discard(key)
+        late.parent.mkdir()
+        late.touch()
+        with store.database.writing() as session:
+            deletion.mark_files_again(session, claimed)
+
+    monkeypatch.setattr(store.artifacts, "discard", discard_then_write)
+    delete(api, path)
+    assert store.artifacts.discard == discard
+    assert not late.exists()

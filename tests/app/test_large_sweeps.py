@@ -6,7 +6,7 @@ import pytest
 from sqlalchemy import event, select, update
 
 from steadyfit_app import limits
-from steadyfit_store import bulk, deletion, jobs, scheduling
+from steadyfit_store import bulk, jobs, scheduling
 from steadyfit_store.indexing import reindex
 from steadyfit_store.sweep_plans import SweepPlan
 from steadyfit_store.tables import Base, ExperimentRow, JobRow
@@ -113,8 +113,7 @@ def test_cancelling_and_retrying_change_each_job_as_they_would_alone(api, store)
             assert [each["id"] for each in answer["stopped"]] == [*ids[1:], "later"]
 
 
-def test_writing_a_larger_sweep_takes_no_more_statements_while_it_fits_a_batch(api, store, monkeypatch):
-    monkeypatch.setattr(deletion, "collect_garbage", lambda _: None)  # it takes no lock for long
+def test_writing_a_larger_sweep_takes_no_more_statements_while_it_fits_a_batch(api, store):
     sent = []
 
     @event.listens_for(store.database.engine, "before_cursor_execute")
