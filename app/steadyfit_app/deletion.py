@@ -5,6 +5,7 @@ import logging
 from fastapi import APIRouter
 
 from steadyfit_app.context import Service, TheService
+from steadyfit_app.datasets.large import sketch_if_earlier
 from steadyfit_app.datasets.views import DatasetName, show_dataset
 from steadyfit_app.experiments.views import find_experiment
 from steadyfit_app.problems import Refusal, problem_responses
@@ -14,7 +15,6 @@ from steadyfit_store import deletion
 from steadyfit_store.artifacts import StorageUnavailableError
 from steadyfit_store.database import OUTAGE
 from steadyfit_store.datasets import NAME
-from steadyfit_store.sketches import sketch_earlier_tables
 from steadyfit_store.sweeps import experiment_ids
 
 log = logging.getLogger(__name__)
@@ -49,7 +49,7 @@ def delete_dataset(name: DatasetName, service: TheService) -> None:
     that a later file with most of them joins the ledger.
     """
     if NAME.fullmatch(name):
-        sketch_earlier_tables(service.store, only=name)
+        sketch_if_earlier(service.store, name)
     with service.store.database.writing() as session:
         if show_dataset(session, name).builtin:
             raise Refusal(409, "builtin_dataset", f"{name!r} comes with steadyfit. Only uploads can be deleted.")

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
+from typing import IO
 from uuid import uuid4
 
 from fsspec import AbstractFileSystem
@@ -49,8 +50,8 @@ class Artifacts(ABC):
         self._files, self._base, self.place = files, base.rstrip("/"), place
 
     @abstractmethod
-    def put(self, key: str, content: bytes) -> None:
-        """Write a file, so that no reader ever finds only a part of it.
+    def put(self, key: str, content: bytes | IO[bytes]) -> None:
+        """Write a file, so that no reader ever finds only a part of it. An open file is copied whole, in pieces.
 
         Raises an `OSError` with ENOSPC or EDQUOT if there is no room.
         """
@@ -146,7 +147,7 @@ class Folder(Artifacts):
         super().__init__(LocalFileSystem(), root.as_posix(), str(root))
         self.root = root
 
-    def put(self, key: str, content: bytes) -> None:
+    def put(self, key: str, content: bytes | IO[bytes]) -> None:
         with self._translating_errors():
             self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
             write_atomically(self.root / key, content)

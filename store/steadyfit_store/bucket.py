@@ -2,11 +2,12 @@
 
 import asyncio
 import errno
+import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import aiohttp
 from botocore import exceptions as boto
@@ -23,6 +24,13 @@ _RENEW = f"Renew AWS_SESSION_TOKEN with {_CREDENTIALS}, and restart; or use keys
 # By default botocore adds CRC32 headers and trailers, which older servers refuse, or store as part of the file.
 _CHECKSUMS = {"request_checksum_calculation": "when_required", "response_checksum_validation": "when_required"}
 _NO_ANSWER = (boto.ConnectionError, boto.HTTPClientError, boto.IncompleteReadError, aiohttp.ClientError, OSError)
+
+
+def _path_of(file: IO[bytes]) -> Path:
+    """Return a path at which an open file, which may have no name, can be read from its start."""
+    number = file.fileno()  # which puts a spooled file on the disk
+    file.seek(0)
+    return Path(file.name if isinstance(file.name, str) else f"/dev/fd/{number}")
 
 
 class _S3Files(S3FileSystem):  # type: ignore[misc]
@@ -49,19 +57,23 @@ class Bucket(Artifacts):
         super().__init__(files, url.removeprefix("s3://"), url)
         self._spool = spool
 
-    def put(self, key: str, content: bytes) -> None:
+    def put(self, key: str, content: bytes | IO[bytes]) -> None:
+        size = len(content) if isinstance(content, bytes) else content.seek(0, os.SEEK_END)
         # The read timeout starts only when all is sent, which it never is to a server that has frozen.
-        seconds = _SILENT_SECONDS + len(content) / _SLOWEST_BYTES_A_SECOND
+        seconds = _SILENT_SECONDS + size / _SLOWEST_BYTES_A_SECOND
         with self._translating_errors():
-            self._files.pipe_file(self._path(key), content, chunksize=_PART_BYTES, timeout=seconds)
+            if isinstance(content, bytes):
+                self._files.pipe_file(self._path(key), content, chunksize=_PART_BYTES, timeout=seconds)
+            else:  # one part at a time, so that no more is in memory
+                source = str(_path_of(content))
+                self._files.put_file(source, self._path(key), chunksize=_PART_BYTES, max_concurrency=1, timeout=seconds)
 
     @contextmanager
     def local(self, key: str) -> Iterator[Path]:
         # A file with no name, so that a job that is killed leaves no private data behind.
         with tempfile.TemporaryFile(dir=self._spool) as file:
             file.writelines(self.chunks(key, range(self.size(key))))
-            file.seek(0)
-            yield Path(f"/dev/fd/{file.name}" if isinstance(file.name, int) else file.name)
+            yield _path_of(file)
 
     def discard(self, key: str) -> None:
         # One by one, since s3fs does not report the files that a bulk deletion leaves.

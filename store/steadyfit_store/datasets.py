@@ -40,7 +40,7 @@ class Archives(FrozenModel):
 
 
 def archives_folder(upload_id: str) -> str:
-    """Return the artifact folder that holds an upload's archives until they are decoded."""
+    """Return the artifact folder that holds an upload's files as they were sent, until they are decoded or read."""
     return f"archives/{upload_id}"
 
 

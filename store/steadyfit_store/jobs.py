@@ -26,6 +26,7 @@ _PRIORITY: dict[JobKind, int] = {
     "release": 5,
     "decode": 5,
     "privatize": 10,
+    "read": 10,  # a request is waiting for it
 }
 _QUEUED_AGAIN: dict[str, Any] = {"status": "queued", "lease_ends": None, "stage": "waiting", "done": 0, "total": 0}
 

@@ -1,5 +1,6 @@
 """Find the ledgers that an upload belongs to, and make one of them."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
@@ -67,19 +68,25 @@ def find_continued(session: Session, name: str) -> Continued:
 class LedgerSearch:
     """One upload's search for its ledgers. `cells` holds the hashes of its files, if it is a table.
 
-    Making one compares the upload with the stored tables, which may take seconds, and holds no lock.
+    Making one compares the upload with the stored tables, which may take seconds, and holds no lock. It raises
+    `TooLargeError` if that takes loading one of more than `max_bytes`.
     """
 
     def __init__(
-        self, store: Store, info: DatasetInfo, cells: Mapping[Part, CellHashes], continued: Continued | None
+        self,
+        store: Store,
+        info: DatasetInfo,
+        cells: Mapping[Part, CellHashes],
+        continued: Continued | None,
+        max_bytes: float = math.inf,
     ) -> None:
-        self._store, self._info, self._continued = store, info, continued
+        self._store, self._info, self._continued, self._max_bytes = store, info, continued, max_bytes
         self._sketches = {part: Sketch.of(each) for part, each in cells.items()}
         self._matchers = {part: RowMatcher(each) for part, each in cells.items()}
         self._compared: set[int] = set()
         self._matches: list[_Match] = []
         if cells:
-            sketch_earlier_tables(store)
+            sketch_earlier_tables(store, max_bytes=max_bytes)
             self._compare(store.database.reading)
 
     def join(self, session: Session, row: DatasetRow) -> None:
@@ -112,7 +119,7 @@ class LedgerSearch:
             its_dataset = select(DatasetRow).join(SketchRow, SketchRow.dataset == DatasetRow.name)
             with opened() as session:
                 row = session.scalar(its_dataset.where(SketchRow.id == stored.id))
-            return load_cell_hashes(self._store, row, stored.part) if row else None
+            return load_cell_hashes(self._store, row, stored.part, self._max_bytes) if row else None
 
         with opened() as session:
             ids = sorted(set(session.scalars(select(SketchRow.id))) - self._compared)

@@ -1,11 +1,12 @@
 """Keep a sketch of each stored table, and of each deleted one whose ledger has something to remember."""
 
+import math
 from collections.abc import Mapping
 
 from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
-from steadyfit.data.files import Part
+from steadyfit.data.files import Part, check_unpacked
 from steadyfit.data.tables.cell_hashes import CellHashes
 from steadyfit.data.tables.sketch import Sketch
 from steadyfit.data.tables.stored_cells import read_cell_hashes
@@ -41,20 +42,23 @@ def add_sketches(
     )
 
 
-def load_cell_hashes(store: Store, row: DatasetRow, part: Part) -> CellHashes | None:
-    """Return the hashes of a stored table's cells, or None if its file is gone."""
+def load_cell_hashes(store: Store, row: DatasetRow, part: Part, max_bytes: float) -> CellHashes | None:
+    """Return the hashes of a stored table's cells, or None if its file is gone. Raises `TooLargeError`."""
     assert row.artifact is not None
+    info = DatasetInfo.model_validate(row.info)
+    rows = info.public_rows if part == "public_file" else info.train_rows + info.test_rows
+    check_unpacked(4 * rows * max(len(info.columns or ()), *info.shape), max_bytes, "A stored table's cells")
     try:
         with store.artifacts.local(row.artifact) as path:
-            return read_cell_hashes(path, DatasetInfo.model_validate(row.info), part)
+            return read_cell_hashes(path, info, part)
     except (MissingArtifactError, FileNotFoundError):
         return None
 
 
-def sketch_earlier_tables(store: Store, only: str | None = None) -> None:
+def sketch_earlier_tables(store: Store, only: str | None = None, max_bytes: float = math.inf) -> None:
     """Sketch the tables that an earlier version stored, or `only` the one of this name. Each is sketched once.
 
-    A migration cannot do it, since it has no access to the artifacts.
+    A migration cannot do it, since it has no access to the artifacts. Raises `TooLargeError`.
     """
     earlier = select(DatasetRow).where(DatasetRow.joined.is_(None), DatasetRow.info.is_not(None))
     with store.database.reading() as session:
@@ -62,7 +66,8 @@ def sketch_earlier_tables(store: Store, only: str | None = None) -> None:
     for row in rows:
         info = DatasetInfo.model_validate(row.info)
         parts = contents_by_part(info.origin) if info.columns else {}
-        sketches = {part: Sketch.of(cells) for part in parts if (cells := load_cell_hashes(store, row, part))}
+        loaded = ((part, load_cell_hashes(store, row, part, max_bytes)) for part in parts)
+        sketches = {part: Sketch.of(cells) for part, cells in loaded if cells}
         unchanged = update(DatasetRow).where(DatasetRow.name == row.name, DatasetRow.joined.is_(None))
         with store.database.writing() as session:
             if session.scalar(unchanged.values(joined=[]).returning(DatasetRow.name)):

@@ -14,7 +14,7 @@ from steadyfit.spec.privacy import Protects
 from steadyfit_store.clock import UtcDateTime, utc_now
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
-JobKind = Literal["train", "shard", "privatize", "release", "audit", "dp_baseline", "decode"]
+JobKind = Literal["train", "shard", "privatize", "release", "audit", "dp_baseline", "decode", "read"]
 Scope = Literal["lab", "release"]
 CapField = Literal["cap", "epsilon_cap"]
 

@@ -1,7 +1,9 @@
 """Store an upload. Its files are marked for removal until a row names them, so that no crash leaves them behind."""
 
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+import math
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 
 from sqlalchemy import delete
 from sqlalchemy.exc import IntegrityError
@@ -23,6 +25,8 @@ from steadyfit_store.tables import DatasetRow, DeletedFilesRow, new_id
 
 # Longer than the largest upload takes to reach the slowest storage that is waited for.
 ABANDONED_AFTER_SECONDS = 24 * 3600
+# Runs, in a transaction, a function that returns whether it has added a row that names the files.
+_Publish = Callable[[Callable[[Session], bool]], None]
 
 
 class NameTakenError(SteadyfitError):
@@ -41,61 +45,85 @@ def add_dataset(
     arrays: bytes,
     cells: Mapping[Part, CellHashes],
     continued: Continued | None = None,
+    *,
+    max_bytes: float = math.inf,
+    fence: Callable[[Session], None] = lambda _: None,
 ) -> None:
     """Store a data set that has been read, in the ledger that it belongs to. Raises `NameTakenError`.
 
-    `arrays` are its safetensors bytes, and `cells` the hashes of its files if it is a table.
+    `arrays` are its safetensors bytes, and `cells` the hashes of its files if it is a table. `max_bytes` is as for a
+    `LedgerSearch`. `fence` is called first in the transaction that adds the data set, and may raise to prevent that.
     """
-    key, search = f"datasets/{new_id()}.safetensors", LedgerSearch(store, info, cells, continued)
+    key, search = f"datasets/{new_id()}.safetensors", LedgerSearch(store, info, cells, continued, max_bytes)
 
-    def publish(session: Session) -> bool:
+    def add(session: Session) -> bool:
+        fence(session)
         _take_name(session, row := DatasetRow(name=name, artifact=key))
         search.join(session, row)
         return True
 
-    _upload(store, key, [(key, arrays)], publish)
+    with _removed_unless_published(store, key) as publish:
+        store.artifacts.put(key, arrays)
+        publish(add)
 
 
-def add_archives(
-    store: Store, name: str, files: Files, archives: Archives, queue: Callable[[Session, Callable[[], None]], object]
-) -> None:
-    """Store archives of images for a job to decode. Raises `NameTakenError`.
+@dataclass(frozen=True)
+class StoredFiles:
+    """An upload's files as they were sent, each under its part's name in `archives_folder(upload_id)`."""
 
-    `queue` is called with the session and a function that adds the data set and its job. It may leave that function
-    uncalled, as for a repeated request, and the files are then removed.
-    """
+    upload_id: str
+    _publish: _Publish
+
+    def add_archives(
+        self, name: str, archives: Archives, queue: Callable[[Session, Callable[[], None]], object]
+    ) -> None:
+        """Keep the files, as archives of images for a job to decode. Raises `NameTakenError`.
+
+        `queue` is called with the session and a function that adds the data set and its job. It may leave that
+        function uncalled, as for a repeated request, and the files are then removed.
+        """
+
+        def add_if_new(session: Session) -> bool:
+            row = DatasetRow(name=name, archives=archives.model_dump(mode="json"))
+
+            def add() -> None:
+                _take_name(session, row)
+                row.job = jobs.enqueue(session, "decode", self.upload_id)
+
+            queue(session, add)
+            return row in session
+
+        self._publish(add_if_new)
+
+
+@contextmanager
+def storing_files(store: Store, files: Files) -> Iterator[StoredFiles]:
+    """Copy an upload's files to the artifacts. They go at the block's end, unless they were added as archives."""
     upload_id = new_id()
-    folder = archives_folder(upload_id)
-
-    def publish(session: Session) -> bool:
-        row = DatasetRow(name=name, archives=archives.model_dump(mode="json"))
-
-        def add() -> None:
-            _take_name(session, row)
-            row.job = jobs.enqueue(session, "decode", upload_id)
-
-        queue(session, add)
-        return row in session
-
-    for file in files.values():
-        file.seek(0)
-    _upload(store, folder, ((f"{folder}/{part}", file.read()) for part, file in files.items()), publish)
+    with _removed_unless_published(store, folder := archives_folder(upload_id)) as publish:
+        for part, file in files.items():
+            store.artifacts.put(f"{folder}/{part}", file)
+        yield StoredFiles(upload_id, publish)
 
 
-def _upload(store: Store, key: str, files: Iterable[tuple[str, bytes]], publish: Callable[[Session], bool]) -> None:
-    """Write files at or under `key`, then `publish`, which returns whether it has added a row that names them."""
+@contextmanager
+def _removed_unless_published(store: Store, key: str) -> Iterator[_Publish]:
+    """Let the block write files at or under `key`, and remove them at its end unless it has published them."""
     unmark = delete(DeletedFilesRow).filter_by(key=key)
     with store.database.writing() as session:
         session.add(DeletedFilesRow(key=key, not_before=jobs.database_time(session) + ABANDONED_AFTER_SECONDS))
     is_published = False
-    try:
-        for file_key, content in files:
-            store.artifacts.put(file_key, content)
+
+    def publish(add: Callable[[Session], bool]) -> None:
+        nonlocal is_published
         with store.database.writing() as session:
-            if publish(session):
+            if add(session):
                 session.execute(unmark)
                 session.flush()
                 is_published = True  # a commit that seems to fail may have gone through, so the mark decides
+
+    try:
+        yield publish
     finally:
         if not is_published:
             with suppress(*OUTAGE, OSError, StorageUnavailableError):  # a worker will do it, since it is marked

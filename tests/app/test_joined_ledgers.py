@@ -1,13 +1,14 @@
 """Uploads that join a ledger: by their rows, or because they say `continues`."""
 
 import dataclasses
+import operator
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from sqlalchemy import select
 
-from steadyfit_app.datasets import reader, routes
+from steadyfit_app.datasets import reader
 from steadyfit_store import joining
 from steadyfit_store.tables import DatasetRow, JoinedContentRow, LedgerRow, PublicCopyRow, SketchRow
 from tests.support.data import blobs, npz
@@ -22,7 +23,7 @@ ALL = patients(600)
 
 @pytest.fixture(autouse=True)
 def _read_here(monkeypatch):
-    monkeypatch.setattr(routes, "read_in_subprocess", reader.read_in_process)
+    monkeypatch.setattr(reader, "read_in_subprocess", operator.call)
 
 
 def upload(api, name, table, **fields):

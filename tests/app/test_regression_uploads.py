@@ -1,10 +1,11 @@
 """Uploads with `task=regression` or with declared classes, and the ledger that all readings of a file share."""
 
 import json
+import operator
 
 import pytest
 
-from steadyfit_app.datasets import reader, routes
+from steadyfit_app.datasets import reader
 from tests.core.test_rare_classes import PIXEL
 from tests.core.test_targets import HOMES, X, Y
 from tests.support.data import digits, npz
@@ -16,7 +17,7 @@ pytestmark = pytest.mark.parametrize("empty_settings", ["sqlite"], indirect=True
 
 @pytest.fixture(autouse=True)
 def _read_here(monkeypatch):
-    monkeypatch.setattr(routes, "read_in_subprocess", reader.read_in_process)
+    monkeypatch.setattr(reader, "read_in_subprocess", operator.call)
 
 
 def test_a_data_set_shows_its_task_and_its_target(api):

@@ -1,4 +1,5 @@
 import json
+import operator
 import signal
 from functools import partial
 
@@ -6,7 +7,8 @@ import pytest
 
 import steadyfit
 from steadyfit_app import limits
-from steadyfit_app.datasets import reader, routes
+from steadyfit_app.datasets import reader
+from steadyfit_app.datasets.reader import read_in_subprocess
 from steadyfit_app.subprocesses import call_in_subprocess
 from tests.support.data import blobs, digits, npz
 from tests.support.databases import on_sqlite
@@ -27,7 +29,7 @@ DECLARED = {
 @pytest.fixture(autouse=True)
 def _read_here(monkeypatch):
     """A reader's own process takes a second to start, so only its own test has one."""
-    monkeypatch.setattr(routes, "read_in_subprocess", reader.read_in_process)
+    monkeypatch.setattr(reader, "read_in_subprocess", operator.call)
 
 
 def spec(name, **data):
@@ -163,7 +165,7 @@ def test_a_spec_cannot_make_the_service_read_a_file(api):
 def test_a_table_is_read_in_a_process_whose_end_the_service_survives(api, monkeypatch):
     fields = {"label": "outcome", "columns": json.dumps(DECLARED), "test_file": as_xlsx(patients(seed=1))}
     here = api.upload("here", as_csv(TABLE), **fields).json()
-    monkeypatch.setattr(routes, "read_in_subprocess", reader.read_in_subprocess)
+    monkeypatch.setattr(reader, "read_in_subprocess", read_in_subprocess)
     joined = [{"dataset": "here", "is_deleted": False, "reason": "same_content", "share": None}]
     assert api.upload("apart", as_csv(TABLE), **fields).json() == here | {"name": "apart", "joined": joined}
     assert "Did you mean 'outcome'" in problem(api.upload("mine", as_csv(TABLE), label="outcom"), 422)["detail"]
@@ -178,6 +180,6 @@ def test_a_table_that_runs_out_of_memory_after_it_was_read_is_refused(api, monke
 
     monkeypatch.setattr("steadyfit.data.dataset._SPARE_BYTES", 2**60)  # in writing its arrays
     assert "does not fit in memory" in refusal()
-    monkeypatch.setattr(routes, "read_in_subprocess", reader.read_in_subprocess)
+    monkeypatch.setattr(reader, "read_in_subprocess", read_in_subprocess)
     monkeypatch.setattr(reader, "call_in_subprocess", lambda _: bytes(2**60))  # in receiving them
     assert "does not fit in memory" in refusal()

@@ -4,6 +4,7 @@ import asyncio
 import errno
 import gc
 import os
+import tempfile
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -58,6 +59,11 @@ def test_what_one_process_writes_or_discards_another_sees_at_once(settings, monk
     in_parts = os.urandom(11 * 2**20)
     writer.put("large", in_parts)
     assert reader.read("large") == in_parts
+    for sent in (b"", content, in_parts):  # as a request holds them: in memory, or in a file with no name
+        with tempfile.SpooledTemporaryFile(2**20) as file:
+            file.write(sent)
+            writer.put("copied", file)
+        assert reader.read("copied") == sent
 
 
 def test_the_setting_names_a_folder_or_a_bucket_and_nothing_else(tmp_path):

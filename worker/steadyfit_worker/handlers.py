@@ -17,6 +17,8 @@ from steadyfit.releases.certificate import Certificate
 from steadyfit.releases.release import make_release
 from steadyfit.spec.privacy import Privacy
 from steadyfit.tasks.diagnostics import Diagnostics
+from steadyfit_store import jobs
+from steadyfit_store.large_uploads import read_large_upload
 from steadyfit_store.ledger import CapError, compose_before_settling, settle_release
 from steadyfit_store.tables import EvaluationRow, PrivatizationRow, ReleaseRow
 from steadyfit_worker.archives import decode_archives
@@ -50,8 +52,20 @@ def handle(attempt: Attempt) -> None:
             _dp_baseline(attempt)
         case "decode":
             decode_archives(attempt)
+        case "read":
+            _read(attempt)
         case _:
             assert_never(attempt.claim.kind)
+
+
+def _read(attempt: Attempt) -> None:
+    """Read a large upload for the request that is waiting for it."""
+
+    def once() -> None:
+        with attempt.in_transaction:  # it opens its own transactions, in which it must not be paused
+            read_large_upload(attempt.store, attempt.claim.owner_id, partial(jobs.succeed, claim=attempt.claim))
+
+    retry_during_outage(once)
 
 
 def _privatize(attempt: Attempt) -> None:

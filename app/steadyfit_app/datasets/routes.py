@@ -1,22 +1,22 @@
 """Upload and list data sets."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 
 from fastapi import APIRouter, Response
 from sqlalchemy.orm import Session
 
-from steadyfit.data.files import format_of
-from steadyfit.data.reading import check_archives, is_archive
-from steadyfit_app import limits
+from steadyfit.data.files import TooLargeError
 from steadyfit_app.context import TheService
-from steadyfit_app.datasets.reader import read_in_process, read_in_subprocess
+from steadyfit_app.datasets.large import read_large
+from steadyfit_app.datasets.reader import read_small
 from steadyfit_app.datasets.uploads import Upload
 from steadyfit_app.datasets.views import Dataset, DatasetName, show_dataset
 from steadyfit_app.idempotency import Idempotency
 from steadyfit_app.pagination import DEFAULT_LIMIT, Limit, NameCursor, Page, cut_page
 from steadyfit_app.problems import problem_responses
-from steadyfit_store.datasets import Archives, dataset_names
-from steadyfit_store.uploads import add_archives, add_dataset
+from steadyfit_store.datasets import dataset_names
+from steadyfit_store.uploads import storing_files
 
 router = APIRouter(prefix="/v1/datasets", tags=["data sets"])
 
@@ -29,23 +29,23 @@ def upload_dataset(upload: Upload, idempotency: Idempotency, service: TheService
 
     Read the answer's `columns`, `notes` and `joined`. An archive can be used once its `status` is `succeeded`.
     """
-    if is_archive(upload.files):
-        classes = check_archives(upload.files, upload.options, limits.UNPACKED_BYTES)
-        archives = Archives(
-            parts=tuple(upload.files), max_bytes=limits.UNPACKED_BYTES, classes=classes, continued=upload.continued
-        )
-        digest = upload.digest(classes) if idempotency.key else None
+    reading = upload.reading()
+    with ExitStack() as stack:
+        try:
+            if archives := read_small(service.store, upload.files, reading).archives:
+                stored = stack.enter_context(storing_files(service.store, upload.files))
+        except TooLargeError:
+            stored = stack.enter_context(storing_files(service.store, upload.files))
+            archives = read_large(service, stored.upload_id, reading).archives
+        if archives:
+            digest = upload.digest(archives.classes) if idempotency.key else None
 
-        def queue(session: Session, add: Callable[[], None]) -> None:
-            idempotency.queue_once(session, digest, lambda _: add())
+            def queue(session: Session, add: Callable[[], None]) -> None:
+                idempotency.queue_once(session, digest, lambda _: add())
 
-        add_archives(service.store, upload.name, upload.files, archives, queue)
-        service.wake()
-        response.status_code = 202
-    else:
-        read = read_in_process if format_of(upload.files["file"]) == "npz" else read_in_subprocess
-        info, arrays, cells = read(upload.files, upload.options, limits.UNPACKED_BYTES)
-        add_dataset(service.store, upload.name, info, arrays, cells, upload.continued)
+            stored.add_archives(upload.name, archives, queue)
+            service.wake()
+            response.status_code = 202
     response.headers["Location"] = f"{router.prefix}/{upload.name}"
     return get_dataset(upload.name, service)
 

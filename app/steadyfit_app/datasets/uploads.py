@@ -12,11 +12,12 @@ from steadyfit.base.frozen import FrozenModel
 from steadyfit.data.files import Files, Part
 from steadyfit.spec.reading import parse_json
 from steadyfit.spec.tables import TableOptions, TaskName
+from steadyfit_app import limits
 from steadyfit_app.context import Service, TheService
-from steadyfit_app.limits import check_depth
 from steadyfit_app.problems import Refusal
 from steadyfit_store.datasets import NAME, Continued
 from steadyfit_store.joining import ContinuesError, find_continued
+from steadyfit_store.large_uploads import Reading
 
 _NAME_RULE = "up to 100 ASCII letters, digits, dots, hyphens and underscores, starting with a letter or digit"
 _FILE = (
@@ -59,6 +60,17 @@ class _Upload:
     options: TableOptions
     continued: Continued | None
 
+    def reading(self, *, is_preview: bool = False) -> Reading:
+        """Return what is to be done with the files."""
+        return Reading(
+            name=self.name,
+            parts=tuple(self.files),
+            options=self.options,
+            continued=self.continued,
+            max_bytes=limits.UNPACKED_BYTES,
+            is_preview=is_preview,
+        )
+
     def digest(self, classes: tuple[str, ...] | None) -> Digest:
         """Return the name, each file's hash and the options, by which a repeated request is recognised."""
         hashes = {}
@@ -89,7 +101,7 @@ def _from_form(
         declared = parse_json(columns or "{}")
     except (ValueError, RecursionError) as error:
         raise _refusal(FieldError(("columns",), f"This is not valid JSON: {error}.")) from None
-    check_depth(declared)
+    limits.check_depth(declared)
     try:
         fields = {"label": label, "task": task, "person": person, "header": header, "columns": declared}
         options = TableOptions.model_validate(fields)

@@ -7,7 +7,7 @@ from steadyfit.base import gaussian_dp
 from steadyfit.spec.privacy import USUAL_DELTA
 from steadyfit_app import limits
 from steadyfit_app.context import TheService
-from steadyfit_app.datasets.preview import preview_table
+from steadyfit_app.datasets.preview import preview_upload
 from steadyfit_app.datasets.routes import get_dataset, list_datasets
 from steadyfit_app.datasets.uploads import Upload
 from steadyfit_app.pagination import NameCursor
@@ -44,7 +44,7 @@ def upload_part(service: TheService) -> HTMLResponse:
 
 
 @router.post("/upload")
-def upload_preview_part(upload: Upload) -> HTMLResponse:
+def upload_preview_part(upload: Upload, service: TheService) -> HTMLResponse:
     """Render how the files of that form would be read. Nothing is stored."""
-    preview = preview_table(upload.files, upload.options, limits.UNPACKED_BYTES)
+    preview = preview_upload(service, upload.files, upload.reading(is_preview=True))
     return html_response("upload_preview.html", preview=preview)

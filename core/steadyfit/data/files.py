@@ -38,6 +38,10 @@ _UNSUPPORTED = {
 }
 
 
+class TooLargeError(DataError):
+    """The files unpack to more than the reader was allowed to hold. One with a higher limit may take them."""
+
+
 def format_of(file: IO[bytes]) -> Format:
     """Return the file's format, and leave the file at its start. Raises `DataError` for a known, unsupported one."""
     file.seek(0)
@@ -77,9 +81,9 @@ def damaged_file_error(what: str, cause: Exception) -> DataError:
 
 
 def check_unpacked(size: int, max_bytes: float, what: str) -> None:
-    """Raise `DataError` if `size` exceeds `max_bytes`. `what` is the plural subject of the message."""
+    """Raise `TooLargeError` if `size` exceeds `max_bytes`. `what` is the plural subject of the message."""
     if size > max_bytes:
-        raise DataError(
+        raise TooLargeError(
             f"{what} unpack to at least {size:,} bytes, past the limit of {max_bytes:,}. Send fewer or smaller rows."
         )
 
@@ -92,4 +96,4 @@ def naming_file(part: Part) -> Iterator[None]:
     except DataError as error:
         if part == "file":
             raise
-        raise DataError(f"{part}: {error}") from None
+        raise type(error)(f"{part}: {error}") from None

@@ -13,7 +13,7 @@ from steadyfit.base.errors import DataError
 from steadyfit.base.hashing import content_hash
 from steadyfit.base.messages import printable
 from steadyfit.data.dataset import UPLOADED_PIXELS, Dataset, Examples, named_arrays
-from steadyfit.data.files import ARCHIVE_ERRORS
+from steadyfit.data.files import ARCHIVE_ERRORS, TooLargeError
 from steadyfit.data.npz_labels import BySuffix, first_row, number_classes, read_labels, read_targets
 from steadyfit.data.splits import hold_out_test, strata
 from steadyfit.data.targets import check_target_declaration, scale_arrays, target_scale
@@ -115,7 +115,7 @@ def _read_arrays(source: Path | IO[bytes], max_bytes: float) -> dict[str, Array]
                 )
             # zipfile reads no more of a member than its header declares.
             if (unpacked := sum(member.file_size for member in archive.infolist())) > max_bytes:
-                raise DataError(
+                raise TooLargeError(
                     f"The arrays unpack to {unpacked:,} bytes, past the limit of {max_bytes:,}. Save fewer rows, "
                     "features as float32, or images as uint8."
                 )

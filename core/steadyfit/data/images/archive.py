@@ -16,6 +16,8 @@ from steadyfit.base.messages import printable
 from steadyfit.data.files import ARCHIVE_ERRORS, check_unpacked, damaged_file_error, format_of
 
 MAX_FILES = 2_000_000
+# About what listing one file takes, however small it is.
+_ENTRY_BYTES = 256
 _UTF8_NAME = 0x800
 _ENCRYPTED = 0x1
 
@@ -48,6 +50,7 @@ def members(file: IO[bytes], max_bytes: float) -> Iterator[Member]:
     try:
         for count, entry in enumerate(_zipped(file) if kind == "zip" else _tarred(file), start=1):
             check_unpacked(size := size + entry.size, max_bytes, "The archive's files")
+            check_unpacked(count * _ENTRY_BYTES, max_bytes, "The archive's entries")
             if count > MAX_FILES:
                 raise DataError(f"The archive has more files than the limit of {MAX_FILES:,}. Send fewer.")
             path = _path(entry.name)

@@ -55,6 +55,7 @@ def table_from_rows(
         names = ["", *names]
         notes = [*notes, "The header has one cell fewer than the rows, so each row's first was taken for its name."]
     width = len(names) if names else usual
+    check_width(width, max_bytes)
 
     numbers: list[int] = []
     parts: list[list[pa.Array]] = [[] for _ in range(width)]

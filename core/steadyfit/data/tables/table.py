@@ -1,5 +1,6 @@
 """A table as its file has it, before anything is made of the values."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,10 +11,13 @@ import numpy as np
 from steadyfit.base.arrays import Indices, Mask
 from steadyfit.base.errors import DataError
 from steadyfit.base.messages import did_you_mean, listed
+from steadyfit.data.files import check_unpacked
 from steadyfit.data.tables.cells import NO_NUMBER, Cells, match_key, quoted, tidy
 from steadyfit.spec.tables import Mark
 
 MAX_COLUMNS = 50_000
+# About what describing one column takes, however few rows it has.
+_COLUMN_BYTES = 4096
 POSITION = re.compile(r"-?[0-9]{1,9}")
 
 
@@ -128,7 +132,8 @@ def check_header(names: Sequence[str]) -> None:
             raise DataError(f"Columns {first[name]} and {column} are both named {quoted(name)}. Rename one.")
 
 
-def check_width(width: int) -> None:
-    """Raise `DataError` if a table has more than `MAX_COLUMNS` columns."""
+def check_width(width: int, max_bytes: float = math.inf) -> None:
+    """Raise `DataError` if a table has more than `MAX_COLUMNS` columns, or if they alone would take `max_bytes`."""
     if width > MAX_COLUMNS:
         raise DataError(f"The table has {width:,} columns, past the limit of {MAX_COLUMNS:,}. Save it as an .npz file.")
+    check_unpacked(width * _COLUMN_BYTES, max_bytes, "The table's columns")

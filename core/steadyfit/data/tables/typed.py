@@ -33,7 +33,7 @@ def read_parquet(file: IO[bytes], max_bytes: float) -> Table:
         facts, stored = parquet.metadata, parquet.schema_arrow.names
         names = [name for name in stored if not name.startswith("__index_level_")]  # a data frame's unnamed index
         check_header(names)
-        check_width(len(names))
+        check_width(len(names), max_bytes)
         chunks = [facts.row_group(n).column(c) for n in range(facts.num_row_groups) for c in range(facts.num_columns)]
         size = sum(max(chunk.total_uncompressed_size, 8 * chunk.num_values) for chunk in chunks)
         check_unpacked(size, max_bytes, "The table's cells")
@@ -44,6 +44,8 @@ def read_parquet(file: IO[bytes], max_bytes: float) -> Table:
             for column, values in zip(parts, batch.select(names).columns, strict=True):
                 column.append(_as_text(values))
             check_unpacked(size := size + sum(column[-1].nbytes for column in parts), max_bytes, "The table's cells")
+    except MemoryError:  # Arrow's is one of its own exceptions too, and no sign of damage
+        raise
     except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
         raise damaged_file_error("Parquet file", error) from None
     if not size:
