@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Two processes of one thread each. The tests start many interpreters, so bytecode is cached even where an image says not to.
 PYTEST := OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
 
-.PHONY: install demo test test-fast lint bench
+.PHONY: install demo test test-fast lint bench gpu-check
 
 install: .venv/installed
 
@@ -27,6 +27,11 @@ bench: install
 	$(BIN)/python benchmarks/engines.py
 	$(BIN)/python benchmarks/service.py
 	$(BIN)/python benchmarks/growth.py
+
+# It installs nothing, so that it needs no network. BIN=FOLDER chooses another environment that has steadyfit and pytest.
+gpu-check:
+	@$(BIN)/python -c 'import sys, torch; sys.tracebacklimit = 0; torch.cuda.init()'
+	$(BIN)/python -m pytest --confcutdir tests/gpu tests/gpu; checked=$$?; $(BIN)/python benchmarks/gpu.py && exit $$checked
 
 lint: install
 	$(BIN)/ruff check .

@@ -9,7 +9,7 @@ x-steadyfit: &steadyfit
   restart: unless-stopped
   env_file:
     - {path: .env, required: false}
-  environment:
+  environment: &environment
     # These win over .env.
     STEADYFIT_HOME: /var/lib/steadyfit
     STEADYFIT_DATA_DIR: ${STEADYFIT_DATA_DIR:+/data}
@@ -61,11 +61,15 @@ services:
   gpu-worker:
     <<: *worker
     profiles: [gpu]
+    environment:
+      <<: *environment
+      STEADYFIT_REQUIRE_GPU: "true"
     deploy:
       resources:
         reservations:
           devices:
-            - {driver: nvidia, count: 1, capabilities: [gpu]}
+            # Each sees every card, and locks a free one in the volume that they share.
+            - {driver: nvidia, count: all, capabilities: [gpu]}
 
   postgres:
     image: postgres:15

@@ -24,6 +24,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from steadyfit.base.arrays import Floats
 from steadyfit.base.devices import choose_device, device_name
 from steadyfit.base.folders import Folders
+from steadyfit.base.kernels import exact_kernels
 from steadyfit.data.local import LocalDatasets
 from steadyfit.experiment.preparation import new_trainer, prepare_data
 from steadyfit.models.build import initial_network
@@ -104,8 +105,11 @@ def ours(spec: Spec, data: PreparedData) -> Floats:
 def turn(side: Side, fields: dict[str, Any]) -> tuple[float, int, Floats]:
     warnings.filterwarnings("ignore", "Full backward hook")  # Opacus's, about inputs that need no gradient
     spec, data = load(fields)
+    one = torch.ones(1, 1, 2, 2, device=choose_device())
+    torch.conv2d(one @ one, one).item()  # a GPU's libraries take a second to start
     start = time.perf_counter()
-    theta = side(spec, data)
+    with exact_kernels():  # for the peer too
+        theta = side(spec, data)
     return time.perf_counter() - start, peak_memory(), theta
 
 
@@ -131,12 +135,12 @@ def product_rate() -> float:
     return 2 * 2048**3 / min(seconds)
 
 
-def compare(name: str, case: Case, pool: ProcessPoolExecutor) -> None:
+def compare(name: str, case: Case, pool: ProcessPoolExecutor, turn_count: int) -> None:
     unclipped = case.spec | {"training": case.spec["training"] | {"clipping": None}}
     sides = [(ours, case.spec), (case.peer, case.spec)]
     sides += [(ours, unclipped)] if case.spec["training"].get("clipping") else []
     turns, rates = [], []
-    for _ in range(TURNS):
+    for _ in range(turn_count):
         rates.append(product_rate())  # each time, since a shared machine's changes
         turns.append([pool.submit(turn, *side).result() for side in sides])
     rate, ratios = statistics.median(rates), [theirs[0] / own[0] for own, theirs, *_ in turns]
@@ -158,7 +162,7 @@ def compare(name: str, case: Case, pool: ProcessPoolExecutor) -> None:
         sys.exit(f"The two sides of {name!r} did not reach the same weights.")
 
 
-def main() -> None:
+def compare_all(cases: dict[str, Case], turn_count: int) -> None:
     print(f"{device_name()}, {torch.get_num_threads()} threads, torch {torch.__version__}\n")
     print(
         "| case | ours, s | peer, s | ratio | of our unclipped time | peak GB, ours / peer | of the GFLOP/s | apart |"
@@ -166,10 +170,9 @@ def main() -> None:
     print("|---" * 8 + "|")
     multiprocessing.set_forkserver_preload(["opacus", "torchvision", "steadyfit.experiment.run"])
     with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver"), max_tasks_per_child=1) as pool:
-        for name, case in CASES.items():
-            if all(word in name for word in sys.argv[1:]):
-                compare(name, case, pool)
+        for name, case in cases.items():
+            compare(name, case, pool, turn_count)
 
 
 if __name__ == "__main__":
-    main()
+    compare_all({name: case for name, case in CASES.items() if all(word in name for word in sys.argv[1:])}, TURNS)

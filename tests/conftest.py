@@ -16,6 +16,8 @@ from tests.support.servers import Postgres, Redis
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
+collect_ignore = ["gpu"]  # core/test_devices.py runs those, in a process of their own
+
 DATA_DIR = os.environ.get("STEADYFIT_DATA_DIR")
 SLOW_TO_START = ("s3", "service", "browser", "work")
 

@@ -24,6 +24,7 @@ class Settings(Folders):
     artifacts_url: str | None = Field(default=None, repr=False)
     lease_seconds: float = Field(default=15.0, ge=2, allow_inf_nan=False)
     job_memory: ByteSize | None = Field(default=None, ge=10**8, lt=2**63)
+    require_gpu: bool = False
 
     @field_validator("database_url")
     @classmethod

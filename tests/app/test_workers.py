@@ -7,6 +7,7 @@ import pytest
 import torch
 from sqlalchemy import select
 
+from steadyfit.base.gpus import Gpu
 from steadyfit_store import jobs, scheduling
 from steadyfit_store.tables import JobRow
 from steadyfit_store.workers import announce, can_take, live_workers, suits
@@ -176,6 +177,20 @@ def test_an_allocation_that_fails_is_reported_as_memory(api, store, monkeypatch)
     drain_here(store, live_worker(store, "only"))
     error = api.get(path)["error"]
     assert (error["code"], "Replica 0" in error["detail"]) == ("out_of_memory", True)
+
+
+@on_sqlite
+def test_a_gpu_that_is_full_fails_the_job_which_no_worker_with_more_ram_would_mend(api, store, monkeypatch):
+    def fail(*_):
+        raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB.")
+
+    monkeypatch.setattr("steadyfit.training.stacked.sgd_step", fail)
+    monkeypatch.setattr("steadyfit.base.gpu_memory.current_gpu", lambda: Gpu("3", "Big", 8 * 10**9, "id"))
+    path, small, _ = api.submit(digits()), live_worker(store, "small"), live_worker(store, "large", memory=10**12)
+    drain_here(store, small)
+    error = api.get(path)["error"]
+    assert error["code"] == "out_of_memory"
+    assert error["detail"].startswith("The memory of GPU 3 (Big, 8.00 GB) is not enough: CUDA out of memory. Tried")
 
 
 @on_sqlite

@@ -1,6 +1,5 @@
 import shutil
 import sqlite3
-import sys
 import tempfile
 import threading
 from contextlib import closing
@@ -89,7 +88,7 @@ def test_it_goes_on_past_every_fault_of_the_machine_and_its_servers(tmp_path, mo
     aim_at(f"http://{nowhere}", monkeypatch)
     usage = shutil.disk_usage(tmp_path)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=10**8))
-    monkeypatch.setitem(sys.modules, "torch", None)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "99")
     lines = doctor(
         ["home", "database", "broker", "artifacts", "torch"],
         home=tmp_path,

@@ -82,8 +82,17 @@ def test_every_setting_in_dotenv_reaches_every_service_but_for_the_labs_own_plac
         fixed = {name: default[name] for name in ("STEADYFIT_HOME", "STEADYFIT_DATABASE_URL", "STEADYFIT_BROKER_URL")}
         [data] = [mount for mount in with_dotenv[service]["volumes"] if mount["source"] == str(tmp_path / "mine")]
         expected = dict.fromkeys(names, "./mine") | fixed | {"STEADYFIT_DATA_DIR": data["target"]}
+        expected |= {"STEADYFIT_REQUIRE_GPU": "true"} if service == "gpu-worker" else {}
         assert {name: given[name] for name in names} == expected
         assert (data["read_only"], default["STEADYFIT_DATA_DIR"]) == (True, "")
+
+
+def test_a_gpu_worker_insists_on_a_gpu_and_sees_every_card_to_choose_from(services):
+    [cards] = services["gpu-worker"]["deploy"]["resources"]["reservations"]["devices"]
+    assert cards["count"] == -1  # all
+    assert services["gpu-worker"]["environment"] == services["worker"]["environment"] | {
+        "STEADYFIT_REQUIRE_GPU": "true"
+    }
 
 
 def test_no_data_or_secret_is_sent_to_the_build(tmp_path):

@@ -10,7 +10,9 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Literal
 
-from steadyfit.base.errors import SteadyfitError
+from steadyfit.base.errors import GpuMemoryError, SteadyfitError
+from steadyfit.base.gpus import visible_cards
+from steadyfit.base.messages import first_line
 from steadyfit_store.artifacts import is_disk_full
 from steadyfit_store.jobs import Claim, ClaimLost
 from steadyfit_store.logs import configure_logs
@@ -35,20 +37,35 @@ def run_job(connection: Connection, settings: Settings, claim: Claim, memory: in
     try:
         attempt = Attempt(Store(settings, is_worker=True), claim, memory)
         _follow_commands(connection, attempt)
-        run_attempt(attempt)
+        _run_on_its_device(attempt)
     except Exception:  # multiprocessing would print it as plain text
         log.exception("Job %d ended without an outcome", claim.job_id)
         sys.exit(1)
     attempt.store.database.close()
 
 
+def _run_on_its_device(attempt: Attempt) -> None:
+    """Run the attempt, unless the worker's GPU has gone since it started: torch would take the CPU in silence."""
+    from steadyfit.base.devices import current_gpu
+
+    if (cards := visible_cards()) and current_gpu() is None:
+        remedy = "Check `nvidia-smi` on its machine, restart that worker, and run this again."
+        with suppress(ClaimLost):
+            attempt.fail("gpu_lost", f"The worker can no longer use GPU {cards[0]}. {remedy}")
+    else:
+        run_attempt(attempt)
+
+
 def run_attempt(attempt: Attempt) -> None:
     """Run the job's handler, and store a failure if it raises one. A lost claim ends it silently."""
-    from steadyfit_worker.handlers import handle  # the supervisor imports this module, and must not load torch
+    # The supervisor imports this module, and must not load torch.
+    from steadyfit.base.gpu_memory import explaining_gpu_memory
+    from steadyfit_worker.handlers import handle
 
     with suppress(ClaimLost):
         try:
-            handle(attempt)
+            with explaining_gpu_memory():
+                handle(attempt)
         except ClaimLost:
             raise
         except Exception as error:
@@ -60,7 +77,7 @@ def _store_failure(attempt: Attempt, error: Exception) -> None:
     if isinstance(error, EstimateTooLarge):
         attempt.end(lambda session: requeue_for_more_memory(session, attempt.claim, error.needed, str(error)))
     elif _is_out_of_memory(error):
-        cause = f"It ran out of memory ({str(error).partition(chr(10))[0][:300]})"
+        cause = f"It ran out of memory ({first_line(error)})"
         attempt.end(lambda session: requeue_for_more_memory(session, attempt.claim, attempt.memory + 1, cause))
     elif isinstance(error, SteadyfitError):
         attempt.fail(error.code, str(error))
@@ -73,12 +90,11 @@ def _store_failure(attempt: Attempt, error: Exception) -> None:
 
 
 def _is_out_of_memory(error: BaseException | None) -> bool:
-    import torch
-
-    if error is None:
+    """Tell whether the machine's own memory ran out. A GPU's is no reason to look for a worker that has more."""
+    if error is None or isinstance(error, GpuMemoryError):
         return False
     on_the_cpu = isinstance(error, RuntimeError) and "DefaultCPUAllocator" in str(error)
-    return on_the_cpu or isinstance(error, MemoryError | torch.OutOfMemoryError) or _is_out_of_memory(error.__cause__)
+    return on_the_cpu or isinstance(error, MemoryError) or _is_out_of_memory(error.__cause__)
 
 
 def _follow_commands(connection: Connection, attempt: Attempt) -> None:
@@ -91,7 +107,6 @@ def _follow_commands(connection: Connection, attempt: Attempt) -> None:
     def pause(*_: object) -> None:
         # Never with the database's locks in hand, nor in a download, whose server would hang up.
         if attempt.stage != "downloading" and attempt.in_transaction.acquire(blocking=False):
-            torch.cuda.empty_cache()
             may_run.wait()
             attempt.in_transaction.release()
 
@@ -107,7 +122,5 @@ def _follow_commands(connection: Connection, attempt: Attempt) -> None:
         os._exit(1)
 
     may_run.set()
-    threading.Thread(target=listen, daemon=True).start()
-    import torch  # only now, since it takes seconds where it is not preloaded
-
     signal.signal(_PAUSE, pause)
+    threading.Thread(target=listen, daemon=True).start()

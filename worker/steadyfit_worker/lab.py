@@ -10,7 +10,8 @@ from steadyfit_store import scheduling
 from steadyfit_store.store import Store
 from steadyfit_worker.broker import SHARED_QUEUE, WAKE_TASK, Broker
 from steadyfit_worker.loops import start_repeating
-from steadyfit_worker.maintenance import describe_worker, running_maintenance
+from steadyfit_worker.machine import starting_worker
+from steadyfit_worker.maintenance import running_maintenance
 
 _POLL_SECONDS = 0.25
 # Threads, because the children of Celery's default pool may not have children of their own.
@@ -20,12 +21,12 @@ _OPTIONS = ["--pool=threads", "--concurrency=1", "--without-gossip", "--without-
 def run_lab_worker(store: Store, broker: Broker) -> None:
     """Serve until SIGTERM or Ctrl-C, which hands a running job back to the queue."""
     stopping = threading.Event()
-    worker = describe_worker(store.settings, stopping)
-    assert worker is not None
-    # A wake-up on the shared queue may reach a worker that cannot take the job. One on this reaches its like.
-    own_queue = f"{SHARED_QUEUE}.{worker.device}.{worker.threads}"
-
-    with running_maintenance(store, worker, stopping) as supervisor:
+    with (
+        starting_worker(store.settings, stopping) as worker,
+        running_maintenance(store, worker, stopping) as supervisor,
+    ):
+        # A wake-up on the shared queue may reach a worker that cannot take the job. One on this reaches its like.
+        own_queue = f"{SHARED_QUEUE}.{worker.device}.{worker.threads}"
 
         @broker.celery.task(name=WAKE_TASK, shared=False)
         def wake() -> None:

@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
@@ -13,9 +14,11 @@ from typing import Any
 
 import psutil
 
+from steadyfit.base.gpus import VISIBLE_DEVICES
 from steadyfit_worker.threads import let_idle_threads_sleep
 
 PRELOADED = ["steadyfit_worker.preload"]
+KILLED = "its process was killed, most likely for want of memory"
 
 # On Linux, they are forked from a server that has only imported the libraries, which spares each job the seconds
 # that takes. The server never computes or touches CUDA, neither of which survives a fork. Elsewhere forking is
@@ -54,7 +57,8 @@ class ChildProcess:
 
     def __init__(self, main: Callable[..., None], *arguments: Any) -> None:
         self.connection, self._child_connection = _CONTEXT.Pipe()
-        self._process = _CONTEXT.Process(target=_run_child, args=(main, self._child_connection, *arguments))
+        card = os.environ.get(VISIBLE_DEVICES)  # the fork server has the one from before the worker took its card
+        self._process = _CONTEXT.Process(target=_run_child, args=(card, main, self._child_connection, *arguments))
         self._outcome: str | None = None
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
@@ -83,17 +87,31 @@ class ChildProcess:
                 start_fork_server()
                 self._process.start()
         except Exception as error:
-            self._outcome = f"its process could not start ({error!r})"
+            self._outcome = KILLED if _was_server_killed() else f"its process could not start ({error!r})"
             return
         self._process.join()
         if self._process.exitcode == -9:
-            self._outcome = "its process was killed, most likely for want of memory"
+            self._outcome = KILLED
         else:
             self._outcome = f"its process ended with status {self._process.exitcode}"
 
 
-def _run_child(main: Callable[..., None], connection: Connection, *arguments: Any) -> None:
+def _was_server_killed() -> bool:
+    """Tell whether SIGKILL has ended the fork server, as it does where the libraries do not fit in memory."""
+    if sys.platform == "linux" and (pid := forkserver._forkserver._forkserver_pid):  # type: ignore[attr-defined]
+        time.sleep(0.5)  # its pipes close before it has ended
+        with suppress(ChildProcessError):
+            ended = os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+            return ended is not None and (ended.si_code, ended.si_status) == (os.CLD_KILLED, signal.SIGKILL)
+    return False
+
+
+def _run_child(card: str | None, main: Callable[..., None], connection: Connection, *arguments: Any) -> None:
     gc.freeze()  # or the first collection would touch, and so copy, every page that the libraries fill
+    if card is None:
+        os.environ.pop(VISIBLE_DEVICES, None)
+    else:
+        os.environ[VISIBLE_DEVICES] = card
     for number in _LEFT_TO_THE_SUPERVISOR:
         signal.signal(number, signal.SIG_IGN)
     main(connection, *arguments)

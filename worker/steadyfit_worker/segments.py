@@ -45,7 +45,7 @@ def plan_segment(training: Training, first: int, shape: tuple[int, int], pace: f
 def measure_pace(trainer: Trainer) -> float:
     """Return the seconds to train and measure one replica for one epoch, extrapolated from timing a few rows."""
     subsets, state = trainer.subsets(trainer.checkpoint.next_epoch), trainer.checkpoint.part(range(1)).state
-    slots = min(subsets.kept.shape[1], _SLOTS_TIMED, 2 * trainer.learner.model.network.rows_per_pass)
+    slots = min(subsets.kept.shape[1], _SLOTS_TIMED, 2 * trainer.learner.model.network.pass_size.rows)
     engine = trainer.learner.engine(Subsets(subsets.rows[:1, :slots], subsets.kept[:1, :slots], subsets.slots_per_row))
     seconds = math.inf
     for _ in range(2):  # the first pass also sets the kernels up

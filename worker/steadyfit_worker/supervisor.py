@@ -5,10 +5,13 @@ import logging
 import threading
 from contextlib import closing, suppress
 
+from sqlalchemy import select
+
 from steadyfit_store import scheduling
 from steadyfit_store.database import OUTAGE
 from steadyfit_store.logs import about
 from steadyfit_store.store import Store
+from steadyfit_store.tables import JobRow
 from steadyfit_store.workers import Worker
 from steadyfit_worker.running import RunningJob
 
@@ -60,10 +63,20 @@ class Supervisor:
                 outranked_for = outranked_for + 1 if is_outranked else 0
                 if outranked_for < _HEARTBEATS_BEFORE_PREEMPTING:
                     job.send("run")
+                elif self._worker.device == "cuda":
+                    self._free_the_card(job)
                 elif self._run_short_jobs(job, min(level, scheduling.SHORT_LEVELS)):
                     outranked_for = 0
                 else:
                     job.send("yield")
+
+    def _free_the_card(self, job: RunningJob) -> None:
+        """Have a job on a GPU go back to the queue. It is never paused, since only a process's end frees its card."""
+        job.send("yield")
+        with self._store.database.reading() as session:
+            stage = session.scalar(select(JobRow.stage).filter_by(id=job.claim.job_id))
+        if stage == "pretraining":  # it may last hours with no checkpoint, and goes on from the worker's cache
+            job.close()
 
     def _run_short_jobs(self, long_job: RunningJob, below: int) -> bool:
         """Pause the job wherever it is, and run short ones in the memory that it leaves. Returns whether any ran."""

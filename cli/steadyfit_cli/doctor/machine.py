@@ -4,6 +4,7 @@ import os
 import shutil
 import stat
 import tempfile
+import threading
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -11,9 +12,9 @@ from pydantic import ValidationError
 
 from steadyfit.base.messages import gigabytes
 from steadyfit_cli.doctor.report import CheckFailure, CheckWarning
-from steadyfit_cli.errors import quoted
 from steadyfit_store.artifacts import is_disk_full
 from steadyfit_store.settings import Settings
+from steadyfit_worker.machine import find_gpus, try_torch
 
 _PREFIX = "STEADYFIT_"
 _MIN_FREE_BYTES = 10**9
@@ -75,15 +76,13 @@ def _is_open_to_all(folder: Path) -> bool:
 
 
 def check_torch() -> str:
-    """Check that torch loads, and computes on the device that jobs would use."""
+    """Check that torch loads, and computes on the device that jobs would use, as a starting worker does."""
     try:
-        import torch
-
-        from steadyfit.base.devices import describe_environment, device_name
-
-        found = describe_environment()
-        torch.ones(2, device=found.device).sum().item()  # a build that lacks this GPU's kernels fails only now
-    except Exception as error:
-        remedy = "Reinstall steadyfit, with a torch that suits this machine"
-        raise CheckFailure(f"torch does not work here, so no job can run. {remedy}. It said: {quoted(error)}") from None
-    return f"{found.versions['torch']} computes on {found.device} ({device_name()}) with {found.threads} thread(s)."
+        settings = Settings()
+    except ValidationError:  # the check of the settings has said so
+        settings = Settings.model_construct()
+    gpus, found = find_gpus(settings, threading.Event()), try_torch(threading.Event())
+    words = "{versions[torch]} computes on {device} ({device_name}) with {threads} thread(s).".format(**found)
+    if gpus.is_fault:
+        raise CheckWarning(f"{words} It cannot use the GPU: {gpus.reason}.")
+    return words

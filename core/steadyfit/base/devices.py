@@ -2,8 +2,7 @@
 
 import ctypes
 import platform
-from collections.abc import Iterator
-from contextlib import contextmanager
+import warnings
 from functools import cache
 from importlib.metadata import version
 
@@ -12,11 +11,44 @@ from threadpoolctl import threadpool_limits
 
 from steadyfit.base.arrays import Array
 from steadyfit.base.environment import Environment
+from steadyfit.base.gpus import Gpu, Gpus, visible_cards
+from steadyfit.base.messages import first_line
+
+_GPU_TYPE = "cuda"
 
 
 def choose_device() -> torch.device:
     """Return the GPU if torch sees one, and otherwise the CPU."""
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    return torch.device(_GPU_TYPE if _has_gpu() else "cpu")
+
+
+def list_gpus() -> Gpus:
+    """Return every card that this process may use, or else torch's reason why there is none."""
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        has_gpu = _has_gpu()
+    if caught and not has_gpu:  # torch only warns of a driver that is too old, and then counts no card
+        return Gpus([], first_line(caught[0].message), is_fault=True)
+    try:
+        torch.cuda.init()  # type: ignore[no-untyped-call]
+    except (RuntimeError, AssertionError) as error:  # the latter from a build without CUDA
+        if has_gpu:
+            raise
+        return Gpus([], first_line(error))
+    return Gpus([_describe_gpu(index) for index in range(torch.cuda.device_count())])
+
+
+def current_gpu() -> Gpu | None:
+    """Return the card that the arithmetic runs on, or None if that is the CPU."""
+    return _describe_gpu(torch.cuda.current_device()) if _has_gpu() else None
+
+
+def _has_gpu() -> bool:
+    return torch.cuda.is_available()
+
+
+def _describe_gpu(index: int) -> Gpu:
+    found, named = torch.cuda.get_device_properties(index), visible_cards()
+    return Gpu(named[index] if named else str(index), found.name, found.total_memory, str(found.uuid))
 
 
 def send(array: Array, device: torch.device) -> torch.Tensor:
@@ -26,7 +58,7 @@ def send(array: Array, device: torch.device) -> torch.Tensor:
 
 def device_name() -> str:
     """Return the GPU's name, or without a GPU the CPU's architecture."""
-    return torch.cuda.get_device_name() if choose_device().type == "cuda" else platform.machine()
+    return gpu.name if (gpu := current_gpu()) else platform.machine()
 
 
 def use_threads(count: int) -> None:
@@ -49,22 +81,6 @@ def keep_freed_memory() -> None:
         trim_threshold, mmap_threshold = -1, -3
         ctypes.CDLL(None).mallopt(trim_threshold, 384 * 2**20)
         ctypes.CDLL(None).mallopt(mmap_threshold, 32 * 2**20)  # as far as it would have risen by itself
-
-
-@contextmanager
-def exact_kernels() -> Iterator[None]:
-    """Use only deterministic, full-precision GPU kernels within this block.
-
-    A GPU's faster kernels vary from run to run, which would count as deviation, and TF32 keeps three digits.
-    """
-    mode = torch.get_deterministic_debug_mode()
-    if choose_device().type == "cuda":  # it warns of an operation that has no such kernel
-        torch.set_deterministic_debug_mode(mode or "warn")
-    try:
-        with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
-            yield
-    finally:
-        torch.set_deterministic_debug_mode(mode)
 
 
 def describe_environment() -> Environment:

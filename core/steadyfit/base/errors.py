@@ -60,6 +60,12 @@ class ReplicaError(SteadyfitError):
     code = "replica_failed"
 
 
+class GpuMemoryError(ReplicaError):
+    """The work does not fit in the GPU's memory."""
+
+    code = "out_of_memory"
+
+
 class DivergedError(SteadyfitError):
     """Training overflowed. `curves` lists the `CurvePoint`s that were measured before that."""
 

@@ -51,3 +51,8 @@ def field_names(paths: Sequence[str], taken: Iterable[str] = ()) -> list[str]:
         path if word in vague or any(section in f".{path}" for section in namesakes) else word
         for path, word in zip(paths, words, strict=True)
     ]
+
+
+def first_line(error: object) -> str:
+    """Return the start of a library's error, with no full stop, to be quoted within a sentence."""
+    return str(error).strip().partition("\n")[0][:400].rstrip(". ") or type(error).__name__

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from steadyfit.base.arrays import Indices
 from steadyfit.base.chunks import chunked
-from steadyfit.base.devices import exact_kernels
+from steadyfit.base.kernels import exact_kernels
 from steadyfit.data.dataset import Examples
 from steadyfit.training.learner import Learner
 from steadyfit.training.row_gradients import row_gradients, rows_at_once
@@ -38,6 +38,7 @@ class GhostSteps:
         """Return the current parameters [m]."""
         return nn.utils.parameters_to_vector(self._layer.parameters()).detach()
 
+    @exact_kernels()
     def step(self, rows: Indices, epoch: int) -> None:
         """Take one clipped and noised step on these pool rows."""
         index = slice(None) if len(rows) == len(self._y) else torch.from_numpy(rows).to(self._x.device)
@@ -62,16 +63,23 @@ class RowSteps:
         """Return the current parameters [m]."""
         return self._weights.detach()
 
+    @exact_kernels()
     def step(self, rows: Indices, epoch: int) -> None:
         """Take one clipped and noised step on these pool rows, augmented as in `epoch`. Pruned weights stay zero."""
         model, mask, weights = self._learner.model, self._learner.mask, self.vector()
         chunks = list(chunked(rows, rows_at_once(model, weights))) or [rows]  # a step with no rows still gets its noise
         for chunk in chunks:
-            with exact_kernels():
-                each = row_gradients(model, self._learner.pool_loader, weights, chunk, epoch)
+            each = model.network.pass_size.halving(partial(self._row_gradients, chunk, epoch))
             self._weights.grad_sample = each if mask is None else each * mask  # type: ignore[attr-defined]
             self._optimizer.signal_skip_step(chunk is not chunks[-1])
             self._optimizer.step()
             self._optimizer.zero_grad()
         if mask is not None:
             weights *= mask
+
+    def _row_gradients(self, rows: Indices, epoch: int) -> Tensor:
+        """Each row's gradient [rows, m]. That takes several passes only if passes have just been halved."""
+        model, loader, weights = self._learner.model, self._learner.pool_loader, self.vector()
+        parts = list(chunked(rows, model.network.pass_size.rows)) or [rows]
+        each = [row_gradients(model, loader, weights, part, epoch) for part in parts]
+        return torch.cat(each) if len(each) > 1 else each[0]

@@ -6,6 +6,7 @@ from typing import Any
 
 from steadyfit.base.errors import DivergedError, FieldError, SpecError
 from steadyfit.base.folders import Folders
+from steadyfit.base.gpu_memory import explaining_gpu_memory
 from steadyfit.base.progress import OnProgress, Progress
 from steadyfit.data.local import Frames, LocalDatasets, take_frames
 from steadyfit.experiment.preparation import for_replicas, new_trainer, prepare_data
@@ -44,7 +45,7 @@ def run(
     """
     fields, frames = take_frames(spec)
     spec = load_spec(spec) if isinstance(spec, str | os.PathLike) else parse_spec(fields)
-    with using_factory(model):
+    with using_factory(model), explaining_gpu_memory():
         return _run(spec if model is None else _with_own_model(spec), frames, on_progress or (lambda _: None))
 
 

@@ -1,6 +1,7 @@
 """The curator for DP-SGD, which also answers with the noisy gradients of any network on sampled batches."""
 
 import dataclasses
+from functools import partial
 
 import numpy as np
 import torch
@@ -8,7 +9,7 @@ from torch import Tensor
 
 from steadyfit.base.arrays import Floats, Indices, Mask
 from steadyfit.base.chunks import chunked
-from steadyfit.base.devices import exact_kernels
+from steadyfit.base.kernels import exact_kernels
 from steadyfit.base.randomness import Randomness
 from steadyfit.data.dataset import Examples
 from steadyfit.dp.curator import Curator
@@ -49,7 +50,8 @@ class SgdCurator(Curator):
         if rate < 1:
             records = records[self._randomness.uniform(len(records)) < rate]
         if self._training is None:
-            exact = self._network_gradient_sum(weights, records, epoch, max_norm)
+            compute = partial(self._network_gradient_sum, weights, records, epoch, max_norm)
+            exact = self._learner.model.network.pass_size.halving(compute)
         else:
             batch = self._training.take(records) if rate < 1 else self._training
             matrix = from_vectors(weights[None], self._learner.task.outputs)[0].double().cpu().numpy()
@@ -62,6 +64,7 @@ class SgdCurator(Curator):
         x = np.concatenate([rows.x, np.ones((len(rows), 1))], axis=1)
         return LinearRows(x, y, "squared" if scale else "softmax", self._persons)
 
+    @exact_kernels()
     def _network_gradient_sum(self, weights: Tensor, records: Indices, epoch: int, max_norm: float) -> Floats:
         """The sum over the records of their rows' mean gradient, each clipped. One that overflows counts as zero."""
         model, mask = self._learner.model, self._learner.mask
@@ -71,8 +74,7 @@ class SgdCurator(Curator):
             places = np.searchsorted(some, self._owners[rows])
             means = weights.new_zeros(len(some), len(weights))
             for part in chunked(np.arange(len(rows)), at_once):
-                with exact_kernels():
-                    each = row_gradients(model, self._loader, weights, self._members[rows[part]], epoch)
+                each = row_gradients(model, self._loader, weights, self._members[rows[part]], epoch)
                 means.index_add_(0, torch.from_numpy(places[part]).to(weights.device), each)
             means /= torch.from_numpy(np.bincount(places)).to(weights)[:, None]
             means = (means if mask is None else means * mask).nan_to_num_(0, 0, 0)

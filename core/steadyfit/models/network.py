@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -11,6 +12,7 @@ from torch.nn import functional
 
 from steadyfit.base.arrays import Array
 from steadyfit.base.devices import send
+from steadyfit.base.gpu_memory import PassSize
 from steadyfit.base.random_streams import stream
 
 # Values in one pass through a network: few enough that its activations stay small at any image size.
@@ -67,10 +69,10 @@ class Network:
         """The names of the parameters that may be trained, in the module's order."""
         return [name for name, _ in self.module.named_parameters() if name not in self.frozen]
 
-    @property
-    def rows_per_pass(self) -> int:
+    @cached_property
+    def pass_size(self) -> PassSize:
         """The number of rows in one forward pass: few enough that the activations stay small."""
-        return min(max(_VALUES_PER_PASS // self.row_values, 8), _MAX_ROWS_PER_PASS)
+        return PassSize(min(max(_VALUES_PER_PASS // self.row_values, 8), _MAX_ROWS_PER_PASS))
 
     def preprocess(self, x: Tensor) -> Tensor:
         """Return a batch as the module takes it: resized, normalized and in its preferred memory layout."""

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from steadyfit.base.arrays import Array, Floats, strip_prefix
 from steadyfit.base.errors import DataError, InputError, SpecError
+from steadyfit.base.kernels import exact_kernels
 from steadyfit.data.images.new_images import given_images, read_new_images
 from steadyfit.models.build import build_network
 from steadyfit.models.network import Network, Preprocessing
@@ -143,6 +144,7 @@ class ReleasedModel(nn.Module):
         return outputs
 
     @torch.no_grad()
+    @exact_kernels()
     def _outputs_in_batches(self, x: Tensor, **options: bool) -> Floats:
         """Return `_outputs` for any number of rows, as a float64 array."""
         batches = [self._outputs(batch, **options).cpu() for batch in torch.split(x, _ROWS_AT_ONCE) if len(batch)]

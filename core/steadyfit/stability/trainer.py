@@ -8,6 +8,7 @@ import torch
 
 from steadyfit.base.arrays import Floats
 from steadyfit.base.devices import describe_environment
+from steadyfit.base.gpu_memory import require_gpu_memory
 from steadyfit.base.hashing import content_hash
 from steadyfit.spec.experiment import Spec
 from steadyfit.stability.checkpoint import Checkpoint
@@ -52,6 +53,10 @@ class Trainer:
             start = learner.model.network.tensors()
             self.checkpoint = Checkpoint(learner.initial_state(count), range(count), 0, 0.0, origin, start, mask)
         self._scorer = Scorer(self.learner)
+        if not self.learner.is_stacked:  # or it would fail only after a whole epoch, which may take hours
+            # Weights and momentum in float32, once as each replica's own and once stacked.
+            needed = 4 * 2 * 2 * self.checkpoint.state.weights.numel()
+            require_gpu_memory(needed, f"the weights and momentum of {len(self.checkpoint.replicas)} replicas")
 
     def step(self) -> Snapshot | None:
         """Train one more epoch, and return its snapshot if it is a measured one. Raises `ReplicaOverflowError`."""

@@ -10,8 +10,9 @@ import torch
 from torch import Tensor, nn
 
 from steadyfit.base.arrays import Array, Mask
-from steadyfit.base.devices import choose_device, exact_kernels
+from steadyfit.base.devices import choose_device
 from steadyfit.base.errors import DivergedError
+from steadyfit.base.kernels import exact_kernels
 from steadyfit.base.progress import Progress
 from steadyfit.data.dataset import Examples
 from steadyfit.models.build import initial_network

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from steadyfit.base.arrays import Array, Floats
 from steadyfit.base.chunks import chunked
+from steadyfit.base.kernels import exact_kernels
 from steadyfit.data.dataset import Examples
 from steadyfit.tasks.metrics import ACCURACY, Metric
 from steadyfit.tasks.predictions import Predictions
@@ -38,16 +39,18 @@ class LinearScorer:
         """The predictions of each of the models [n, m] in turn."""
         for some in chunked(vectors, max(_OUTPUTS_AT_ONCE // (len(self._y) * self._task.outputs), 1)):
             weights, exponents = self._scaled(some)
-            scaled = torch.cat([torch.cat([*self._logits(weights, x)]) for x, _ in self._tiles], dim=2).cpu()
+            scaled = self._all_logits(weights).cpu()
             for own, exponent in zip(scaled.numpy(), exponents[:, 0], strict=True):
                 yield self._task.predictions(own.T.astype(np.float64) * 2.0 ** int(exponent))
 
+    @exact_kernels()
     def accuracies(self, vectors: Floats) -> Floats:
         """The share of rows that each of the models [n, m] classifies correctly. A tie goes to the first class."""
         weights, _ = self._scaled(vectors)
         hits = [torch.cat([_are_right(own, y).sum(dim=1) for own in self._logits(weights, x)]) for x, y in self._tiles]
         return (torch.stack(hits).sum(dim=0, dtype=torch.float64).cpu() / len(self._y)).numpy()
 
+    @exact_kernels()
     def margins(self, vectors: Tensor) -> Tensor:
         """The task's margins [n, rows] of the models [n, m]."""
         weights, margins = from_vectors(vectors.to(self._device, torch.float32), self._task.outputs), self._task.margins
@@ -57,7 +60,11 @@ class LinearScorer:
     def outputs(self, vectors: Tensor) -> Tensor:
         """The outputs [n, rows, outputs] of the models [n, m]."""
         weights = from_vectors(vectors.to(self._device, torch.float32), self._task.outputs)
-        return torch.cat([torch.cat([*self._logits(weights, x)]) for x, _ in self._tiles], dim=2).mT
+        return self._all_logits(weights).mT
+
+    @exact_kernels()
+    def _all_logits(self, weights: Tensor) -> Tensor:
+        return torch.cat([torch.cat([*self._logits(weights, x)]) for x, _ in self._tiles], dim=2)
 
     def _scaled(self, vectors: Floats) -> tuple[Tensor, Array]:
         """Each model's weights divided by a power of two, and the exponents [n, 1].

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 import torch
@@ -9,8 +10,9 @@ from torch import Tensor
 
 from steadyfit.base.arrays import Floats, Indices
 from steadyfit.base.chunks import chunked
-from steadyfit.base.devices import exact_kernels, keep_freed_memory
+from steadyfit.base.devices import keep_freed_memory
 from steadyfit.base.errors import ReplicaError
+from steadyfit.base.kernels import exact_kernels
 from steadyfit.spec.training import Sgd
 from steadyfit.training.batches import batch_slots, epoch_order, group_slots
 from steadyfit.training.clipping import clip_factors
@@ -42,29 +44,37 @@ class ModuleEngine:
         self._rows = np.broadcast_to(subsets.rows, subsets.kept.shape)
         self._batch = batch_slots(subsets, sgd.batch_size)
         self._group = group_slots(subsets, sgd.clipping, self._batch) if sgd.clipping else self._batch
-        self._norm_slots = norm_batch * subsets.slots_per_row
+        self._norm_slots, self._pass_size = norm_batch * subsets.slots_per_row, model.network.pass_size
 
     def advance(self, state: TrainingState, epoch: int) -> TrainingState:
         """Train from `state` to the end of `epoch`. Raises `ReplicaError` if a replica's computation fails."""
         for current in range(state.epoch + 1, epoch + 1):
-            order = epoch_order(self._subsets, self._sgd.batch_size, self._loader.seed, current)
-            batches = list(chunked(np.arange(self._rows.shape[1]) if order is None else order, self._batch))
-            weights, velocity, statistics = zip(
-                *(self._train_epoch(state, replica, batches, current) for replica in range(len(self._rows))),
-                strict=True,
-            )
-            stacked = {name: torch.stack([own[name] for own in statistics]) for name in state.statistics}
-            state = TrainingState(current, torch.stack(weights), torch.stack(velocity), stacked)
+            # All replicas take the epoch again with smaller chunks, since unlike rounding would count as deviation.
+            train = partial(self._train_all, state, current)
+            state = train() if self._model.has_live_norm else self._pass_size.halving(train)
         return state
 
-    @torch.no_grad()
     def loss_sums(self, state: TrainingState) -> Floats:
         """Return each replica's loss [R], summed over its own rows without augmentation."""
+        return self._pass_size.halving(partial(self._loss_sums, state))
+
+    def _train_all(self, state: TrainingState, epoch: int) -> TrainingState:
+        """Return the state of all replicas after one more epoch."""
+        order = epoch_order(self._subsets, self._sgd.batch_size, self._loader.seed, epoch)
+        batches = list(chunked(np.arange(self._rows.shape[1]) if order is None else order, self._batch))
+        weights, velocity, statistics = zip(
+            *(self._train_epoch(state, replica, batches, epoch) for replica in range(len(self._rows))), strict=True
+        )
+        stacked = {name: torch.stack([own[name] for own in statistics]) for name in state.statistics}
+        return TrainingState(epoch, torch.stack(weights), torch.stack(velocity), stacked)
+
+    @torch.no_grad()
+    def _loss_sums(self, state: TrainingState) -> Floats:
         sums = torch.zeros(len(self._rows), dtype=torch.float64, device=self._loader.device)
         for replica, (rows, kept) in enumerate(zip(self._rows, self._subsets.kept, strict=True)):
             weights, statistics = state.weights[replica].clone(), state.statistics_of(replica)
             with _replica_context(self._subsets.first + replica, state.epoch):
-                for x, y in self._loader.plain(rows[kept], self._model.network.rows_per_pass):
+                for x, y in self._loader.plain(rows[kept], self._pass_size.rows):
                     sums[replica] += self._model.losses(weights, statistics, x, y, training=False).double().sum()
         return sums.cpu().numpy()
 
@@ -118,7 +128,7 @@ class ModuleEngine:
     def _chunks(self, replica: int, slots: Indices) -> list[Indices]:
         """Cut the replica's rows in these slots into the chunks that go through the network together."""
         if not self._model.has_live_norm:
-            return list(chunked(self._kept_rows(replica, slots), self._model.network.rows_per_pass))
+            return list(chunked(self._kept_rows(replica, slots), self._pass_size.rows))
         # Cut like batches, before rows are dropped, so that one missing row changes one chunk.
         return [rows for part in chunked(slots, self._norm_slots) if len(rows := self._kept_rows(replica, part))]
 

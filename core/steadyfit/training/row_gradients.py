@@ -13,7 +13,7 @@ ENTRIES_AT_ONCE = 2**23
 
 def rows_at_once(model: VectorizedModel, weights: Tensor) -> int:
     """Return how many rows' gradients to compute together, so that they fit in `ENTRIES_AT_ONCE` entries."""
-    return min(max(ENTRIES_AT_ONCE // len(weights), 1), model.network.rows_per_pass)
+    return min(max(ENTRIES_AT_ONCE // len(weights), 1), model.network.pass_size.rows)
 
 
 def row_gradients(model: VectorizedModel, loader: DeviceLoader, weights: Tensor, rows: Indices, epoch: int) -> Tensor:
@@ -24,7 +24,7 @@ def row_gradients(model: VectorizedModel, loader: DeviceLoader, weights: Tensor,
 
     total = weights.new_zeros(len(rows), len(weights))
     for x, y in loader.views(rows, epoch) if len(rows) else ():
-        if model.network.maps_over_rows:
+        if model.maps_over_rows:
             total += torch.func.vmap(torch.func.grad(loss), in_dims=(None, 0, 0))(weights, x, y)
             continue
         vector = weights.detach().requires_grad_()

@@ -1,14 +1,15 @@
 """Try a learner's models on rows: their metrics on test and validation rows, and their margins on the pool."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
+from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from steadyfit.base.arrays import Floats
-from steadyfit.base.devices import exact_kernels
+from steadyfit.base.kernels import exact_kernels
 from steadyfit.data.dataset import Examples
 from steadyfit.tasks.metrics import ACCURACY, Metric
 from steadyfit.tasks.predictions import Predictions
@@ -19,6 +20,8 @@ from steadyfit.training.linear_scoring import LinearScorer
 from steadyfit.training.loader import DeviceLoader
 from steadyfit.training.vectorized import Statistics
 from steadyfit.transforms.prepared_data import PreparedData
+
+T = TypeVar("T")
 
 
 class Scorer:
@@ -104,15 +107,18 @@ class Scorer:
         if model.is_tree or not isinstance(head, nn.Linear):
             return None
         [network] = self._networks(torch.from_numpy(vector[None]), None)
+
+        def collect() -> int:
+            inputs.clear()
+            return sum(len(model.outputs(*network, x)) for x, _ in self._batches(self._learner.pool_loader))
+
         with head.register_forward_pre_hook(lambda _, given: inputs.extend(each.cpu() for each in given)):
-            rows = len(self._network_outputs(*network))
+            rows = self._in_passes(collect)
         is_last = all(each.ndim == 2 for each in inputs) and sum(map(len, inputs)) == rows
         return torch.cat(inputs).numpy() if is_last else None
 
     def _network_outputs(self, vector: Tensor, statistics: Statistics) -> Tensor:
-        model, batches = self._learner.model, self._batches(self._learner.pool_loader)
-        with exact_kernels():
-            return torch.cat([model.outputs(vector, statistics, x) for x, _ in batches])
+        return self._of_rows(self._learner.pool_loader, lambda x, _: self._learner.model.outputs(vector, statistics, x))
 
     def _networks(
         self, vectors: Tensor, statistics: Sequence[Statistics] | None
@@ -129,9 +135,7 @@ class Scorer:
         model = self._learner.model
 
         def of_all_rows(function: Callable[[Tensor, Statistics, Tensor], Tensor]) -> Floats:
-            with exact_kernels():
-                batches = [function(vector, statistics, x) for x, _ in self._batches(loader)]
-            return torch.cat(batches).cpu().double().numpy()
+            return self._of_rows(loader, lambda x, _: function(vector, statistics, x)).cpu().double().numpy()
 
         predicted = self._learner.task.predictions(of_all_rows(model.outputs))
         if not model.is_tree:
@@ -141,12 +145,19 @@ class Scorer:
     def _network_margins(self, vector: Tensor) -> Tensor:
         learner = self._learner
         vector = vector.to(learner.device, torch.float32)
-        statistics, batches = learner.public_statistics(vector), self._batches(learner.pool_loader)
+        margins = partial(learner.model.margins, vector, learner.public_statistics(vector))
+        return self._of_rows(learner.pool_loader, margins)
+
+    def _of_rows(self, loader: DeviceLoader, function: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+        """What `function` gives for the inputs and labels of all the loader's rows."""
+        return self._in_passes(lambda: torch.cat([function(x, y) for x, y in self._batches(loader)]))
+
+    def _in_passes(self, compute: Callable[[], T]) -> T:
         with exact_kernels():
-            return torch.cat([learner.model.margins(vector, statistics, x, y) for x, y in batches])
+            return self._learner.model.network.pass_size.halving(compute)
 
     def _batches(self, loader: DeviceLoader) -> Iterator[tuple[Tensor, Tensor]]:
-        return loader.plain(np.arange(len(loader.rows)), self._learner.model.network.rows_per_pass)
+        return loader.plain(np.arange(len(loader.rows)), self._learner.model.network.pass_size.rows)
 
     @cached_property
     def _loaders(self) -> list[DeviceLoader]:

@@ -7,6 +7,7 @@ from torch import Tensor
 from steadyfit.base.arrays import Floats
 from steadyfit.base.chunks import chunked
 from steadyfit.base.devices import send
+from steadyfit.base.kernels import exact_kernels
 from steadyfit.data.dataset import Examples
 from steadyfit.spec.training import Sgd
 from steadyfit.tasks.task import Task
@@ -50,6 +51,7 @@ class StackedEngine:
         # Weights whose loss has been measured, and the next step's gradient sum, which came from the same pass.
         self._next_gradient: tuple[Tensor, Tensor] | None = None
 
+    @exact_kernels()
     def advance(self, state: TrainingState, epoch: int) -> TrainingState:
         """Train all replicas from `state` to the end of `epoch`."""
         weights, velocity = self._distinct(state.weights), self._distinct(state.velocity)
@@ -64,6 +66,7 @@ class StackedEngine:
                 weights, velocity = self._step(weights, velocity, total, batch)
         return TrainingState(epoch, to_vectors(weights)[self._subset_index], to_vectors(velocity)[self._subset_index])
 
+    @exact_kernels()
     def loss_sums(self, state: TrainingState) -> Floats:
         """Return each replica's loss [R], summed over its own rows.
 

@@ -10,6 +10,7 @@ from torch.nn import functional
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from steadyfit.base.arrays import Array
+from steadyfit.base.kernels import exact_kernels, is_recurrent_on_gpu, without_cudnn
 from steadyfit.models.network import Network
 from steadyfit.models.tree import TreeNet
 from steadyfit.tasks.task import Task
@@ -32,6 +33,7 @@ class VectorizedModel:
     ) -> None:
         self.network, self.task, self.device = network, task, device
         self._module = network.module.to(device).eval().requires_grad_(False)
+        self._is_recurrent_on_gpu = is_recurrent_on_gpu(self._module, device)
         parameters = dict(self._module.named_parameters())
         self._parameters = {name: parameters[name] for name in names}
         owners = {name.rpartition(".")[0] for name in names}
@@ -45,6 +47,11 @@ class VectorizedModel:
     def has_live_norm(self) -> bool:
         """Whether any BatchNorm layer normalizes by its batch in training."""
         return bool(self._live)
+
+    @property
+    def maps_over_rows(self) -> bool:
+        """Whether `torch.func.vmap` can handle it here. It has no rule for a GPU's fused recurrent cells."""
+        return self.network.maps_over_rows and not self._is_recurrent_on_gpu
 
     @property
     def is_tree(self) -> bool:
@@ -135,6 +142,8 @@ class VectorizedModel:
     def _call(self, vector: Tensor, statistics: Statistics, training: bool, x: Tensor, *rest: object) -> Tensor:
         tensors = self.named(vector) | statistics
         with ExitStack() as undo:
+            if self._is_recurrent_on_gpu:
+                undo.enter_context(without_cudnn())
             for name, layer in self._live.items() if training else ():
                 undo.enter_context(layer.register_forward_pre_hook(_enter_training_mode))
                 undo.callback(layer.eval)
@@ -154,6 +163,7 @@ def _enter_training_mode(layer: _BatchNorm, inputs: tuple[Tensor]) -> Tensor:
     return x if layer.training else x * 0 + layer.running_mean.view(x.shape)
 
 
+@exact_kernels()
 def split_head(network: Network, names: Sequence[str], x: Tensor) -> str | None:
     """Return the name of the head if it can be trained alone, as a linear model on the body's features, or else None.
 

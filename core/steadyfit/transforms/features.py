@@ -7,8 +7,9 @@ import torch
 
 from steadyfit.base.arrays import Array, Floats
 from steadyfit.base.cache import cached
-from steadyfit.base.devices import choose_device, exact_kernels
+from steadyfit.base.devices import choose_device
 from steadyfit.base.hashing import content_hash
+from steadyfit.base.kernels import exact_kernels
 from steadyfit.models.network import Network, preprocessing_key
 
 
@@ -27,10 +28,11 @@ class FeatureExtractor:
 
     def __call__(self, images: Array) -> Floats:
         def compute() -> dict[str, Array]:
-            passes = torch.split(torch.from_numpy(images), self._network.rows_per_pass)
+            passes = torch.split(torch.from_numpy(images), size.rows)
             return {"features": np.concatenate([self._compute(batch) for batch in passes])}
 
-        return cached(self._cache, {"images": images}, compute)["features"]
+        size = self._network.pass_size
+        return cached(self._cache, {"images": images}, lambda: size.halving(compute))["features"]
 
     @torch.no_grad()
     def _compute(self, images: torch.Tensor) -> Floats:
