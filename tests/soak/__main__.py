@@ -9,6 +9,7 @@ import argparse
 import logging
 import os
 import shutil
+import signal
 import sys
 import tempfile
 import time
@@ -26,6 +27,7 @@ def main():
     for name in [name for name in os.environ if name.startswith("STEADYFIT_")]:
         del os.environ[name]  # they may name a real lab's bucket or folders
     logging.getLogger("steadyfit").setLevel(logging.ERROR)  # the client warns of each outage
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the lab is stopped too
 
     def show(number, kill):
         print(f"{time.monotonic() - start:5.0f} s  {number:>3}  {kill.victim}: {', '.join(kill.jobs)}", flush=True)

@@ -22,7 +22,7 @@ _SECONDS_TO_AIM = 3
 class Kill(NamedTuple):
     victim: str
     jobs: list[str]
-    """The states of the jobs that were running just before: a worker's own, or under a server all."""
+    """The states of the jobs that it cut off; or if the victim is a server, of all that were running."""
 
 
 class Killer:
@@ -39,10 +39,19 @@ class Killer:
                 victims = order.sample(VICTIMS, len(VICTIMS))
             victim, rng = victims[number % len(VICTIMS)], random.Random(order.random())
             self._await_progress()
-            yield Kill(victim, self._kill(victim, rng))
+            yield self._kill(victim, rng)
             self._users.kills_so_far += 1
-        for place in range(len(self._lab.workers)):  # one that no longer hears Redis would go unnoticed
-            self._until("each worker to take a job", lambda at=place: self._states(self._lab.workers[at]))
+            if victim == "Redis":
+                self._await_each_worker_woken()
+
+    def _await_each_worker_woken(self):
+        """A busy worker goes from job to job without Redis, so only an idle one shows that it hears it again."""
+        lab = self._lab
+        self._users.may_ask.clear()
+        self._until("the lab to be idle", lambda: not lab.sql("SELECT 1 FROM jobs WHERE finished_at IS NULL"))
+        self._users.may_ask.set()
+        for place in range(len(lab.workers)):
+            self._until("each worker to take a job", lambda at=place: lab.running_jobs(lab.workers[at]))
 
     def _await_progress(self):
         """Wait for a job to succeed or to store a checkpoint."""
@@ -60,23 +69,28 @@ class Killer:
         self._users.write_begun.clear()
         self._users.prompt_publishers()
         match victim:
-            case "API":
+            case "API" | "Redis":
+                kill, start = (lab.kill_api, lab.start_api) if victim == "API" else (lab.redis.close, lab.redis.start)
                 self._aim_at_a_request(rng)
-                return self._kill_server(lab.kill_api, lab.start_api, rng)
-            case "Redis":
-                self._aim_at_a_request(rng)
-                return self._kill_server(lab.redis.close, lab.redis.start, rng)
+                kill()
+                jobs = self._states()
             case "Postgres":
                 rng.choice([self._aim_at_a_request, self._aim_at_a_job])(rng)
-                return self._kill_server(lab.kill_postgres, lab.postgres.start, rng)
+                jobs, start = self._states(), lab.postgres.start
+                lab.kill_postgres()
             case _:
                 workers = self._aim_at_a_job(rng)
                 return self._until("a job to kill", lambda: self._kill_at_work(victim, workers + lab.workers))
+        time.sleep(rng.choice(_SECONDS_DOWN))
+        start()
+        return Kill(victim, jobs)
 
     def _aim_at_a_request(self, rng):
-        """Wait until about when a user's request is committed, and not yet answered."""
-        if self._users.write_begun.wait(_SECONDS_TO_AIM):
-            time.sleep(rng.uniform(0.5, 1.1) * self._users.write_seconds)
+        """Wait until a user's request has been committed and not yet answered, or is somewhere on its way."""
+        if rng.random() < 2 / 3:
+            self._lab.await_a_commit(2 * _SECONDS_TO_AIM)
+        elif self._users.write_begun.wait(_SECONDS_TO_AIM):
+            time.sleep(rng.uniform(0, 0.1))
 
     def _aim_at_a_job(self, rng):
         """Wait for a job to be in one of the `_AIMS`, or just wait. Return the workers, the one with that job first."""
@@ -89,33 +103,33 @@ class Killer:
             time.sleep(0.03)
         return workers
 
-    def _kill_server(self, kill, start, rng):
-        jobs = self._states()
-        kill()
-        time.sleep(rng.choice(_SECONDS_DOWN))
-        start()
-        return jobs
-
     def _kill_at_work(self, victim, workers):
-        """Strike the first of these that has a job's process, and return the states of its jobs; or else None."""
+        """Strike the first of these workers that has a job's process, or return None if none has."""
         for worker in workers:
             with suppress(psutil.NoSuchProcess):
-                if (processes := job_processes(worker)) and (jobs := self._states(worker)):
+                if (processes := job_processes(worker)) and (jobs := self._lab.running_jobs(worker)):
+                    states = {job.id: self._state(job) for job in jobs}
                     if victim == "job alone":
                         for process in processes:  # two, if one has paused for the other
-                            process.kill()
+                            with suppress(psutil.NoSuchProcess):
+                                process.kill()
                     else:
                         self._lab.kill_worker(worker, with_its_job=victim == "worker and job")
-                    return jobs
+                    return Kill(victim, [states[job.id] for job in jobs if self._was_cut_off(job)])
         return None
 
-    def _states(self, worker=None):
-        def state(job):
-            if job.kind == "release" and any((self._lab.artifacts / job.owner_id).glob(f"*-attempt-{job.attempt}-*")):
-                return "release with a model"  # noised and written, but not yet published
-            return f"{job.kind} with a checkpoint" if job.checkpoint_artifact and job.kind != "shard" else job.kind
+    def _was_cut_off(self, job):
+        """It may also have ended by itself, just before the kill."""
+        query = "SELECT 1 FROM jobs WHERE id = %s AND (status = 'running' AND attempt = %s OR crashes > %s)"
+        return bool(self._lab.sql(query, job.id, job.attempt, job.crashes))
 
-        return [state(job) for job in self._lab.running_jobs(worker)]
+    def _states(self, worker=None):
+        return [self._state(job) for job in self._lab.running_jobs(worker)]
+
+    def _state(self, job):
+        if job.kind == "release" and any((self._lab.artifacts / job.owner_id).glob(f"*-attempt-{job.attempt}-*")):
+            return "release with a model"  # noised and written, but not yet published
+        return f"{job.kind} with a checkpoint" if job.checkpoint_artifact and job.kind != "shard" else job.kind
 
     def _until(self, what, condition):
         def checked():

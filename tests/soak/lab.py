@@ -16,8 +16,9 @@ from tests.support.servers import Postgres, Redis, eventually
 LEASE_SECONDS = 3
 WORKERS = 2
 
-# A row shows only its last state. These triggers keep each time that a job succeeded or a release got a model.
-_HISTORY = """
+# A row shows only its last state, so two triggers keep each time that a job succeeded or a release got a model.
+# A third announces each request as it commits.
+_TRIGGERS = """
 CREATE SCHEMA soak;
 CREATE TABLE soak.successes (job_id integer, kind text);
 CREATE TABLE soak.models (release_id text, sha256 text);
@@ -25,6 +26,8 @@ CREATE FUNCTION soak.succeeded() RETURNS trigger LANGUAGE plpgsql
     AS 'BEGIN INSERT INTO soak.successes VALUES (NEW.id, NEW.kind); RETURN NULL; END';
 CREATE FUNCTION soak.published() RETURNS trigger LANGUAGE plpgsql
     AS 'BEGIN INSERT INTO soak.models VALUES (NEW.id, NEW.model_sha256); RETURN NULL; END';
+CREATE FUNCTION soak.accepted() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NOTIFY accepted; RETURN NULL; END';
+CREATE TRIGGER soak AFTER INSERT ON idempotency_keys FOR EACH ROW EXECUTE FUNCTION soak.accepted();
 CREATE TRIGGER soak AFTER UPDATE OF status ON jobs
     FOR EACH ROW WHEN (NEW.status = 'succeeded') EXECUTE FUNCTION soak.succeeded();
 CREATE TRIGGER soak AFTER UPDATE OF model_sha256 ON releases FOR EACH ROW EXECUTE FUNCTION soak.published();
@@ -57,7 +60,7 @@ class Lab:
             self.deployment = self._configured()
             stack.callback(self._stop_processes)
             assert self.deployment.start("migrate").wait(120) == 0, self.deployment.log
-            self.sql(_HISTORY)
+            self.sql(_TRIGGERS)
             self.workers = [self.deployment.start("worker") for _ in range(WORKERS)]
             self.server = self.deployment.serve()
             self.close = stack.pop_all().close
@@ -76,6 +79,12 @@ class Lab:
             self._connection = psycopg.connect(self._database_url, autocommit=True, row_factory=namedtuple_row)
         cursor = self._connection.execute(statement, parameters or None)
         return cursor.fetchall() if cursor.description else None
+
+    def await_a_commit(self, seconds):
+        """Return as soon as the API has committed a request, or else after `seconds`."""
+        with psycopg.connect(self._database_url, autocommit=True) as listener:
+            listener.execute("LISTEN accepted")
+            list(listener.notifies(timeout=seconds, stop_after=1))
 
     def running_jobs(self, worker=None):
         """The jobs that this worker runs, or that any live one does. A killed worker's rows say `running` too."""

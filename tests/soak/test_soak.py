@@ -47,7 +47,7 @@ def test_a_kill_of_each_kind_loses_nothing_doubles_nothing_and_leaves_the_ledger
     print(*report(*soak), sep="\n")
     assert checks.faults(soak.lab, soak.users) == []
     assert sorted(kill.victim for kill in soak.kills) == sorted(VICTIMS)
-    assert "lost its worker" in soak.lab.deployment.log
+    assert sum(bool(kill.jobs) for kill in soak.kills) >= len(VICTIMS) / 2
     ends = {(each.kind, each.ended_as) for each in soak.users.requests if not each.is_undisturbed}
     assert ends >= {(kind, "succeeded") for kind in ("experiments", "audits", "releases")}
     assert ("releases", "cap_exceeded") in ends

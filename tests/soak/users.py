@@ -96,7 +96,8 @@ class Users:
         self._recipes, self._undisturbed = dict(_RECIPES), {}
         self.requests, self.errors, self.epsilons_seen = [], [], []
         self.kills_so_far, self.capped_at = 0, {}
-        self.write_begun, self.write_seconds = threading.Event(), 0.05
+        self.write_begun, self.may_ask = threading.Event(), threading.Event()
+        self.may_ask.set()
         self._prompts = {name: threading.Event() for name in _PRIVATE_RECIPES}
         self.tables = [f"patients-{number}" for number in range(max(kills // _KILLS_PER_TABLE, 1))]
 
@@ -184,6 +185,7 @@ class Users:
         return request.ended_as
 
     def _ask(self, request, method, argument):
+        self.may_ask.wait()
         self.requests.append(request)
         self._own.request = request
         try:
@@ -208,7 +210,7 @@ class Users:
         """This thread's own."""
         if not hasattr(self._own, "client"):
             self._own.client, self._own.request = steadyfit.Client(self._lab.deployment.url, token=""), None
-            self._own.client._connection._http.event_hooks = {"request": [self._sent], "response": [self._answered]}
+            self._own.client._connection._http.event_hooks = {"request": [self._sent]}
             self._clients.append(self._own.client)
         return self._own.client
 
@@ -218,10 +220,6 @@ class Users:
                 request.key, request.sent_at = sent.headers["Idempotency-Key"], []
             request.sent_at.append(time.time())
             self.write_begun.set()
-
-    def _answered(self, response):
-        if (request := self._own.request) and response.status_code == 202:
-            self.write_seconds = min(time.time() - request.sent_at[-1], 0.3)
 
     def _recording_errors(self, user):
         try:
