@@ -16,7 +16,7 @@ ABSENT, UNKNOWN = -1, -2
 def missing_categories(cells: Cells, missing: tuple[str, ...]) -> Mask:
     """Return a mask of the distinct values that mean "missing": the usual marks, and those declared."""
     declared = {match_key(tidy(text)) for text in missing}
-    return cells.among([*MISSING, *(text for text in cells.texts if declared and match_key(text) in declared)])
+    return cells.among_words(MISSING, [text for text in cells.texts if match_key(text) in declared] if declared else ())
 
 
 def match_categories(cells: Cells, categories: Sequence[str], missing: tuple[str, ...]) -> Indices:

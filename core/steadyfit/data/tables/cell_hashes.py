@@ -20,6 +20,8 @@ _BINS = 64
 _DIGITS = 5
 # Short decimals often end in a 5, and the last bit of a float would then decide which way they are rounded.
 _ROUND_UP_FROM = 0.46633
+_INCREMENT, _LAST_SHIFT = np.uint64(0x9E3779B97F4A7C15), np.uint64(31)
+_ROUNDS = ((np.uint64(30), np.uint64(0xBF58476D1CE4E5B9)), (np.uint64(27), np.uint64(0x94D049BB133111EB)))
 
 
 class ColumnValues(NamedTuple):
@@ -36,7 +38,8 @@ class ColumnValues(NamedTuple):
     def hashes(self, numbers: Floats) -> Array:
         """Return a uint64 hash of each distinct value, with `numbers` in place of its own."""
         bits = (numbers + 0.0).view(np.uint64)  # adding 0 makes -0 plain 0
-        bits[list(self.texts)] = [zlib.crc32(_fold(text).encode()) + 1 for text in self.texts.values()]
+        if self.texts:
+            bits[list(self.texts)] = [zlib.crc32(_fold(text).encode()) + 1 for text in self.texts.values()]
         return mix(bits)
 
 
@@ -76,10 +79,11 @@ class CellHashes:
 
 def mix(values: Array) -> Array:
     """Return SplitMix64's hash of each uint64."""
-    values = values + np.uint64(0x9E3779B97F4A7C15)
-    values = (values ^ (values >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    values = (values ^ (values >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    mixed: Array = values ^ (values >> np.uint64(31))
+    mixed: Array = values + _INCREMENT
+    for shift, factor in _ROUNDS:
+        mixed ^= mixed >> shift
+        mixed *= factor
+    mixed ^= mixed >> _LAST_SHIFT
     return mixed
 
 

@@ -59,8 +59,8 @@ class _Readings:
 
 def are_dates(cells: Cells) -> Mask:
     """Return a mask of the distinct values that look like dates, in whichever order, or like times of day."""
-    likely = cells.matching(_MAY_BE_A_DATE) & ~cells.matching(_VERSION)
-    if likely.any():
+    likely = cells.shaped(_MAY_BE_A_DATE) & ~cells.shaped(_VERSION)
+    if np.count_nonzero(likely):
         found = _readings(cells)
         likely &= ~np.isnan([found.plain, found.clock, *found.by_order.values()]).all(axis=0)
     return likely
@@ -116,7 +116,8 @@ def find_parts(table: Table, column: int, missing: tuple[str, ...], order: DateO
 
 def missing_dates(cells: Cells, missing: tuple[str, ...]) -> Mask:
     """Return a mask of the distinct values that mean "missing" among dates: the usual marks, and those declared."""
-    return cells.among([*NO_NUMBER, "NaT", "0000-00-00", "0000-00-00 00:00:00", *map(tidy, missing)])
+    zeros = ["0000-00-00", "0000-00-00 00:00:00"] if np.count_nonzero(cells.shaped(r"^\d{4}-")) else []
+    return cells.among_words((*NO_NUMBER, "NaT"), [*zeros, *map(tidy, missing)])
 
 
 def read_trend(table: Table, column: int, missing: tuple[str, ...], order: DateOrder | None) -> Floats:

@@ -13,6 +13,7 @@ from steadyfit.base.text import CODE_PAGES, UNICODE, NotTextError, line_of, non_
 from steadyfit.data.tables.cells import DATE, is_number, quoted, tidy
 from steadyfit.data.tables.header import HeaderHints
 from steadyfit.data.tables.layout import NumberedRow, table_from_rows
+from steadyfit.data.tables.lines import Line
 from steadyfit.data.tables.table import Table
 from steadyfit.data.tables.units import is_amount
 from steadyfit.spec.tables import Mark
@@ -27,6 +28,8 @@ _SAMPLE_CHARACTERS = 2**20
 _SWALLOWED_ROWS = 5
 # Fewer measurements may rise from row to row by chance.
 _RISING_ROWS = 10
+# With fewer, cutting a line into cells costs less than putting it off does.
+_MANY_COLUMNS = 200
 _WORD = r'(?:"(?:\\"|[^"]|"")*+"|[^\s",;|]+(?:,[0-9]+)?)'
 _WORDS = re.compile(rf" *{_WORD}(?: +{_WORD})+\s*")
 
@@ -50,7 +53,9 @@ def read_delimited(content: bytes, hints: HeaderHints, max_bytes: float) -> Tabl
     separator = hint[1] if hint else _find_separator(sample, hints)
     # R's write.table puts a backslash before a quote in a value.
     text = (line.replace('\\"', '""') for line in lines) if separator == " " else lines
-    rows = islice(_rows(text, separator), bool(hint), None)
+    is_wide = bool(sample) and sample[-1].count(separator) >= _MANY_COLUMNS
+    are_plain = is_wide and separator != " " and b'"' not in content
+    rows = islice((_unquoted_rows if are_plain else _rows)(text, separator), bool(hint), None)
     starts_quoted = all(line.startswith('"') for line in sample[-2:] if line.strip())
     are_row_names = partial(_are_row_names, are_quoted=starts_quoted, separator=separator)
     mark: Mark | None = "." if separator == "," else None
@@ -119,8 +124,17 @@ def _separator_score(lines: list[str], separator: str) -> float:
     return max(widths.values()) / len(rows) * (whole + 1) / len(cells) * (1 - 0.75 * with_tabs / len(rows))
 
 
-def _rows(lines: Iterable[str], separator: str) -> Iterator[NumberedRow]:
-    """Yield each row with the number of the line on which it starts."""
+def _unquoted_rows(lines: Iterable[str], separator: str) -> Iterator[NumberedRow]:
+    """Yield what `_rows` does of lines without quotes, but for spaces before cells. It is quicker for wide ones."""
+    for number, line in enumerate(lines, start=1):
+        if separator in line and len(line) <= csv.field_size_limit():
+            yield number, Line(line.rstrip("\r\n"), separator)
+        else:
+            yield from _rows([line], separator, number)
+
+
+def _rows(lines: Iterable[str], separator: str, number: int = 1) -> Iterator[NumberedRow]:
+    """Yield each row with the number of the line on which it starts. The first line has `number`."""
     taken: list[str] = []
 
     def recorded() -> Iterator[str]:
@@ -128,7 +142,6 @@ def _rows(lines: Iterable[str], separator: str) -> Iterator[NumberedRow]:
             taken.append(line)
             yield line
 
-    number = 1
     try:
         for row in csv.reader(recorded(), delimiter=separator, skipinitialspace=True):
             if len(taken) > 1:  # a line break in quotes, or a stray quote that has swallowed rows

@@ -92,12 +92,15 @@ def _numbers(table: Table, column: int, feature: Feature, block: Floats) -> Enco
         note = doubt_of_percentages(table, column, values, feature.unit) or note
     absent, cells = np.isnan(values), table.columns[column]
     with np.errstate(over="ignore"):
-        block[:, 0] = np.where(absent, 0, (values - feature.mean) / feature.std) + 0.0  # which makes -0 plain 0
-    overflows = cells.counts(np.flatnonzero(np.isinf(block[:, 0]))) > 0
-    table.refuse(column, overflows, "is too far from the column's mean for its `std`. Correct it, or the scale.")
+        # Adding 0 makes -0 plain 0.
+        scaled = (np.where(absent, 0, (values - feature.mean) / feature.std) + 0.0).astype(np.float32)
+    if np.count_nonzero(is_infinite := np.isinf(scaled)):
+        overflows = cells.counts(np.flatnonzero(is_infinite)) > 0
+        table.refuse(column, overflows, "is too far from the column's mean for its `std`. Correct it, or the scale.")
+    block[:, 0] = scaled
     if feature.flags_missing:
         block[:, 1] = absent
-    return EncodingReport(int(absent.sum()), 0, note)
+    return EncodingReport(int(np.count_nonzero(absent)), 0, note)
 
 
 def _categories(table: Table, column: int, feature: Feature, block: Floats) -> EncodingReport:

@@ -4,8 +4,6 @@ import hashlib
 from collections.abc import Sequence
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from steadyfit.base.arrays import Array, Indices
 from steadyfit.base.hashing import content_hash
@@ -16,6 +14,8 @@ from steadyfit.data.tables.former_fingerprint import former_fingerprints, is_a_c
 from steadyfit.data.tables.table import Table
 from steadyfit.spec.dataset_info import Lineage
 from steadyfit.spec.tables import Mark
+
+_BLOCK_CELLS = 2**14
 
 
 def identify(
@@ -51,12 +51,13 @@ def _fingerprints(columns: Sequence[ColumnValues], rows: int) -> tuple[str, str]
     Taking turns tells apart even columns that hold the same values equally often, as in colour refinement of a graph.
     """
     hashed = [(column.hashes(column.numbers), column.codes) for column in columns]
-    varying = [(values, codes) for values, codes in hashed if np.ptp(values)]
-    of_rows = np.zeros(rows, np.uint64)
+    varying = [(values, codes) for values, codes in hashed if np.count_nonzero(values != values[0])]
+    of_rows, at_once = np.zeros(rows, np.uint64), max(_BLOCK_CELLS // rows, 1)
     for _ in range(2):
         sums = np.zeros(rows, np.uint64)
-        for values, codes in varying:
-            sums += mix(values ^ mix(values[codes] ^ of_rows).sum())[codes]
+        for start in range(0, len(varying), at_once):
+            cells = np.array([values.take(codes) for values, codes in varying[start : start + at_once]])
+            sums += mix(cells ^ mix(cells ^ of_rows).sum(axis=1, keepdims=True)).sum(axis=0)
         of_rows = mix(sums)
     unordered, ordered = (each.astype("<u8").tobytes() for each in (np.sort(of_rows), of_rows))
     return hashlib.sha256(b"rows" + unordered).hexdigest(), hashlib.sha256(ordered).hexdigest()
@@ -66,28 +67,28 @@ def _columns(table: Table) -> list[ColumnValues]:
     """Return the values of the columns that hold neither dates nor consecutive numbers."""
     columns = []
     for at, cells in enumerate(table.columns):
-        absent = cells.among(NO_NUMBER)
-        if (len(cells.values) == len(table) and is_a_count(cells)) or cells.is_mostly(cells.matching(DATE), ~absent):
+        absent = cells.among_words(NO_NUMBER)
+        if (len(cells.values) == len(table) and is_a_count(cells)) or cells.is_mostly(cells.shaped(DATE), ~absent):
             continue
         if not cells.is_mostly(cells.numeric, ~absent):
-            absent = cells.among(MISSING)
+            absent = cells.among_words(MISSING)
         mark = _decimal_mark(table, at)
-        is_number, numbers = cells.numbers[mark], np.full(len(cells.values), np.nan)
-        plain = pc.replace_substring_regex(cells.values.filter(is_number), f"[{',' if mark == '.' else '.'} '’]", "")
-        numbers[is_number] = pc.replace_substring(plain, ",", ".").cast(pa.float64()).to_numpy()
+        is_number, numbers = cells.numbers[mark], cells.floats(mark)
         # A spreadsheet keeps 15 digits, and NumPy writes 7.4 as 7.400000000000000355e+00.
-        is_long = is_number & (pc.utf8_length(cells.values).to_numpy() > 15)
-        numbers[is_long] = [float(f"{number:.14e}") for number in numbers[is_long].tolist()]
-        others = np.flatnonzero(~is_number)
-        texts = dict(zip(others.tolist(), cells.values.take(others).to_pylist(), strict=True))
-        texts |= dict.fromkeys(np.flatnonzero(absent).tolist(), "")
+        if np.count_nonzero(is_long := is_number & cells.shaped(".{16}")):
+            numbers = numbers.copy()
+            numbers[is_long] = [float(f"{number:.14e}") for number in numbers[is_long].tolist()]
+        texts = dict.fromkeys(absent.nonzero()[0].tolist(), "")
+        if others := (~(is_number | absent)).nonzero()[0].tolist():
+            written = cells.values.take(others) if len(others) < len(numbers) else cells.values
+            texts |= zip(others, written.to_pylist(), strict=True)
         columns.append(ColumnValues(table.header[at] if table.header else "", numbers, texts, cells.codes))
     return columns
 
 
 def _decimal_mark(table: Table, column: int) -> Mark:
     """Return the mark under which more of a column's values are numbers; failing that, the table's."""
-    points, commas = (int(table.columns[column].numbers[mark].sum()) for mark in (".", ","))
+    points, commas = (np.count_nonzero(table.columns[column].numbers[mark]) for mark in (".", ","))
     if points != commas:
         return "." if points > commas else ","
     return next(iter(table.marks)) if len(table.marks) == 1 else table.usual_mark or "."

@@ -4,10 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import filterfalse
 
 from steadyfit.base.errors import DataError
 from steadyfit.base.messages import listed
-from steadyfit.data.tables.cells import NO_NUMBER, is_number, match_key, quoted
+from steadyfit.data.tables.cells import NO_NUMBER, is_number, is_plain_number, match_key, quoted
 from steadyfit.data.tables.table import name_key
 from steadyfit.data.tables.units import is_amount
 
@@ -29,13 +30,16 @@ class HeaderHints:
     def found_in(self, row: Row) -> int:
         """Count the expected names that this row holds."""
         keys = {name_key(name) for name in self.names if not is_number(name)}
-        return len(keys & {name_key(cell) for cell in as_names(row)})
+        cells = set(as_names(row))
+        if all(key.strip("0123456789. ") for key in keys):  # so that no number has one of these keys
+            cells = {*filterfalse(is_plain_number, cells)}
+        return len(keys.intersection(map(name_key, cells)))
 
 
 def as_names(row: Row) -> list[str]:
     """Return a header row as column names, without NumPy's comment sign or pandas' "Unnamed: 0"."""
     names = [re.sub(r"^# ", "", row[0]), *row[1:]]
-    return ["" if re.fullmatch(r"Unnamed: \d+", name) else name for name in names]
+    return ["" if name[:1] == "U" and re.fullmatch(r"Unnamed: \d+", name) else name for name in names]
 
 
 def find_start(rows: Sequence[Row], numbers: Sequence[int], hints: HeaderHints) -> tuple[int, bool]:

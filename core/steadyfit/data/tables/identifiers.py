@@ -22,12 +22,11 @@ def whole_numbers(cells: Cells) -> Array | None:
 
     R names the copies of row 896 as 896.1, 896.2 and so on.
     """
-    whole = [
-        text.removesuffix(".0") for text in cells.values.filter(cells.matching(r"^[0-9]{1,19}(\.0)?$")).to_pylist()
-    ]
-    if 2 * len(whole) < len(cells.values):
+    is_whole = cells.shaped(r"^[0-9]{1,19}(\.0)?$")
+    if 2 * np.count_nonzero(is_whole) < len(cells.values):
         return None
-    known, with_suffix = set(whole), cells.values.filter(cells.matching(r"^[0-9]+\.[1-9]$")).to_pylist()
+    whole = [text.removesuffix(".0") for text in cells.values.filter(is_whole).to_pylist()]
+    known, with_suffix = set(whole), cells.values.filter(cells.shaped(r"^[0-9]+\.[1-9]$")).to_pylist()
     copies = sum(text[:-2] in known for text in with_suffix)
     return np.array([*map(int, whole)], np.uint64) if len(whole) + copies >= 0.9 * len(cells.values) else None
 
@@ -46,8 +45,8 @@ def is_named_as_an_id(name: str, numbers: Array) -> bool:
 
 def codes_among_numbers(cells: Cells, present: Mask) -> Mask:
     """Return a mask of the values such as A/5 21171 or 85123A, or of none unless they are most of the text."""
+    if not np.count_nonzero(coded := present & cells.shaped(_CODE)):
+        return coded
     text = present & ~amounts_of(cells).bare.numeric
-    if not text.any():
-        return text
-    codes = text & cells.matching(_CODE) & ~cells.matching(_IN_WORDS)
-    return codes if 2 * codes.sum() > text.sum() else np.zeros_like(codes)
+    codes = text & coded & ~cells.shaped(_IN_WORDS)
+    return codes if 2 * np.count_nonzero(codes) > np.count_nonzero(text) else np.zeros(len(codes), bool)

@@ -64,7 +64,7 @@ def _kind(table: Table, column: int, declared: Declaration) -> tuple[str, str | 
     """Return the kind of an undeclared column, and the reason if it is ignored."""
     cells = table.columns[column]
     present = ~missing_numbers(cells, declared.missing)
-    distinct, filled = int(present.sum()), int(cells.counts()[present].sum())
+    distinct, filled = np.count_nonzero(present), cells.rows_with(present)
     if not filled:
         return "ignored", "It has no values."
     if table.header and not table.header[column]:
@@ -72,13 +72,13 @@ def _kind(table: Table, column: int, declared: Declaration) -> tuple[str, str | 
     if column in table.ticks_per_second:
         return "number", None
     codes = codes_among_numbers(cells, present)
-    has_codes = codes.sum() > _FEW_CODES and cells.counts()[codes].sum() >= min(_MANY_CODED_ROWS, filled / 10)
-    if cells.is_mostly(likely_numbers(table, column, present), present) and not has_codes:
+    has_codes = np.count_nonzero(codes) > _FEW_CODES and cells.rows_with(codes) >= min(_MANY_CODED_ROWS, filled / 10)
+    if cells.is_plain or (not has_codes and cells.is_mostly(likely_numbers(table, column, present), present)):
         is_an_id = distinct >= max(0.9 * len(table), 20) and _numbers_the_rows(table, column)
         return ("ignored", f"It numbers the rows. {_USE_IT}") if is_an_id else ("number", None)
     if cells.is_mostly(are_dates(cells), ~missing_dates(cells, declared.missing)):
         return "date", None
-    if cells.is_mostly(cells.matching(DATE), present):
+    if cells.is_mostly(cells.shaped(DATE), present):
         return "ignored", "It looks like dates or times, but most are none. Write them as in 2024-03-31 or 14:30."
     if has_codes and distinct > MAX_CATEGORIES:
         return "ignored", f"It holds ids or codes, too many to be categories. {_USE_IT}"
@@ -99,7 +99,7 @@ def _with_other_units(cells: Cells, present: Mask) -> Mask:
 
     Ids such as 7590ABC end in many ways.
     """
-    with_unit = cells.matching(_WITH_UNIT) & present
+    with_unit = cells.shaped(_WITH_UNIT) & present
     if cells.is_mostly(with_unit, present):
         endings = Counter(re.sub(r".*\d ?", "", text) for text in cells.values.filter(with_unit).to_pylist())
         if sum(count for _, count in endings.most_common(3)) >= 0.9 * with_unit.sum():

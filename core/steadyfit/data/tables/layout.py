@@ -13,6 +13,7 @@ from steadyfit.data.files import check_unpacked
 from steadyfit.data.tables.cells import Cells, match_key, quoted, tidy
 from steadyfit.data.tables.forced_header import refuse_data_as_header
 from steadyfit.data.tables.header import HeaderHints, Row, as_names, find_start
+from steadyfit.data.tables.lines import cells_of
 from steadyfit.data.tables.table import Table, check_header, check_width
 from steadyfit.spec.tables import Mark
 
@@ -65,12 +66,14 @@ def table_from_rows(
         even = [
             row if len(row) == usual == width else _fit_to_width(number, row, usual, names) for number, row in batch
         ]
-        for column, cells in zip(parts, zip(*even, strict=True), strict=True):
-            column.append(pa.array(cells, pa.large_string()))
-        check_unpacked(size := size + sum(column[-1].nbytes for column in parts), max_bytes, "The table's cells")
+        by_row = cells_of(even)
+        check_unpacked(size := size + by_row.nbytes, max_bytes, "The table's cells")
+        by_column = by_row.take(np.arange(len(by_row)).reshape(len(even), width).T.ravel())
+        for at, column in enumerate(parts):
+            column.append(by_column.slice(at * len(even), len(even)))
     if start:
         notes = [*notes, f"The table starts in row {head[start][0]}. What is above it was skipped."]
-    columns = [Cells.of(parts.pop(0)) for _ in range(width)]
+    columns = Cells.of_columns(parts.pop(0) for _ in range(width))
     top = head[start][0] if start or has_header else 0
     table = Table(
         columns,

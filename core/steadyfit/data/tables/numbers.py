@@ -1,8 +1,6 @@
 """Read numbers, with either decimal mark and with or without marks between the thousands."""
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from steadyfit.base.arrays import Floats, Mask
 from steadyfit.data.tables.cells import NO_NUMBER, Cells, is_number, tidy
@@ -11,12 +9,14 @@ from steadyfit.data.tables.units import amounts_of, are_numbers, check_units
 from steadyfit.spec.tables import Mark
 
 _OTHER: dict[Mark, Mark] = {".": ",", ",": "."}
+# A value with the other mark; or with the column's own, and a space or an apostrophe.
+_MAY_BE_GROUPED: dict[Mark, str] = {".": r",|[ '’].*\.|\..*[ '’]", ",": r"\.|[ '’].*,|,.*[ '’]"}
 _LARGEST = float(np.finfo(np.float32).max)
 
 
 def missing_numbers(cells: Cells, missing: tuple[str, ...]) -> Mask:
     """Return a mask of the distinct values that mean "missing" among numbers: the usual marks, and those declared."""
-    return cells.among([*NO_NUMBER, *map(tidy, missing)])
+    return cells.among_words(NO_NUMBER, [*map(tidy, missing)])
 
 
 def missing_codes(missing: tuple[str, ...]) -> list[float]:
@@ -28,6 +28,8 @@ def read_numbers(
     table: Table, column: int, missing: tuple[str, ...], decimal: Mark | None, unit: str | None
 ) -> tuple[Floats, str | None]:
     """Return each row's number [rows], NaN where it is missing; and a note if a mark was taken to part thousands."""
+    if table.columns[column].is_plain and not missing and column not in table.ticks_per_second:
+        return table.columns[column].floats(".").take(table.columns[column].codes), None
     amounts, absent = amounts_of(table.columns[column], decimal), missing_numbers(table.columns[column], missing)
     cells = amounts.bare
     table.refuse(
@@ -38,19 +40,18 @@ def read_numbers(
     )
     check_units(table, column, ~absent, unit)
     mark = _decimal_mark(table, column, ~absent, decimal)
-    text = pc.if_else(pa.array(absent), pa.scalar("nan", pa.large_string()), cells.values)
-    if (grouped := cells.matching(f"[{_OTHER[mark]} '’]") & ~absent).any():
-        text = pc.replace_substring_regex(text, f"[{_OTHER[mark]} '’]", "")
-    values: Floats = np.array(pc.replace_substring(text, ",", ".").cast(pa.float64()))
-    values[np.isin(values, missing_codes(missing))] = np.nan
-    values /= table.ticks_per_second.get(column, 1)
+    values = np.where(absent, np.nan, cells.floats(mark))
+    if missing:
+        values[np.isin(values, missing_codes(missing))] = np.nan
+    if column in table.ticks_per_second:
+        values /= table.ticks_per_second[column]
     table.refuse(
         column, np.abs(values) > _LARGEST, "is too large. Correct it, or list it under `missing` in `columns`."
     )
     note = None
-    if (grouped := grouped & cells.numbers[_OTHER[mark]] & cells.matching("[.,]")).any():
+    if np.count_nonzero(grouped := cells.shaped(_MAY_BE_GROUPED[mark]) & cells.numbers[_OTHER[mark]] & ~absent):
         note = f"{table.place(column, grouped)} was read as {values[grouped][0]:g}."
-    return values[cells.codes], note
+    return values.take(cells.codes), note
 
 
 def doubt_of_percentages(table: Table, column: int, values: Floats, unit: str | None) -> str | None:
@@ -70,8 +71,8 @@ def shown_mark(table: Table, column: int, missing: tuple[str, ...], declared: Ma
     """Return the mark that a column's numbers are read with, or None if nothing in the table suggests one."""
     cells = table.columns[column]
     present = ~missing_numbers(cells, missing)
-    if (amounts_of(cells, declared).bare.matching("[.,]") & present).any():
-        return _decimal_mark(table, column, present, declared)
+    if np.count_nonzero(amounts_of(cells, declared).bare.shaped("[.,]") & present):
+        return "." if cells.is_plain and not missing else _decimal_mark(table, column, present, declared)
     if declared or not table.marks:
         return declared or (None if amounts_of(cells).are_money.any() else table.usual_mark)
     return next(iter(table.marks)) if len(table.marks) == 1 else None
@@ -82,12 +83,12 @@ def _decimal_mark(table: Table, column: int, present: Mask, declared: Mark | Non
     amounts = amounts_of(table.columns[column], declared)
     cells = amounts.bare
     proof = {mark: present & ~cells.numbers[other] for mark, other in _OTHER.items()}
-    rarer, commoner = sorted(proof, key=lambda mark: cells.counts()[proof[mark]].sum())
+    rarer, commoner = sorted(proof, key=lambda mark: cells.rows_with(proof[mark]))
     table.refuse(column, proof[rarer], "has another decimal mark than the rest of its column. Write them all alike.")
-    if proof[commoner].any():
+    if np.count_nonzero(proof[commoner]):
         return commoner
-    unclear = present & cells.matching("[.,]")
-    if declared or not unclear.any():
+    unclear = present & cells.shaped("[.,]")
+    if declared or not np.count_nonzero(unclear):
         return declared or "."
     if len(table.marks) == 1:
         return next(iter(table.marks))

@@ -26,6 +26,7 @@ class Roles:
         self.person = None if options.person is None else table.find(options.person, "`person`")
         if self.person == self.label:
             raise DataError("`person` and `label` are the same column. Name the one that tells whose row it is.")
+        self._nothing = Declaration()
         self._declared: dict[int, Declaration] = {}
         for reference, declaration in options.columns.items():
             if (column := table.find(reference, "`columns`")) in self._declared:
@@ -46,7 +47,7 @@ class Roles:
 
     def declared(self, column: int) -> Declaration:
         """Return what the user declared of a column, which may be nothing."""
-        return self._declared.get(column) or Declaration()
+        return self._declared.get(column) or self._nothing
 
     def place(self, other: Table, column: int) -> int:
         """Return where a column of the private table is in `other`."""

@@ -129,22 +129,24 @@ def _is_declared(declared: Declaration) -> bool:
 def _kind(table: Table, column: int, declared: Declaration) -> Literal["number", "category", "date", "ignored"]:
     cells = table.columns[column]
     present = ~missing_numbers(cells, declared.missing)
-    distinct, filled = int(present.sum()), int(cells.counts()[present].sum())
+    distinct, filled = np.count_nonzero(present), cells.rows_with(present)
     if filled < _MANY_ROWS:  # as a category, a value that so few rows have is not kept
         return "category"
     if column in table.ticks_per_second:
         return "number"
-    has_codes = cells.counts()[codes_among_numbers(cells, present)].sum() >= _MANY_ROWS
-    if not has_codes and _are_many_and_most(cells, likely_numbers(table, column, present, _MANY_ROWS), present):
+    has_codes = cells.rows_with(codes_among_numbers(cells, present)) >= _MANY_ROWS
+    if cells.is_plain or (
+        not has_codes and _are_many_and_most(cells, likely_numbers(table, column, present, _MANY_ROWS), present)
+    ):
         return "ignored" if distinct >= max(0.9 * len(table), 20) and _is_an_id(table, column) else "number"
     if _are_many_and_most(cells, are_dates(cells), ~missing_dates(cells, declared.missing)):
         return "date"
     is_free_text = distinct > max(filled / 2, 10)
-    return "ignored" if is_free_text or _are_many_and_most(cells, cells.matching(DATE), present) else "category"
+    return "ignored" if is_free_text or _are_many_and_most(cells, cells.shaped(DATE), present) else "category"
 
 
 def _are_many_and_most(cells: Cells, these: Mask, present: Mask) -> bool:
-    return cells.is_mostly(these, present) and cells.counts()[these & present].sum() >= _MANY_ROWS
+    return cells.is_mostly(these, present) and cells.rows_with(these & present) >= _MANY_ROWS
 
 
 def _is_an_id(table: Table, column: int) -> bool:
@@ -156,25 +158,28 @@ def _is_an_id(table: Table, column: int) -> bool:
 
 def _rows_by_mark(cells: Cells, among: Mask) -> dict[Mark, int]:
     """Count, for each decimal mark, the rows among these values whose number can be read with that mark alone."""
-    counts = cells.counts()
     are_either = cells.numbers["."] & cells.numbers[","]
-    return {mark: int(counts[among & fits & ~are_either].sum()) for mark, fits in cells.numbers.items()}
+    return {mark: cells.rows_with(among & fits & ~are_either) for mark, fits in cells.numbers.items()}
 
 
 def _shown_mark(cells: Cells, declared: Declaration) -> Mark | None:
     # 7.0 shows no mark: one missing value makes pandas write a whole column of whole numbers so.
     amounts = amounts_of(cells)
-    among = ~missing_numbers(cells, declared.missing) & ~cells.matching(r"^-?\d+\.0$") & (amounts.units != SECONDS)
+    among = ~missing_numbers(cells, declared.missing) & ~cells.shaped(r"^-?\d+\.0$")
+    if amounts.has_units:
+        among &= amounts.units != SECONDS
     return next((mark for mark, rows in _rows_by_mark(amounts.bare, among).items() if rows >= _MANY_ROWS), None)
 
 
 def _check_mark(table: Table, column: int, declared: Declaration, decimal: Mark | None) -> None:
     """Raise `DataError` if a cell such as 1.234 would be read by what a few other cells show, and not by the schema."""
+    if decimal == "." and table.columns[column].is_plain:
+        return
     present = ~missing_numbers(table.columns[column], declared.missing)
     amounts = amounts_of(table.columns[column], decimal)
     cells = amounts.bare
-    unclear = present & cells.numbers["."] & cells.numbers[","] & cells.matching("[.,]")
-    if not unclear.any():
+    unclear = present & cells.numbers["."] & cells.numbers[","] & cells.shaped("[.,]")
+    if not np.count_nonzero(unclear):
         return
     may_be_comma = (unclear & amounts.may_have_thousands).any() or "," in table.marks
     mark = decimal or (None if may_be_comma else table.usual_mark)

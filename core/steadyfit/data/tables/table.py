@@ -62,7 +62,7 @@ class Table:
         """The decimal marks that the table's columns of numbers are seen to have."""
         seen: set[Mark] = set()
         for cells in self.columns:
-            missing = cells.among(NO_NUMBER)
+            missing = cells.among_words(NO_NUMBER)
             fitting = {mark for mark, fits in cells.numbers.items() if (fits | missing).all()}
             seen |= fitting if len(fitting) == 1 else set()
         return seen
@@ -112,7 +112,7 @@ class Table:
 
     def refuse(self, column: int, values: Mask, reason: str) -> None:
         """Raise `DataError`, with the cell and the reason, if the column holds any of the masked values."""
-        if values.any():
+        if np.count_nonzero(values):
             raise self.error(f"{self.place(column, values)} {reason}")
 
     @cached_property

@@ -50,7 +50,7 @@ def read_parquet(file: IO[bytes], max_bytes: float) -> Table:
         raise damaged_file_error("Parquet file", error) from None
     if not size:
         raise DataError("The table has no rows. Save it with its rows.")
-    columns = [Cells.of(parts.pop(0)) for _ in names]
+    columns = Cells.of_columns(parts.pop(0) for _ in names)
     types = [parquet.schema_arrow.field(name).type for name in names]
     ticks = {at: _TICKS[kind.unit] for at, kind in enumerate(types) if pa.types.is_duration(kind)}
     return _table(columns, names, len(columns[0].codes), ticks)

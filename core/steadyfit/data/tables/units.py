@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from steadyfit.base.arrays import Array, Mask
 from steadyfit.data.tables.cells import Cells, is_number
 from steadyfit.data.tables.table import Table
+from steadyfit.data.tables.value_pool import ValuePool
 from steadyfit.spec.columns import SECONDS
 from steadyfit.spec.tables import Mark
 
@@ -23,6 +24,7 @@ _AMOUNT = re.compile(
 )
 # As pandas and Python write them. Without the days, it may as well be a time of day.
 _DURATION = r"^(?:(-?[0-9]{1,9}) days?,?(?: \+?|$))?(?:([0-9]{1,9}):([0-5][0-9]):([0-5][0-9](?:\.[0-9]{1,9})?))?$"
+_MAY_HAVE_A_UNIT = rf"{_CURRENCY}|%|^-?\d+ day|^\d+:\d\d:\d\d"
 _CLOCK = "clock"
 # If nearly all are under six hours, they are lengths of time and not times of day.
 _BRIEF = r"^0?[0-5]:[0-5][0-9]:[0-5][0-9](\.[0-9]{1,9})?$"
@@ -38,6 +40,8 @@ class Amounts:
     bare: Cells
     units: Array
     """For each value its unit, or the empty text."""
+    has_units: bool
+    """Whether any value has a unit."""
 
     @property
     def are_clocks(self) -> Mask:
@@ -47,26 +51,33 @@ class Amounts:
     @property
     def are_money(self) -> Mask:
         """A mask of the values that have a currency."""
+        if not self.has_units:
+            return np.zeros(len(self.units), bool)
         return ~np.isin(self.units, ["", "%", SECONDS, _CLOCK])
 
     @property
     def may_have_thousands(self) -> Mask:
         """A mask of the values whose one mark is no sign of decimals: a comma, or any in money, as in 7.670 €."""
-        return self.bare.matching(",") | self.are_money
+        return self.bare.shaped(",") | self.are_money
 
 
 def amounts_of(cells: Cells, decimal: Mark | None = None) -> Amounts:
     """Return the values parted from their units. `decimal` is the column's mark, if it is known."""
     if (key := f"amounts, {decimal == ','}") not in cells.parsed:
-        units, bare = np.full(len(cells.values), "", object), cells
-        if (likely := cells.matching(rf"{_CURRENCY}|%|^-?\d+ day|^\d+:\d\d:\d\d")).any():
+        units, bare = cells.pool.once("no units", _no_units)[cells.span], cells
+        if np.count_nonzero(likely := cells.shaped(_MAY_HAVE_A_UNIT)):
+            units = units.copy()
             parted = [_split(text, decimal) for text in cells.values.filter(likely).to_pylist()]
             texts, units[likely] = zip(*parted, strict=True)
             values = pc.replace_with_mask(cells.values, pa.array(likely), pa.array(texts, pa.large_string()))
             bare = Cells(values, cells.codes)
-        cells.parsed[key] = Amounts(bare, units)
+        cells.parsed[key] = Amounts(bare, units, bare is not cells and any(units))
     found: Amounts = cells.parsed[key]
     return found
+
+
+def _no_units(pool: ValuePool) -> Array:
+    return np.broadcast_to(np.array("", object), len(pool.values))
 
 
 def is_amount(text: str) -> bool:
@@ -82,7 +93,9 @@ def shown_unit(table: Table, column: int, least_rows: int = 1) -> str | None:
     if column in table.ticks_per_second:
         return SECONDS
     cells = table.columns[column]
-    amounts, counts = amounts_of(cells), cells.counts()
+    if not (amounts := amounts_of(cells)).has_units:
+        return None
+    counts = cells.counts()
     units = np.where(amounts.are_clocks, SECONDS, amounts.units)
     rows = {unit: counts[units == unit].sum() for unit in sorted(set(units) - {""})}
     unit: str | None = max(rows, key=lambda unit: rows[unit], default=None)
@@ -93,7 +106,9 @@ def shown_unit(table: Table, column: int, least_rows: int = 1) -> str | None:
 def likely_numbers(table: Table, column: int, present: Mask, least_rows: int = 1) -> Mask:
     """Return a mask of the values that speak for a column of numbers. A few prices, as of three plans, do not."""
     cells = table.columns[column]
-    counts, amounts = cells.counts(), amounts_of(cells)
+    if not (amounts := amounts_of(cells)).has_units:
+        return cells.numeric
+    counts = cells.counts()
     are_brief = counts[cells.matching(_BRIEF)].sum() >= max(0.9 * counts[amounts.are_clocks].sum(), least_rows)
     has_days = counts[cells.matching(r"^-?\d+ days?,? .*:")].sum() >= least_rows
     if not (present.sum() > _FEW_VALUES or has_days or are_brief):
@@ -105,12 +120,16 @@ def likely_numbers(table: Table, column: int, present: Mask, least_rows: int = 1
 def are_numbers(cells: Cells, unit: str | None) -> Mask:
     """Return a mask of the distinct values that are numbers in a column with this unit."""
     amounts = amounts_of(cells)
-    return amounts.bare.numeric if unit == SECONDS else amounts.bare.numeric & ~amounts.are_clocks
+    return (
+        amounts.bare.numeric if unit == SECONDS or not amounts.has_units else amounts.bare.numeric & ~amounts.are_clocks
+    )
 
 
 def check_units(table: Table, column: int, present: Mask, unit: str | None) -> None:
     """Raise `DataError` if a value has another unit than its column. A bare number is in the column's unit."""
     cells = table.columns[column]
+    if not amounts_of(cells).has_units and column not in table.ticks_per_second:
+        return
     units = amounts_of(cells).units
     if column in table.ticks_per_second:
         units = np.full(len(units), SECONDS, object)
