@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Two processes of one thread each. The tests start many interpreters, so bytecode is cached even where an image says not to.
 PYTEST := OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest --numprocesses 2 --dist loadgroup
 
-.PHONY: install demo test test-fast lint bench gpu-check
+.PHONY: install demo test test-fast lint bench soak gpu-check
 
 install: .venv/installed
 
@@ -27,6 +27,9 @@ bench: install
 	$(BIN)/python benchmarks/engines.py
 	$(BIN)/python benchmarks/service.py
 	$(BIN)/python benchmarks/growth.py
+
+soak: install
+	$(BIN)/python -m tests.soak --kills 200
 
 # It installs nothing, so that it needs no network. BIN=FOLDER chooses another environment that has steadyfit and pytest.
 gpu-check:
