@@ -1,5 +1,6 @@
 """What a route is handed: the deployment that it serves."""
 
+import asyncio
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -8,6 +9,9 @@ from typing import Annotated
 from fastapi import Depends, Request
 
 from steadyfit_store.store import Store
+
+# An upload holds one of the API's 40 threads until it has been read, which may take minutes.
+_UPLOADS_AT_ONCE = 16
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,7 @@ class Service:
     """Whether only this machine can reach it. If so, it is open until the first token is created."""
     closing: threading.Event = field(default_factory=threading.Event)
     """Set when the server starts to shut down, so that event streams end."""
+    uploading: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_UPLOADS_AT_ONCE))
 
 
 async def _service(request: Request) -> Service:

@@ -5,6 +5,7 @@ The rows go first, in a transaction that marks their files for removal, so that 
 
 import shutil
 from collections.abc import Sequence
+from datetime import timedelta
 
 from sqlalchemy import delete, exists, select, update
 from sqlalchemy.orm import Session
@@ -13,7 +14,7 @@ from steadyfit.base.errors import SteadyfitError
 from steadyfit.spec.dataset_info import DatasetInfo
 from steadyfit_store import jobs
 from steadyfit_store.bulk import PreparedRows
-from steadyfit_store.clock import DatabaseSeconds
+from steadyfit_store.clock import DatabaseSeconds, utc_now
 from steadyfit_store.datasets import archives_folder
 from steadyfit_store.jobs import Claim
 from steadyfit_store.refutations import keep_refutations
@@ -34,6 +35,8 @@ from steadyfit_store.tables import (
 )
 
 _KEYS_IN_A_TRANSACTION = 100
+# A request removes its `read` job as soon as that ends. One that is left for so long belongs to an API that died.
+_UNANSWERED = timedelta(minutes=5)
 
 
 class InUseError(SteadyfitError):
@@ -97,6 +100,14 @@ def delete_dataset(session: Session, name: str, only_of_job: int | None = None) 
         forget_dataset(session, name, DatasetInfo.model_validate(row.info).origin)
 
 
+def delete_read_job(session: Session, job_id: int) -> JobRow | None:
+    """Delete the job that reads an upload, and return it as it last was."""
+    job = session.scalar(delete(JobRow).filter_by(id=job_id, kind="read").returning(JobRow))
+    if job:
+        session.execute(delete(SubmissionRow).filter_by(id=job.submission_id))
+    return job
+
+
 def mark_files_again(session: Session, claim: Claim) -> None:
     """Mark an ended job's files for removal again, if their owner was deleted while the job was still writing."""
     its_own = DeletedFilesRow.key.in_({claim.experiment_id or claim.owner_id, claim.owner_id})
@@ -106,6 +117,7 @@ def mark_files_again(session: Session, claim: Claim) -> None:
 def collect_garbage(store: Store) -> None:
     """Remove the files that are marked for it, this machine's caches of deleted data, and unused scratch files."""
     _mark_decoded_archives(store)
+    _mark_unanswered_uploads(store)
     with store.database.reading() as session:
         is_due = DeletedFilesRow.not_before <= DatabaseSeconds()
         keys = session.scalars(select(DeletedFilesRow.key).filter_by(is_removed=False).where(is_due)).all()
@@ -126,6 +138,17 @@ def _remove_files(store: Store, keys: Sequence[str]) -> None:
         session.execute(update(DeletedFilesRow).where(DeletedFilesRow.key.in_(keys)).values(is_removed=True))
     for key in keys:  # a job that wrote and ended in between has marked its files again, and that was just undone
         store.artifacts.discard(key)
+
+
+def _mark_unanswered_uploads(store: Store) -> None:
+    """Mark for removal the files that were read for a request that is gone. They hold even the ignored columns."""
+    left = select(JobRow.id).where(JobRow.kind == "read", JobRow.finished_at < utc_now() - _UNANSWERED)
+    with store.database.reading() as session:
+        job_ids = session.scalars(left).all()
+    for job_id in job_ids:
+        with store.database.writing() as session:
+            if job := delete_read_job(session, job_id):
+                session.merge(DeletedFilesRow(key=archives_folder(job.owner_id), is_removed=False, not_before=0))
 
 
 def _mark_decoded_archives(store: Store) -> None:

@@ -7,9 +7,7 @@ the same folder, which the API removes when it has answered.
 import json
 from collections.abc import Callable
 from contextlib import ExitStack
-from datetime import timedelta
 
-from sqlalchemy import delete
 from sqlalchemy.orm import Session
 
 from steadyfit.base.errors import DataError
@@ -20,11 +18,9 @@ from steadyfit.data.reading import check_archives, is_archive, read_files
 from steadyfit.data.tables.cell_hashes import CellHashes
 from steadyfit.spec.dataset_info import DatasetInfo
 from steadyfit.spec.tables import TableOptions
-from steadyfit_store.clock import utc_now
 from steadyfit_store.datasets import Archives, Continued, archives_folder
 from steadyfit_store.store import Store
-from steadyfit_store.tables import JobRow, SubmissionRow
-from steadyfit_store.uploads import ABANDONED_AFTER_SECONDS, add_dataset
+from steadyfit_store.uploads import add_dataset
 
 TOO_LARGE = "The data set does not fit in memory. Send fewer rows or columns."
 # A data set's description, its arrays as they are stored, and a table's hashes.
@@ -95,12 +91,3 @@ def get_findings(store: Store, upload_id: str) -> Findings:
     """Return the findings of a reading that has succeeded."""
     key = f"{archives_folder(upload_id)}/findings.json"
     return Findings.model_validate_json(store.artifacts.read(key)) if store.artifacts.exists(key) else Findings()
-
-
-def remove_job(session: Session, job_id: int) -> JobRow | None:
-    """Delete a `read` job, and return it as it last was. Those go too that an API which died left long ago."""
-    is_abandoned = JobRow.created_at < utc_now() - timedelta(seconds=ABANDONED_AFTER_SECONDS)
-    removing = delete(JobRow).where(JobRow.kind == "read", (JobRow.id == job_id) | is_abandoned)
-    removed = session.scalars(removing.returning(JobRow)).all()
-    session.execute(delete(SubmissionRow).where(SubmissionRow.id.in_([job.submission_id for job in removed])))
-    return next((job for job in removed if job.id == job_id), None)

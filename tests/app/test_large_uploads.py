@@ -1,8 +1,10 @@
 """Uploads that are too large for the API to read itself."""
 
+import io
 import json
 import operator
 import signal
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from functools import partial
@@ -10,17 +12,20 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
-from sqlalchemy import select
+from sqlalchemy import select, update
+from sqlalchemy.exc import OperationalError
 
+from steadyfit.spec.tables import TableOptions
 from steadyfit_app import limits
-from steadyfit_app.datasets import reader
+from steadyfit_app.datasets import large, reader
 from steadyfit_app.subprocesses import call_in_subprocess
 from steadyfit_store import jobs, large_uploads
 from steadyfit_store.clock import utc_now
 from steadyfit_store.deletion import collect_garbage
 from steadyfit_store.schema import migrate
 from steadyfit_store.settings import Settings
-from steadyfit_store.tables import JobRow
+from steadyfit_store.tables import DeletedFilesRow, JobRow
+from steadyfit_store.uploads import storing_files
 from steadyfit_store.workers import deregister
 from steadyfit_worker.job_process import run_attempt
 from steadyfit_worker.memory import requeue_for_more_memory
@@ -31,7 +36,7 @@ from tests.support.databases import on_sqlite
 from tests.support.deployment import problem
 from tests.support.servers import eventually
 from tests.support.service import serving
-from tests.support.tables import as_csv, as_xlsx, as_zip, patients, pictures
+from tests.support.tables import as_csv, as_tar, as_xlsx, as_zip, patients, pictures
 from tests.support.workers import attempt, claim, drain_here, live_worker
 
 pytestmark = pytest.mark.slow
@@ -172,13 +177,81 @@ def test_with_no_worker_a_process_of_its_own_refuses_and_may_be_killed(api, stor
 
 @on_sqlite
 @pytest.mark.usefixtures("all_are_large")
-def test_a_service_that_stops_withdraws_its_job_and_those_left_long_ago(api, store):
-    with store.database.writing() as session:
-        jobs.enqueue(session, "read", "left", status="failed", created_at=utc_now() - timedelta(days=2))
+def test_a_service_that_stops_withdraws_its_job(api, store):
     stop = api.http.app.state.service.closing.set
     response = with_worker(store, partial(api.upload, "mine", npz(blobs())), lambda *_: stop())
     assert problem(response, 503)["code"] == "service_stopping"
     assert_nothing_is_left(store)
+
+
+@on_sqlite
+@pytest.mark.usefixtures("all_are_large")
+def test_an_upload_that_no_worker_takes_is_read_without_one(api, store, monkeypatch):
+    monkeypatch.setattr(large, "_UNTAKEN_SECONDS", 0.3)
+    live_worker(store, "never woken")
+    as_stored(api, store, api.upload("mine", npz(blobs())))
+    assert_nothing_is_left(store)
+
+
+@on_sqlite
+@pytest.mark.usefixtures("all_are_large")
+def test_a_short_outage_does_not_fail_the_waiting_request(api, store, monkeypatch):
+    def work(store, claimed):
+        def fail(*_):
+            has_failed.set()
+            raise OperationalError("", None, Exception("the server closed the connection"))
+
+        with monkeypatch.context() as patch:
+            patch.setattr(large, "can_take", fail)
+            assert has_failed.wait(60)
+        run_attempt(attempt(store, claimed))
+
+    has_failed = threading.Event()
+    as_stored(api, store, with_worker(store, partial(api.upload, "mine", npz(blobs())), work))
+
+
+@on_sqlite
+@pytest.mark.usefixtures("all_are_large")
+def test_waiting_uploads_leave_threads_for_other_requests(api, store):
+    def queued():
+        with store.database.reading() as session:
+            return len(session.scalars(select(JobRow.id)).all())
+
+    live_worker(store, "never woken")
+    with ThreadPoolExecutor(45) as senders:
+        responses = [senders.submit(api.upload, f"mine-{number}", npz(blobs())) for number in range(45)]
+        try:
+            eventually(lambda: queued() >= 16)
+            assert (api.get("/v1/experiments")["items"], queued()) == ([], 16)
+        finally:
+            api.http.app.state.service.closing.set()
+        assert {response.result().status_code for response in responses} == {503}
+    assert_nothing_is_left(store)
+
+
+def test_the_files_of_an_api_that_died_go_soon_after_they_were_read(api, store):
+    never_left = storing_files(store, {"file": io.BytesIO(as_csv(TABLE))})
+    upload_id, options = never_left.__enter__().upload_id, TableOptions(label="outcome")
+    fields = {"name": "mine", "parts": ("file",), "continued": None, "max_bytes": 10**9, "is_preview": False}
+    large_uploads.put_reading(store, upload_id, large_uploads.Reading(options=options, **fields))
+    with store.database.writing() as session:
+        jobs.enqueue(session, "read", upload_id)
+    assert drain_here(store) == ["read"]
+    collect_garbage(store)
+    assert store.artifacts.keys("archives")  # a live API may still want the findings
+    with store.database.writing() as session:
+        session.execute(update(JobRow).values(finished_at=utc_now() - timedelta(minutes=6)))
+    collect_garbage(store)
+    assert (store.artifacts.keys("archives"), api.get("/v1/datasets/mine")["status"]) == ([], "succeeded")
+    with store.database.reading() as session:
+        assert (session.scalars(select(JobRow)).all(), session.scalar(select(DeletedFilesRow.is_removed))) == ([], True)
+
+
+@on_sqlite
+def test_long_names_count_toward_an_archives_size(api, store, monkeypatch):
+    monkeypatch.setattr(limits, "UNPACKED_BYTES", 100_000)
+    names = {f"{number % 2}/{'n' * 10_000}{number}.png": b"" for number in range(20)}
+    assert "The archive's entries" in problem(api.upload("mine", as_tar(names)), 422)["detail"]
 
 
 @on_sqlite

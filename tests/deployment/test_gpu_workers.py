@@ -3,9 +3,11 @@
 import os
 import shutil
 from contextlib import closing
+from pathlib import Path
 
 import psycopg
 import pytest
+from filelock import FileLock
 
 from tests.support import pretend_gpus
 from tests.support.data import digits
@@ -88,6 +90,18 @@ def test_the_embedded_service_stops_too_if_the_card_that_it_was_given_is_not_the
     assert laptop.start("serve", "--port", str(laptop.port)).wait(120) == 1
     assert "CUDA_VISIBLE_DEVICES asks for a GPU, and torch can use none" in laptop.log
     assert "Traceback" not in laptop.log
+
+
+def test_the_embedded_service_stops_if_every_card_is_taken(laptop, cards, tmp_path):
+    (site := tmp_path / "site").mkdir()
+    shutil.copy(pretend_gpus.__file__, site / "sitecustomize.py")
+    with_module(laptop, site, PRETEND_GPUS=str(cards), STEADYFIT_REQUIRE_GPU="true")
+    cards.write_text("1")
+    with FileLock(Path(laptop.environment["STEADYFIT_HOME"], "gpus", "id-0.lock")):
+        assert laptop.start("serve", "--port", str(laptop.port)).wait(120) == 1
+    assert ("Every GPU here has its worker already" in laptop.log, "Traceback" in laptop.log) == (True, False)
+    laptop.serve()
+    assert laptop.api.finished(laptop.api.submit(digits()))["environment"]["device"] == "cuda"
 
 
 KILL = "import os; os.kill(os.getpid(), 9)"

@@ -50,6 +50,7 @@ def starting_worker(settings: Settings, stopping: threading.Event) -> Iterator[W
             log.warning("This worker runs on the CPU, since torch cannot use the GPU: %s", gpus.reason)
         if gpus.cards:
             gpu = _take_a_card(gpus.cards, settings, held)
+            held.callback(_show_cards, os.environ.get(VISIBLE_DEVICES))  # or a retry would take this for a user's wish
             os.environ[VISIBLE_DEVICES] = gpu.card if gpu else ""
         machine = try_torch(stopping)
         name, memory = f"{socket.gethostname()}:{os.getpid()}", settings.job_memory or machine_memory()
@@ -71,6 +72,13 @@ def find_gpus(settings: Settings, stopping: threading.Event) -> Gpus:
 def try_torch(stopping: threading.Event) -> dict[str, Any]:
     """Compute on the device that a job would get, and describe it. Raises `WorkerError` if that fails."""
     return _with_torch(_try_torch, stopping)
+
+
+def _show_cards(cards: str | None) -> None:
+    if cards is None:
+        del os.environ[VISIBLE_DEVICES]
+    else:
+        os.environ[VISIBLE_DEVICES] = cards
 
 
 def _take_a_card(cards: list[Gpu], settings: Settings, held: ExitStack) -> Gpu | None:

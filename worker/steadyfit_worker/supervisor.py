@@ -96,8 +96,8 @@ class Supervisor:
         return has_run_any
 
     def _is_short(self, job: RunningJob) -> bool:
-        with suppress(*OUTAGE):
-            return self._level(job) < scheduling.SHORT_LEVELS
+        with suppress(*OUTAGE):  # a request waits for a `read` job, which would have to start over
+            return job.claim.kind == "read" or self._level(job) < scheduling.SHORT_LEVELS
         return True
 
     def _level(self, job: RunningJob) -> int:

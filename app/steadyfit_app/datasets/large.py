@@ -1,7 +1,8 @@
-"""Have a large upload read by a worker while its request waits, or by a process of its own if no worker is live."""
+"""Have a large upload read by a worker while its request waits, or by a process of its own if no worker takes it."""
 
 import errno
-from contextlib import closing
+import time
+from contextlib import closing, suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from steadyfit_app.problems import Refusal
 from steadyfit_store import jobs
 from steadyfit_store.artifacts import MissingArtifactError, StorageRefusedError, StorageUnavailableError, is_disk_full
 from steadyfit_store.database import OUTAGE, is_database_full
+from steadyfit_store.deletion import delete_read_job
 from steadyfit_store.large_uploads import (
     TOO_LARGE,
     Findings,
@@ -20,7 +22,6 @@ from steadyfit_store.large_uploads import (
     get_findings,
     put_reading,
     read_large_upload,
-    remove_job,
 )
 from steadyfit_store.settings import Settings
 from steadyfit_store.sketches import sketch_earlier_tables
@@ -30,6 +31,8 @@ from steadyfit_store.uploads import NameTakenError
 from steadyfit_store.workers import can_take, live_workers
 
 _POLL_SECONDS = 0.1
+# A live worker may be unable to take the job: Redis may be away, or a job on its GPU may be far from a checkpoint.
+_UNTAKEN_SECONDS = 30
 
 
 class _Failure(NamedTuple):
@@ -63,7 +66,7 @@ def sketch_if_earlier(store: Store, name: str) -> None:
 
 
 def _offer_to_workers(service: Service, upload_id: str) -> JobRow | None:
-    """Queue a `read` job, and wait while a live worker can take it. Returns its last state, or None if none is live.
+    """Queue a `read` job, and wait while it runs or soon may. Returns its last state, or None if no worker is live.
 
     The job is then removed, so that one that has not ended can no longer store anything.
     """
@@ -73,13 +76,16 @@ def _offer_to_workers(service: Service, upload_id: str) -> JobRow | None:
             return None
         job_id = jobs.enqueue(session, "read", upload_id).id
     service.wake()
-    while not service.closing.wait(_POLL_SECONDS):
-        with database.reading() as session:
+    waiting_since = time.monotonic()
+    while not service.closing.wait(_POLL_SECONDS) and time.monotonic() - waiting_since < _UNTAKEN_SECONDS:
+        with suppress(*OUTAGE), database.reading() as session:
             job = session.get(JobRow, job_id)
             if not job or job.status not in jobs.ACTIVE or not any(can_take(w, job) for w in live_workers(session)):
                 break
+            if job.status == "running":
+                waiting_since = time.monotonic()
     with database.writing() as session:
-        return remove_job(session, job_id)
+        return delete_read_job(session, job_id)
 
 
 def _read_or_fail(settings: Settings, upload_id: str) -> _Failure | None:

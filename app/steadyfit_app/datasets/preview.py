@@ -1,10 +1,10 @@
-"""Show how an upload would be read, and store nothing."""
+"""Show how an upload would be read, and keep nothing."""
 
 from contextlib import suppress
 
 from steadyfit.base.errors import DataError
 from steadyfit.data.files import Files, TooLargeError
-from steadyfit.data.preview import TablePreview
+from steadyfit.data.preview import TablePreview, is_table
 from steadyfit_app.context import Service
 from steadyfit_app.datasets.large import read_large
 from steadyfit_app.datasets.reader import read_small
@@ -15,6 +15,8 @@ from steadyfit_store.uploads import storing_files
 def preview_upload(service: Service, files: Files, reading: Reading) -> TablePreview | None:
     """Read the files as an upload would. Returns None if they are arrays or images."""
     try:
+        if not is_table(files):
+            return None
         with suppress(TooLargeError):
             preview = read_small(service.store, files, reading).preview
             if not (preview and preview.is_too_large):

@@ -1,6 +1,7 @@
 """The form that an upload comes in."""
 
 import hashlib
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -125,4 +126,9 @@ def _refusal(*errors: FieldError) -> Refusal:
     return Refusal(422, "invalid_request", "\n".join(map(str, errors)), errors)
 
 
-Upload = Annotated[_Upload, Depends(_from_form)]
+async def _in_its_turn(upload: Annotated[_Upload, Depends(_from_form)], service: TheService) -> AsyncIterator[_Upload]:
+    async with service.uploading:
+        yield upload
+
+
+Upload = Annotated[_Upload, Depends(_in_its_turn)]

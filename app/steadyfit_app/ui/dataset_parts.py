@@ -45,6 +45,6 @@ def upload_part(service: TheService) -> HTMLResponse:
 
 @router.post("/upload")
 def upload_preview_part(upload: Upload, service: TheService) -> HTMLResponse:
-    """Render how the files of that form would be read. Nothing is stored."""
+    """Render how the files of that form would be read. Nothing is kept."""
     preview = preview_upload(service, upload.files, upload.reading(is_preview=True))
     return html_response("upload_preview.html", preview=preview)

@@ -44,13 +44,13 @@ class _Entry:
 
 def members(file: IO[bytes], max_bytes: float) -> Iterator[Member]:
     """Yield the archive's files in its own order, without hidden ones. Raises `DataError`."""
-    kind, size = format_of(file), 0
+    kind, size, listing = format_of(file), 0, 0
     if kind not in ("zip", "tar"):
         raise DataError("This is not an archive. Send a zip or tar of images, with a folder for each class.")
     try:
         for count, entry in enumerate(_zipped(file) if kind == "zip" else _tarred(file), start=1):
             check_unpacked(size := size + entry.size, max_bytes, "The archive's files")
-            check_unpacked(count * _ENTRY_BYTES, max_bytes, "The archive's entries")
+            check_unpacked(listing := listing + _ENTRY_BYTES + len(entry.name), max_bytes, "The archive's entries")
             if count > MAX_FILES:
                 raise DataError(f"The archive has more files than the limit of {MAX_FILES:,}. Send fewer.")
             path = _path(entry.name)
