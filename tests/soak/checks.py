@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import warnings
 from collections import Counter
 from contextlib import suppress
 from functools import cache
@@ -98,7 +99,8 @@ def each_release_has_one_model(lab, users, client):
             yield f"{name} is served with other bytes than at first"
         try:
             model = steadyfit.load_release(lab.folder / request.answer.id)
-            model.predict(patients(5))
+            with warnings.catch_warnings(action="ignore"):  # noise may have dropped a category
+                model.predict(patients(5))
         except SteadyfitError as error:
             yield f"{name} does not load: {error}"
             continue
