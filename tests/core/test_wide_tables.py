@@ -16,6 +16,7 @@ from steadyfit.data.tables.cells import NO_NUMBER, Cells
 from steadyfit.data.tables.former_fingerprint import former_fingerprints
 from steadyfit.data.tables.header import HeaderHints
 from steadyfit.data.tables.reading import read_table
+from steadyfit.data.tables.significant_digits import rounded, rounded_digits
 from steadyfit.data.tables.value_pool import ValuePool
 from tests.support.tables import read
 
@@ -135,3 +136,17 @@ def test_the_former_fingerprint_is_that_of_each_cell_in_turn():
         hashlib.sha256(b"table" + unordered).hexdigest(),
         hashlib.sha256(ordered).hexdigest(),
     )
+
+
+def test_rounding_to_fifteen_digits_is_pythons_own():
+    random = np.random.default_rng(0)
+    powers = 10.0 ** np.arange(-30, 31)
+    halves = (random.integers(10**14, 10**15, 5000) + 0.5) / 10.0 ** random.integers(23, size=5000)
+    edges = np.concatenate([powers, powers * (1 - 4e-16), halves])
+    spread = random.normal(size=50_000) * random.choice(powers, 50_000)
+    numbers = np.concatenate([spread, edges, *(np.nextafter(edges, side) for side in (0, np.inf))])
+    numbers = np.append(numbers, [0, -0.0, np.inf, -np.inf, 5e-324, 1.7e308])
+    written = [f"{number:.14e}" for number in numbers]
+    assert rounded(numbers).tobytes() == np.array([*map(float, written)]).tobytes()
+    digits = [text.partition("e")[0].replace(".", "").strip("-0") for text in written]
+    assert [text.strip("0") for text in rounded_digits(numbers).to_pylist()] == digits

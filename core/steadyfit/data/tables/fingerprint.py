@@ -11,6 +11,7 @@ from steadyfit.data.files import Part
 from steadyfit.data.tables.cell_hashes import CellHashes, ColumnValues, mix
 from steadyfit.data.tables.cells import DATE, MISSING, NO_NUMBER
 from steadyfit.data.tables.former_fingerprint import former_fingerprints, is_a_count
+from steadyfit.data.tables.significant_digits import rounded
 from steadyfit.data.tables.table import Table
 from steadyfit.spec.dataset_info import Lineage
 from steadyfit.spec.tables import Mark
@@ -74,10 +75,9 @@ def _columns(table: Table) -> list[ColumnValues]:
             absent = cells.among_words(MISSING)
         mark = _decimal_mark(table, at)
         is_number, numbers = cells.numbers[mark], cells.floats(mark)
-        # A spreadsheet keeps 15 digits, and NumPy writes 7.4 as 7.400000000000000355e+00.
         if np.count_nonzero(is_long := is_number & cells.shaped(".{16}")):
             numbers = numbers.copy()
-            numbers[is_long] = [float(f"{number:.14e}") for number in numbers[is_long].tolist()]
+            numbers[is_long] = rounded(numbers[is_long])
         texts = dict.fromkeys(absent.nonzero()[0].tolist(), "")
         if others := (~(is_number | absent)).nonzero()[0].tolist():
             written = cells.values.take(others) if len(others) < len(numbers) else cells.values

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from steadyfit.base.arrays import Array, Indices, Mask
 from steadyfit.data.tables.cells import DATE, NO_NUMBER, Cells
+from steadyfit.data.tables.significant_digits import rounded_digits
 from steadyfit.data.tables.table import Table
 from steadyfit.data.tables.value_pool import ValuePool, utf8_of
 
@@ -59,8 +60,12 @@ class _BareValues:
 
     def __init__(self, pool: ValuePool) -> None:
         self._texts = pc.replace_substring(pc.ascii_trim(pool.values, "-.0"), ".", "")  # enough for most numbers
-        if (others := ~pool.shaped(r"^-?[0-9]+(\.[0-9]+)?$") | pool.shaped(_LONG)).any():
-            present = pc.if_else(pa.array(pool.among(NO_NUMBER)), pa.scalar("", pa.large_string()), _rounded(pool))
+        if (is_long := pool.shaped(_FRACTION) & pool.shaped(_LONG)).any():
+            numbers = pc.replace_substring(pool.values.filter(is_long), ",", ".").cast(pa.float64()).to_numpy()
+            digits = pc.ascii_trim(rounded_digits(numbers), "0")
+            self._texts = pc.replace_with_mask(self._texts, pa.array(is_long), digits)
+        if (others := ~pool.shaped(r"^-?[0-9]+(\.[0-9]+)?$") & ~is_long).any():
+            present = pc.if_else(pa.array(pool.among(NO_NUMBER)), pa.scalar("", pa.large_string()), pool.values)
             bare = pc.utf8_trim(pc.replace_substring_regex(pc.utf8_lower(present.filter(others)), _FORM, ""), "0")
             self._texts = pc.replace_with_mask(self._texts, pa.array(others), bare)
         self._keys, self._are_cut = _as_integers(self._texts)
@@ -87,13 +92,6 @@ def _as_integers(texts: pa.Array) -> tuple[Array, Mask]:
     padded, lengths = np.concatenate([data, np.zeros(8, np.uint8)]), np.diff(starts)
     from_each_byte = np.ndarray(len(data) + 1, ">u8", padded, strides=(1,))
     return from_each_byte[starts[:-1]] & _FIRST_BYTES.take(lengths, mode="clip"), lengths > 8
-
-
-def _rounded(pool: ValuePool) -> pa.Array:
-    """Round long numbers to the 15 digits that a spreadsheet keeps. NumPy writes 7.4 as 7.400000000000000355e+00."""
-    is_long = pa.array(pool.shaped(_FRACTION) & pool.shaped(_LONG))
-    numbers = pc.replace_substring(pool.values.filter(is_long), ",", ".").cast(pa.float64()).to_pylist()
-    return pc.replace_with_mask(pool.values, is_long, pa.array(map("{:.14e}".format, numbers), pa.large_string()))
 
 
 def is_a_count(cells: Cells) -> bool:
