@@ -26,6 +26,7 @@ test-fast: install
 bench: install
 	$(BIN)/python benchmarks/engines.py
 	$(BIN)/python benchmarks/service.py
+	$(BIN)/python benchmarks/contention.py
 	$(BIN)/python benchmarks/growth.py
 
 soak: install

@@ -7,12 +7,14 @@ once the rows are in memory.
 import multiprocessing
 import statistics
 import sys
+import tempfile
 import time
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -37,6 +39,7 @@ from steadyfit.training.products import product
 from steadyfit.transforms.prepared_data import PreparedData
 
 TURNS = 3
+TABLE = "table"
 REMOVAL = {"kind": "removal", "size": 10_000, "removed": 100}
 Side = Callable[[Spec, PreparedData], Floats]
 
@@ -63,6 +66,12 @@ def linear(count: int, sampling: dict[str, Any], method: peers.Method = peers.pl
     return Case(spec, partial(peers.linear, method))
 
 
+def on(dataset: str, case: Case) -> Case:
+    """Return the same case on another data set."""
+    data = case.spec["data"] | {"dataset": dataset}
+    return replace(case, spec=case.spec | {"data": data}, checked=case.checked and case.checked | {"data": data})
+
+
 def resnet(norm: str) -> Case:
     training = {"epochs": 2, "batch_size": 128, "learning_rate": 0.01}
     spec = {
@@ -81,6 +90,7 @@ CASES = {
     "random": linear(8, {"kind": "random", "size": 10_000}),
     "16 halves": linear(16, {"kind": "halves"}),
     "128 halves": linear(128, {"kind": "halves"}),
+    "16 halves of a table": on(TABLE, linear(16, {"kind": "halves"})),
     "sample, hooks": linear(8, REMOVAL, peers.opacus_hooks, kind="sample", max_norm=2),
     "sample, ghost": linear(8, REMOVAL, peers.opacus_ghost, kind="sample", max_norm=2),
     "groups of 10": linear(8, REMOVAL, peers.by_groups, kind="group", max_norm=1, group_size=10),
@@ -91,11 +101,23 @@ CASES = {
 
 
 def load(fields: dict[str, Any]) -> tuple[Spec, PreparedData]:
-    datasets = LocalDatasets(Folders(), lambda _: None)
-    spec = resolve(parse_spec(fields | {"privacy": []}), datasets.info)
-    data = prepare_data(spec.data, spec.seed, datasets.load, Folders(), lambda _: None)
-    _ = data.pool, data.test
+    with tempfile.TemporaryDirectory() as folder:
+        if fields["data"]["dataset"] == TABLE:
+            fields = fields | {"data": {"dataset": str(write_table(Path(folder)))}}
+        datasets = LocalDatasets(Folders(), lambda _: None)
+        spec = resolve(parse_spec(fields | {"privacy": []}), datasets.info)
+        data = prepare_data(spec.data, spec.seed, datasets.load, Folders(), lambda _: None)
+        _ = data.pool, data.test
     return spec, data
+
+
+def write_table(folder: Path) -> Path:
+    """Write random rows of 100 features and two classes: 32,000 to train on, and 8,000 to test."""
+    random, path = np.random.default_rng(0), folder / "table.npz"
+    x = random.standard_normal((40_000, 100), np.float32)
+    y = (x[:, :10].sum(axis=1) > random.logistic(size=len(x))).astype(np.int64)
+    np.savez(path, x_train=x[:32_000], y_train=y[:32_000], x_test=x[32_000:], y_test=y[32_000:])
+    return path
 
 
 def ours(spec: Spec, data: PreparedData) -> Floats:

@@ -3,13 +3,12 @@
 These are cases of engines.py on random rows of the same shapes, since the time does not depend on the values.
 """
 
-import dataclasses
 import os
 import tempfile
 from pathlib import Path
 
 import numpy as np
-from engines import CASES, Case, compare_all
+from engines import CASES, compare_all, on
 
 from steadyfit.base.arrays import Array
 
@@ -21,12 +20,6 @@ def write(path: Path, x: Array, test_rows: int) -> None:
     np.savez(path, x_train=x[test_rows:], y_train=y[test_rows:], x_test=x[:test_rows], y_test=y[:test_rows])
 
 
-def on_random_rows(case: Case) -> Case:
-    data = case.spec["data"] | {"dataset": f"random-{case.spec['data']['dataset']}"}
-    checked = case.checked and case.checked | {"data": data}
-    return dataclasses.replace(case, spec=case.spec | {"data": data}, checked=checked)
-
-
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder, random = Path(name), np.random.default_rng(0)
@@ -35,7 +28,8 @@ def main() -> None:
         write(
             folder / "random-cifar10-imagenet-features.npz", random.standard_normal((60_000, 512), np.float32), 10_000
         )
-        compare_all({name: on_random_rows(CASES[name]) for name in NAMES}, 2)
+        cases = {name: on(f"random-{CASES[name].spec['data']['dataset']}", CASES[name]) for name in NAMES}
+        compare_all(cases, 2)
 
 
 if __name__ == "__main__":

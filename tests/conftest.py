@@ -25,6 +25,8 @@ SLOW_TO_START = ("s3", "service", "browser", "work")
 def pytest_configure():
     # torch and its kin bring a million objects, and by default the collector walks them many times while they load.
     gc.set_threshold(50_000)
+    # Tests that watch torch's operations see only their own thread's. core/test_threads.py asks for more.
+    os.environ["OMP_NUM_THREADS"] = "1"
 
 
 @pytest.hookimpl(tryfirst=True)  # before -m and xdist read the marks

@@ -99,7 +99,9 @@ def _print(preset: Preset, scale: ScaleName, finished: Sequence[_Finished]) -> N
     console.print(f"\n{preset.section or 'Our own:'} {preset.name}, at the {scale} scale", style="bold")
     console.print(f"The paper: {preset.claim}" if preset.section else preset.claim)
     inputs = ", ".join(dict.fromkeys(_inputs(each.case.spec) for each in finished))
-    console.print(f"Ours: {inputs}; size is replicas x rows x epochs. The paper's figures are in brackets.")
+    has_figures = any(measure in each.case.paper for each in finished for measure in preset.measures)
+    brackets = " The paper's figures are in brackets." if has_figures else ""
+    console.print(f"Ours: {inputs}; size is replicas x rows x epochs.{brackets}")
     results = {
         each.case.label: Answer(each.outcome.model_dump())
         for each in finished

@@ -41,6 +41,8 @@ def test_our_figures_are_the_specs_own_and_stand_beside_the_papers(table):
         in printed
     )
     assert "and protects no record. This is not differential privacy." in printed
+    assert "in brackets" in printed
+    assert "in brackets" not in command("reproduce", "weight-decay", "--scale", "tiny", "--dataset", table).stdout
 
 
 def test_with_noise_each_round_the_accuracy_shown_is_the_noised_one(table):

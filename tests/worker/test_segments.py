@@ -31,3 +31,13 @@ def test_a_segment_is_bounded_by_time_and_by_the_snapshots_that_may_pile_up():
     assert plan_segment(training, 11, (8, 1000), 25, 2) == Segment(
         range(11, 12), [range(n, n + 2) for n in (0, 2, 4, 6)]
     )
+
+
+def test_a_shard_keeps_every_thread_busy():
+    def shards(count, pace, workers):
+        segment = plan_segment(Training(epochs=100), 1, (count, 1000), pace, workers, at_once=4)
+        return segment and segment.shards
+
+    assert shards(10, 500, 1) == [range(4), range(4, 8), range(8, 10)]
+    assert shards(8, 1, 5) == [range(4), range(4, 8)]
+    assert shards(4, 500, 2) is None

@@ -102,12 +102,15 @@ def _follow_commands(connection: Connection, attempt: Attempt) -> None:
 
     A job is paused by blocking its main thread, since SIGSTOP would stop the listening thread too.
     """
+    from steadyfit.base.threads import paused
+
     may_run = threading.Event()
 
     def pause(*_: object) -> None:
         # Never with the database's locks in hand, nor in a download, whose server would hang up.
         if attempt.stage != "downloading" and attempt.in_transaction.acquire(blocking=False):
-            may_run.wait()
+            with paused():
+                may_run.wait()
             attempt.in_transaction.release()
 
     def listen() -> None:

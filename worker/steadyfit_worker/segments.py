@@ -26,19 +26,23 @@ class Segment:
     shards: list[range]
 
 
-def plan_segment(training: Training, first: int, shape: tuple[int, int], pace: float, workers: int) -> Segment | None:
+def plan_segment(
+    training: Training, first: int, shape: tuple[int, int], pace: float, workers: int, at_once: int = 1
+) -> Segment | None:
     """Plan the segment that starts at the epoch `first`, or return None if training should not be split.
 
-    `shape` is that of the weights [R, m], and `pace` is the seconds that one replica takes for one epoch.
+    `shape` is that of the weights [R, m], and `pace` is the seconds that one replica takes for one epoch. A worker
+    trains `at_once` replicas in that time, so a shard gets a multiple of that number.
     """
     count, size = shape
-    shards = min(workers * math.ceil(count * pace / _EPOCH_SECONDS / workers), count)
+    groups = math.ceil(count / at_once)
+    shards = min(workers * math.ceil(groups * pace / _EPOCH_SECONDS / workers), groups)
     if shards <= 1 or first > training.epochs:
         return None
-    by_time = int(_SEGMENT_SECONDS / pace / math.ceil(count / shards)) if shards <= workers else 1
+    by_time = int(_SEGMENT_SECONDS / pace / math.ceil(groups / shards)) if shards <= workers else 1
     by_bytes = _SNAPSHOT_BYTES // (4 * count * size) * training.measure_every
     last = min(max(first, 1) + max(min(by_time, by_bytes), 1) - 1, training.end_of_round(first))
-    cuts = (count * number // shards for number in range(shards + 1))
+    cuts = (min(groups * number // shards * at_once, count) for number in range(shards + 1))
     return Segment(range(first, last + 1), [range(*ends) for ends in pairwise(cuts)])
 
 
@@ -46,7 +50,8 @@ def measure_pace(trainer: Trainer) -> float:
     """Return the seconds to train and measure one replica for one epoch, extrapolated from timing a few rows."""
     subsets, state = trainer.subsets(trainer.checkpoint.next_epoch), trainer.checkpoint.part(range(1)).state
     slots = min(subsets.kept.shape[1], _SLOTS_TIMED, 2 * trainer.learner.model.network.pass_size.rows)
-    engine = trainer.learner.engine(Subsets(subsets.rows[:1, :slots], subsets.kept[:1, :slots], subsets.slots_per_row))
+    few = Subsets(subsets.rows[:1, :slots], subsets.kept[:1, :slots], subsets.slots_per_row)
+    engine = trainer.learner.engine(few, trainer.at_once > 1)
     seconds = math.inf
     for _ in range(2):  # the first pass also sets the kernels up
         started = time.perf_counter()

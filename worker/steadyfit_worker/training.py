@@ -52,7 +52,8 @@ def train_experiment(attempt: Attempt) -> None:
         first, (count, size) = trainer.checkpoint.next_epoch, trainer.checkpoint.state.weights.shape
         if trainer.learner.is_stacked or first > spec.training.epochs:
             return
-        if segment := plan_segment(spec.training, first, (count, size), pace(), attempt.transact(count_workers)):
+        workers = attempt.transact(count_workers)
+        if segment := plan_segment(spec.training, first, (count, size), pace(), workers, trainer.at_once):
             _split_into_shards(attempt, trainer.checkpoint, segment)
 
     def between_epochs(checkpoint: Checkpoint) -> None:

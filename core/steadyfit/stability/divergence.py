@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 
 from steadyfit.base.errors import DivergedError
 from steadyfit.spec.experiment import Spec
 from steadyfit.stability.results import CurvePoint
+from steadyfit.training.engine import finite_rows
 
 
 class ReplicaOverflowError(DivergedError):
@@ -21,8 +23,7 @@ def check_finite(spec: Spec, epoch: int, replicas: range, *tensors: torch.Tensor
 
     One replica that overflows ends the experiment, since the rest would look too stable without it.
     """
-    is_finite = torch.stack([tensor.isfinite().all(dim=1) for tensor in tensors]).all(dim=0)
-    if failed := torch.nonzero(~is_finite)[:, 0].tolist():
+    if failed := np.flatnonzero(~finite_rows(*tensors)).tolist():
         raise overflow(spec, epoch, [replicas[row] for row in failed])
 
 

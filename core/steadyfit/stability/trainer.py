@@ -19,7 +19,7 @@ from steadyfit.stability.results import CurvePoint
 from steadyfit.stability.sampling import draw_subsets
 from steadyfit.stability.snapshot import Snapshot
 from steadyfit.training.engine import Engine, TrainingState
-from steadyfit.training.learner import Learner
+from steadyfit.training.learner import Learner, replicas_at_once
 from steadyfit.training.scoring import Scorer
 from steadyfit.training.subsets import Subsets
 from steadyfit.transforms.prepared_data import PreparedData
@@ -38,7 +38,7 @@ class Trainer:
     """Trains the replicas of a resolved spec. It goes on from `resume`, unless that has another origin.
 
     `checkpoint` is where it stands. A part of a checkpoint may be trained by itself to the end of its round, with the
-    same results, unless `learner.is_stacked`.
+    same results, unless `learner.is_stacked`. `at_once` replicas of a network take no longer than one.
     """
 
     def __init__(self, spec: Spec, data: PreparedData, restart: Restart, resume: Checkpoint | None = None) -> None:
@@ -52,7 +52,7 @@ class Trainer:
             count, mask = spec.replicas.count, None if learner.mask is None else learner.mask.cpu().numpy()
             start = learner.model.network.tensors()
             self.checkpoint = Checkpoint(learner.initial_state(count), range(count), 0, 0.0, origin, start, mask)
-        self._scorer = Scorer(self.learner)
+        self._scorer, self.at_once = Scorer(self.learner), replicas_at_once(spec, self.learner.model.network)
         if not self.learner.is_stacked:  # or it would fail only after a whole epoch, which may take hours
             # Weights and momentum in float32, once as each replica's own and once stacked.
             needed = 4 * 2 * 2 * self.checkpoint.state.weights.numel()
@@ -114,7 +114,7 @@ class Trainer:
     def _engine(self, epoch: int) -> tuple[Subsets, Engine]:
         if self._drawn is None or self._drawn[0] != self._draw_number(epoch):
             subsets = self.subsets(epoch)
-            self._drawn = self._draw_number(epoch), subsets, self.learner.engine(subsets)
+            self._drawn = self._draw_number(epoch), subsets, self.learner.engine(subsets, self.at_once > 1)
         return self._drawn[1:]
 
     def _snapshot(self, subsets: Subsets, engine: Engine) -> Snapshot:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from steadyfit.base.arrays import Array, Floats, strip_prefix
+from steadyfit.base.arrays import Array, Floats, Mask, strip_prefix
 from steadyfit.spec.training import Sgd
 
 
@@ -59,6 +59,13 @@ class Engine(Protocol):
 
     def loss_sums(self, state: TrainingState) -> Floats:
         """Return each replica's loss [R], summed over its own rows."""
+
+
+def finite_rows(*tensors: Tensor) -> Mask:
+    """Return a mask [R] of the replicas that have no NaN or infinity in any of these tensors [R, ...]."""
+    if tensors[0].is_cpu:  # NumPy is quicker, and wakes none of torch's threads
+        return np.asarray(np.all([np.isfinite(tensor.numpy()).all(axis=1) for tensor in tensors], axis=0))
+    return torch.stack([tensor.isfinite().all(dim=1) for tensor in tensors]).all(dim=0).cpu().numpy()
 
 
 def sgd_step(weights: Tensor, velocity: Tensor, gradient: Tensor, sgd: Sgd) -> tuple[Tensor, Tensor]:

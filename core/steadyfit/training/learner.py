@@ -19,10 +19,10 @@ from steadyfit.models.build import initial_network
 from steadyfit.models.layers import trainable_names
 from steadyfit.models.network import Network
 from steadyfit.spec.experiment import Spec
-from steadyfit.spec.models import LeastSquares, NetworkModel
+from steadyfit.spec.models import ConvNet, LeastSquares, NetworkModel, Tree
 from steadyfit.tasks.catalog import task_of
 from steadyfit.training.auto import AutoEngine
-from steadyfit.training.engine import Engine, TrainingState
+from steadyfit.training.engine import Engine, TrainingState, finite_rows
 from steadyfit.training.least_squares import LeastSquaresEngine
 from steadyfit.training.loader import DeviceLoader
 from steadyfit.training.module import ModuleEngine
@@ -33,6 +33,23 @@ from steadyfit.training.subsets import Subsets
 from steadyfit.training.vectorized import Statistics, VectorizedModel, split_head
 from steadyfit.transforms.features import FeatureExtractor
 from steadyfit.transforms.prepared_data import PreparedData
+
+# A larger network's operations keep several threads busy, and a copy for each would take much memory.
+_SMALL_NETWORK = 2**21
+# Each replica in training takes memory, and a shard needs one for each thread, so many threads share one replica.
+_MOST_AT_ONCE = 4
+
+
+def replicas_at_once(spec: Spec, network: Network) -> int:
+    """Return how many of a network's replicas are trained at a time: one, or one on each of the CPU's threads.
+
+    That changes their rounding, so it goes by the whole experiment and never by a shard. A module from elsewhere may
+    need any amount of memory, or not bear being run by several threads.
+    """
+    threads, size = torch.get_num_threads(), sum(parameter.numel() for parameter in network.module.parameters())
+    is_small = isinstance(spec.model, ConvNet | Tree) and size <= _SMALL_NETWORK
+    has_few_threads = threads <= min(spec.replicas.count, _MOST_AT_ONCE)
+    return threads if is_small and has_few_threads and choose_device().type == "cpu" else 1
 
 
 class Learner:
@@ -76,14 +93,14 @@ class Learner:
         return cls(spec, data, network, None if mask is None else torch.from_numpy(mask).to(choose_device()))
 
     def fit(self, subsets: Subsets) -> Tensor:
-        """Train one model on each subset, exactly as the replicas are trained, and return their parameters [n, m].
+        """Train one model on each subset, by the replicas' recipe, and return their parameters [n, m].
 
         The spec must have no restarts. Raises `DivergedError`.
         """
         epochs, engine, state = self.spec.training.epochs, self.engine(subsets), self.initial_state(len(subsets))
         for epoch in range(epochs + 1):
             state = engine.advance(state, epoch)
-            if not state.weights.isfinite().all():
+            if not finite_rows(state.weights).all():
                 raise DivergedError(
                     "Training overflowed on a fresh subset, though on no replica's. So the recipe is less stable than "
                     "its replicas suggest: lower training.learning_rate, and run it again."
@@ -95,13 +112,18 @@ class Learner:
         """The state of `count` models before their first epoch."""
         return TrainingState.shared(0, count, self.model.vector(), self.model.statistics())
 
-    def engine(self, subsets: Subsets) -> Engine:
-        """The fastest engine that can train this model on these subsets, an epoch at a time."""
+    def engine(self, subsets: Subsets, in_parallel: bool = False) -> Engine:
+        """The fastest engine that can train this model on these subsets, an epoch at a time.
+
+        `in_parallel` gives each thread whole networks. That rounds as one thread does.
+        """
         if self.data.plan:
             return AutoEngine(self.data, subsets)
         spec, pool = self.spec, self.linear_pool
         if pool is None:
-            return ModuleEngine(self.model, self.pool_loader, subsets, spec.training, self._norm_batch, self.mask)
+            return ModuleEngine(
+                self.model, self.pool_loader, subsets, spec.training, self._norm_batch, self.mask, in_parallel
+            )
         if isinstance(spec.model, LeastSquares):
             return LeastSquaresEngine(pool, self.task, subsets, spec.training.weight_decay, self.device)
         return StackedEngine(pool, self.task, subsets, spec.training, spec.seed, self.device, self.mask)

@@ -1,6 +1,6 @@
 """Score many linear models at once, in the same matrix products."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import torch
@@ -9,6 +9,7 @@ from torch import Tensor
 from steadyfit.base.arrays import Array, Floats
 from steadyfit.base.chunks import chunked
 from steadyfit.base.kernels import exact_kernels
+from steadyfit.base.threads import map_to_list, single_threaded
 from steadyfit.data.dataset import Examples
 from steadyfit.tasks.metrics import ACCURACY, Metric
 from steadyfit.tasks.predictions import Predictions
@@ -25,7 +26,7 @@ class LinearScorer:
 
     def __init__(self, rows: Examples, task: Task, device: torch.device) -> None:
         x, y = with_bias_feature(rows.x, device)[None], torch.from_numpy(rows.y).to(device)
-        size = tile_rows(device)
+        size = tile_rows(device, rows.x.shape[1])
         self._tiles = list(zip(torch.split(x, size, dim=1), torch.split(y, size), strict=True))
         self._y, self._task, self._device = rows.y, task, device
 
@@ -44,18 +45,19 @@ class LinearScorer:
                 yield self._task.predictions(own.T.astype(np.float64) * 2.0 ** int(exponent))
 
     @exact_kernels()
+    @single_threaded
     def accuracies(self, vectors: Floats) -> Floats:
         """The share of rows that each of the models [n, m] classifies correctly. A tie goes to the first class."""
         weights, _ = self._scaled(vectors)
-        hits = [torch.cat([_are_right(own, y).sum(dim=1) for own in self._logits(weights, x)]) for x, y in self._tiles]
+        hits = self._by_tile(weights, lambda own, y: _are_right(own, y).sum(dim=1))
         return (torch.stack(hits).sum(dim=0, dtype=torch.float64).cpu() / len(self._y)).numpy()
 
     @exact_kernels()
+    @single_threaded
     def margins(self, vectors: Tensor) -> Tensor:
         """The task's margins [n, rows] of the models [n, m]."""
         weights, margins = from_vectors(vectors.to(self._device, torch.float32), self._task.outputs), self._task.margins
-        each = ([margins(own, y.expand(len(own), -1)) for own in self._logits(weights, x)] for x, y in self._tiles)
-        return torch.cat([*map(torch.cat, each)], dim=1)
+        return torch.cat(self._by_tile(weights, lambda own, y: margins(own, y.expand(len(own), -1))), dim=1)
 
     def outputs(self, vectors: Tensor) -> Tensor:
         """The outputs [n, rows, outputs] of the models [n, m]."""
@@ -63,8 +65,9 @@ class LinearScorer:
         return self._all_logits(weights).mT
 
     @exact_kernels()
+    @single_threaded
     def _all_logits(self, weights: Tensor) -> Tensor:
-        return torch.cat([torch.cat([*self._logits(weights, x)]) for x, _ in self._tiles], dim=2)
+        return torch.cat(self._by_tile(weights, lambda own, _: own), dim=2)
 
     def _scaled(self, vectors: Floats) -> tuple[Tensor, Array]:
         """Each model's weights divided by a power of two, and the exponents [n, 1].
@@ -75,9 +78,15 @@ class LinearScorer:
         scaled = torch.from_numpy(np.ldexp(vectors, -exponents).astype(np.float32))
         return from_vectors(scaled.to(self._device), self._task.outputs), exponents
 
-    def _logits(self, weights: Tensor, x: Tensor) -> Iterator[Tensor]:
-        together = models_at_once(self._task.outputs, x.shape[1], x.device)
-        return (logits(some, x) for some in torch.split(weights, together))
+    def _by_tile(self, weights: Tensor, function: Callable[[Tensor, Tensor], Tensor]) -> list[Tensor]:
+        """For each tile, what `function` makes of some models' logits and the labels, joined over all the models."""
+
+        def of_tile(tile: tuple[Tensor, Tensor]) -> Tensor:
+            x, y = tile
+            together = models_at_once(self._task.outputs, x.shape[1], x.device)
+            return torch.cat(map_to_list(lambda some: function(logits(some, x), y), torch.split(weights, together)))
+
+        return map_to_list(of_tile, self._tiles)
 
 
 def _are_right(scores: Tensor, y: Tensor) -> Tensor:

@@ -1,8 +1,10 @@
-"""The module engine: any network, one replica after another, with autograd."""
+"""The module engine: any network, one replica at a time on each thread, with autograd."""
 
-from collections.abc import Iterator
+import copy
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -13,6 +15,7 @@ from steadyfit.base.chunks import chunked
 from steadyfit.base.devices import keep_freed_memory
 from steadyfit.base.errors import ReplicaError
 from steadyfit.base.kernels import exact_kernels
+from steadyfit.base.threads import heed_interruption, map_to_list, single_threaded
 from steadyfit.spec.training import Sgd
 from steadyfit.training.batches import batch_slots, epoch_order, group_slots
 from steadyfit.training.clipping import clip_factors
@@ -22,12 +25,16 @@ from steadyfit.training.row_gradients import row_gradients, rows_at_once
 from steadyfit.training.subsets import Subsets
 from steadyfit.training.vectorized import Statistics, VectorizedModel
 
+T = TypeVar("T")
+
 
 class ModuleEngine:
     """Trains each replica as its own `torch.optim.SGD` loop would, up to float32 rounding.
 
     A batch of any size goes through the network in chunks, whose gradients are summed. With live BatchNorm the chunks,
     of `norm_batch` rows, are part of the result. `mask` [m] is 0 where a weight is held at zero.
+
+    With `in_parallel`, each of the CPU's threads takes whole replicas. Otherwise they share each operation.
     """
 
     def __init__(
@@ -38,8 +45,10 @@ class ModuleEngine:
         sgd: Sgd,
         norm_batch: int,
         mask: Tensor | None = None,
+        in_parallel: bool = False,
     ) -> None:
         self._model, self._loader, self._subsets, self._sgd, self._mask = model, loader, subsets, sgd, mask
+        self._in_parallel = in_parallel
         keep_freed_memory()
         self._rows = np.broadcast_to(subsets.rows, subsets.kept.shape)
         self._batch = batch_slots(subsets, sgd.batch_size)
@@ -63,20 +72,37 @@ class ModuleEngine:
         order = epoch_order(self._subsets, self._sgd.batch_size, self._loader.seed, epoch)
         batches = list(chunked(np.arange(self._rows.shape[1]) if order is None else order, self._batch))
         weights, velocity, statistics = zip(
-            *(self._train_epoch(state, replica, batches, epoch) for replica in range(len(self._rows))), strict=True
+            *self._each_replica(lambda engine, replica: engine._train_epoch(state, replica, batches, epoch)),
+            strict=True,
         )
         stacked = {name: torch.stack([own[name] for own in statistics]) for name in state.statistics}
         return TrainingState(epoch, torch.stack(weights), torch.stack(velocity), stacked)
 
-    @torch.no_grad()
     def _loss_sums(self, state: TrainingState) -> Floats:
-        sums = torch.zeros(len(self._rows), dtype=torch.float64, device=self._loader.device)
-        for replica, (rows, kept) in enumerate(zip(self._rows, self._subsets.kept, strict=True)):
-            weights, statistics = state.weights[replica].clone(), state.statistics_of(replica)
-            with _replica_context(self._subsets.first + replica, state.epoch):
-                for x, y in self._loader.plain(rows[kept], self._pass_size.rows):
-                    sums[replica] += self._model.losses(weights, statistics, x, y, training=False).double().sum()
-        return sums.cpu().numpy()
+        return torch.stack(self._each_replica(lambda engine, replica: engine._loss_sum(state, replica))).cpu().numpy()
+
+    def _each_replica(self, compute: Callable[["ModuleEngine", int], T]) -> list[T]:
+        """Return what `compute` gives for each replica, with an engine that no other thread is using."""
+
+        def with_own_module(replica: int) -> T:
+            engine = copy.copy(self)
+            engine._model = copy.deepcopy(self._model)  # a pass puts its weights into the module
+            return compute(engine, replica)
+
+        if not self._in_parallel:
+            return [compute(self, replica) for replica in range(len(self._rows))]
+        with exact_kernels():  # its settings hold for all threads, so none may restore them before the last ends
+            return single_threaded(map_to_list)(with_own_module, range(len(self._rows)))
+
+    @torch.no_grad()
+    def _loss_sum(self, state: TrainingState, replica: int) -> Tensor:
+        total = torch.zeros((), dtype=torch.float64, device=self._loader.device)
+        weights, statistics = state.weights[replica].clone(), state.statistics_of(replica)
+        with _replica_context(self._subsets.first + replica, state.epoch):
+            for x, y in self._loader.plain(self._rows[replica, self._subsets.kept[replica]], self._pass_size.rows):
+                heed_interruption()
+                total += self._model.losses(weights, statistics, x, y, training=False).double().sum()
+        return total
 
     def _train_epoch(
         self, state: TrainingState, replica: int, batches: list[Indices], epoch: int
@@ -97,6 +123,7 @@ class ModuleEngine:
         total = torch.zeros_like(weights)
         if self._group == 1 and not self._model.has_live_norm:
             for rows in chunked(self._kept_rows(replica, batch), rows_at_once(self._model, weights)):
+                heed_interruption()
                 total += self._clipped(row_gradients(self._model, self._loader, weights, rows, epoch), 1)
             return total
         for group in chunked(batch, self._group):
@@ -119,6 +146,7 @@ class ModuleEngine:
         weights = weights.detach().requires_grad_()
         total = torch.zeros_like(weights)
         for rows in chunks:
+            heed_interruption()
             for x, y in self._loader.views(rows, epoch):
                 loss = self._model.losses(weights, statistics, x, y, training=True).sum()
                 if loss.requires_grad:  # a tree's rows may all pass by its trainable nodes

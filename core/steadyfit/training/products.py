@@ -13,6 +13,8 @@ from torch import Tensor
 _LARGE = 2**21
 # MKL multiplies up to so many rows by a transposed matrix at half the speed of the same product transposed.
 _NARROW = 32
+# With fewer features, transposing the result back costs more than that saves.
+_LONG = 256
 
 
 def product(a: Tensor, b: Tensor) -> Tensor:
@@ -24,7 +26,8 @@ def product(a: Tensor, b: Tensor) -> Tensor:
     if _prefers_onednn():
         result: Tensor = torch.ops.mkldnn._linear_pointwise(a, b.T, None, "none", [], "")
         return result
-    return (b.T @ a.T).T.contiguous() if len(a) <= _NARROW and b.stride(0) == 1 else a @ b
+    is_narrow = len(a) <= _NARROW and len(b) >= _LONG and b.stride(0) == 1
+    return (b.T @ a.T).T.contiguous() if is_narrow else a @ b
 
 
 @cache

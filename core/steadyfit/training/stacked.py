@@ -1,5 +1,9 @@
 """The stacked engine: all replicas of a linear model in the same matrix products, with no autograd."""
 
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import NamedTuple, TypeVar
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -8,6 +12,7 @@ from steadyfit.base.arrays import Floats
 from steadyfit.base.chunks import chunked
 from steadyfit.base.devices import send
 from steadyfit.base.kernels import exact_kernels
+from steadyfit.base.threads import map_in_order, single_threaded
 from steadyfit.data.dataset import Examples
 from steadyfit.spec.training import Sgd
 from steadyfit.tasks.task import Task
@@ -17,10 +22,20 @@ from steadyfit.training.engine import TrainingState, sgd_step
 from steadyfit.training.linear import from_vectors, logits, to_vectors
 from steadyfit.training.products import product
 from steadyfit.training.subsets import Subsets
-from steadyfit.training.tiles import Slots, Tile, Tiles
+from steadyfit.training.tiles import LazyTile, Slots, Tile, Tiles
 
 # Up to this many slots, a group's norm comes cheaper from its rows' dot products than from its gradient.
 SMALL_GROUP = 128
+
+T = TypeVar("T")
+
+
+class _Sums(NamedTuple):
+    """What some rows add to the gradients [r, outputs, features + 1] and the losses [r] of r replicas."""
+
+    replicas: slice
+    gradient: Tensor
+    losses: Tensor | None
 
 
 class StackedEngine:
@@ -52,6 +67,7 @@ class StackedEngine:
         self._next_gradient: tuple[Tensor, Tensor] | None = None
 
     @exact_kernels()
+    @single_threaded
     def advance(self, state: TrainingState, epoch: int) -> TrainingState:
         """Train all replicas from `state` to the end of `epoch`."""
         weights, velocity = self._distinct(state.weights), self._distinct(state.velocity)
@@ -67,6 +83,7 @@ class StackedEngine:
         return TrainingState(epoch, to_vectors(weights)[self._subset_index], to_vectors(velocity)[self._subset_index])
 
     @exact_kernels()
+    @single_threaded
     def loss_sums(self, state: TrainingState) -> Floats:
         """Return each replica's loss [R], summed over its own rows.
 
@@ -77,8 +94,7 @@ class StackedEngine:
         if self._is_full_batch and state.epoch < self._training.epochs:
             self._next_gradient = state.weights, self._clipped_sum(weights, slots, losses)
         else:
-            for tile in self._tiles.of(slots):
-                self._errors(weights, tile, losses)
+            map_in_order(partial(self._losses, weights), self._tiles.of(slots), lambda own: losses[own[0]].add_(own[1]))
         return losses[self._subset_index].cpu().numpy()
 
     def _distinct(self, vectors: Tensor) -> Tensor:
@@ -96,42 +112,63 @@ class StackedEngine:
 
         It also adds the rows' losses to `losses`, if that is given.
         """
-        clipping = self._training.clipping
-        if clipping is None:
-            return self._gradient_sum(weights, batch, losses)
-        group = group_slots(self._subsets, clipping, self._batch)
-        total = torch.zeros_like(weights)
-        if group > SMALL_GROUP or group == self._batch:
-            for slots in chunked(batch, group):
-                own = self._gradient_sum(weights, slots, losses)
-                total.addcmul_(own, sum_factors(own, self._tiles.rows_in(slots), clipping.max_norm))
-            return total
-        for tile in self._tiles.of(batch, group):
-            errors = self._errors(weights, tile, losses)
-            if self._mask is None:
-                squares = group_squares(errors, tile.dots())
-            else:
-                squares = masked_group_squares(errors, tile.x, group, self._mask)
-            total[tile.replicas] += _outer_sum(
-                clip_errors(errors, squares, tile.kept, group, clipping.max_norm), tile.x
-            )
-        return self._masked(total)
+        clipping, has_losses = self._training.clipping, losses is not None
+        group = group_slots(self._subsets, clipping, self._batch) if clipping else 1
 
-    def _gradient_sum(self, weights: Tensor, slots: Slots, losses: Tensor | None) -> Tensor:
-        """Return each replica's unclipped gradient, summed over its rows in these slots."""
-        sums: dict[int, Tensor] = {}
-        for tile in self._tiles.of(slots):
-            own, first = _outer_sum(self._errors(weights, tile, losses), tile.x), tile.replicas.start
-            sums[first] = sums[first].add_(own) if first in sums else own
-        return self._masked(torch.cat([*sums.values()]) if len(sums) > 1 else sums[0])
+        def of_tile(lazy: LazyTile) -> _Sums:
+            tile = lazy()
+            errors, own_losses = self._errors(weights, tile, has_losses)
+            if clipping and not is_by_gradient:
+                errors = clip_errors(errors, self._squares(errors, tile, group), tile.kept, group, clipping.max_norm)
+            return _Sums(tile.replicas, _outer_sum(errors, tile.x), own_losses)
 
-    def _errors(self, weights: Tensor, tile: Tile, losses: Tensor | None) -> Tensor:
-        """Return the loss's gradient in the tile's outputs [r, outputs, n], and add the rows' losses to `losses`."""
-        outputs, own = logits(weights[tile.replicas], tile.x), None if losses is None else losses[tile.replicas]
-        return self._task.loss_gradients(outputs, tile.y, tile.kept[:, None], own)
+        def of_group(slots: Slots) -> _Sums:
+            assert clipping is not None
+            own_losses = None if losses is None else torch.zeros_like(losses)
+            own = self._masked(_total(of_tile, self._tiles.of(slots), own_losses))
+            factors = sum_factors(own, self._tiles.rows_in(slots), clipping.max_norm)
+            return _Sums(slice(0, None), own.mul_(factors), own_losses)
+
+        is_by_gradient = clipping is not None and (group > SMALL_GROUP or group == self._batch)
+        if is_by_gradient:
+            return _total(of_group, chunked(batch, group), losses)
+        return self._masked(_total(of_tile, self._tiles.of(batch, group), losses))
+
+    def _losses(self, weights: Tensor, lazy: LazyTile) -> tuple[slice, Tensor]:
+        """Return the tile's replicas, and the summed loss [r] of its rows."""
+        tile = lazy()
+        _, losses = self._errors(weights, tile, has_losses=True)
+        assert losses is not None
+        return tile.replicas, losses
+
+    def _squares(self, errors: Tensor, tile: Tile, group: int) -> Tensor:
+        if self._mask is None:
+            return group_squares(errors, tile.dots())
+        return masked_group_squares(errors, tile.x, group, self._mask)
+
+    def _errors(self, weights: Tensor, tile: Tile, has_losses: bool) -> tuple[Tensor, Tensor | None]:
+        """Return the loss's gradient in the tile's outputs [r, outputs, n], and if asked its rows' summed loss [r]."""
+        outputs = logits(weights[tile.replicas], tile.x)
+        losses = outputs.new_zeros(len(outputs), dtype=torch.float64) if has_losses else None
+        return self._task.loss_gradients(outputs, tile.y, tile.kept[:, None], losses), losses
 
     def _masked(self, gradient: Tensor) -> Tensor:
         return gradient if self._mask is None else gradient * self._mask
+
+
+def _total(compute: Callable[[T], _Sums], pieces: Iterable[T], losses: Tensor | None) -> Tensor:
+    """Return the sum of the pieces' gradients, for all replicas, and add their losses to `losses`."""
+    by_first_replica: dict[int, Tensor] = {}
+
+    def add(sums: _Sums) -> None:
+        if (total := by_first_replica.setdefault(sums.replicas.start, sums.gradient)) is not sums.gradient:
+            total.add_(sums.gradient)
+        if losses is not None and sums.losses is not None:
+            losses[sums.replicas].add_(sums.losses)
+
+    map_in_order(compute, pieces, add)
+    first, *others = by_first_replica.values()
+    return torch.cat([first, *others]) if others else first
 
 
 def _outer_sum(errors: Tensor, x: Tensor) -> Tensor:
