@@ -2,9 +2,9 @@
 
 import re
 
-from sqlalchemy import select, union
+from sqlalchemy import select, union, update
 
-from steadyfit_store.jobs import Claim
+from steadyfit_store.jobs import ACTIVE, Claim
 from steadyfit_store.store import Store
 from steadyfit_store.tables import DeletedFilesRow, ExperimentRow, JobRow, SnapshotRow
 
@@ -28,6 +28,7 @@ def sweep_scratch(store: Store) -> None:
     if not found:
         return
     ids = {match["experiment"] for match in found}
+    _drop_unusable_checkpoints(store, ids)
     with store.database.reading() as session:
         stored = select(ExperimentRow.id).where(ExperimentRow.id.in_(ids))
         known = set(session.scalars(union(stored, select(DeletedFilesRow.key).where(DeletedFilesRow.key.in_(ids)))))
@@ -37,3 +38,18 @@ def sweep_scratch(store: Store) -> None:
     for match in found:
         if match["experiment"] in known and match[0] not in named and match.group("job", "attempt") not in running:
             store.artifacts.discard(match[0])
+
+
+def _drop_unusable_checkpoints(store: Store, experiment_ids: set[str]) -> None:
+    """Forget the checkpoints of ended jobs that nothing retries, such as an audit's. Only an experiment's own are."""
+    unusable = select(JobRow.id).where(
+        JobRow.experiment_id.in_(experiment_ids),
+        JobRow.owner_id != JobRow.experiment_id,
+        JobRow.status.not_in(ACTIVE),
+        JobRow.checkpoint_artifact.is_not(None),
+    )
+    with store.database.reading() as session:
+        job_ids = session.scalars(unusable).all()
+    for job_id in job_ids:
+        with store.database.writing() as session:
+            session.execute(update(JobRow).filter_by(id=job_id).values(checkpoint_artifact=None))

@@ -96,6 +96,24 @@ def test_an_audit_has_the_same_findings(api, privatized, work_here, work_interru
     assert findings[1] == findings[0] | {"status": "succeeded"}
 
 
+def test_an_audit_that_has_used_up_its_crashes_leaves_no_checkpoint(api, store, privatized, monkeypatch):
+    def store_and_die(self, checkpoint):
+        keep(self, checkpoint)
+        raise Killed
+
+    [path], keep = privatized(digits(data={"dataset": "digits", "pool_size": 60})), checkpoints.Checkpoints.store
+    monkeypatch.setattr(checkpoints.Checkpoints, "offer", store_and_die)
+    audit, kept = api.post(f"{path}/audits", {"targets": 64, "canaries": 0}), []
+    while claimed := claim(store):
+        with pytest.raises(Killed):
+            run_attempt(Attempt(store, claimed, WORKER.memory))
+        with store.database.writing() as session:
+            jobs.crash(session, claimed, "it was killed")
+        sweep_scratch(store)
+        kept.append(len(store.artifacts.keys("scratch")))
+    assert (api.get(f"/v1/audits/{audit['id']}")["error"]["code"], kept) == ("crashed", [1, 1, 0])
+
+
 def test_a_release_keeps_one_model_and_spends_once(api, store, work_interrupted):
     path = privatization(api, store, "digits", {"protects": "everyone", "epsilon": 1})
     put_caps(api, "digits", epsilon_cap=1)
