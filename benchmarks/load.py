@@ -13,12 +13,11 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
-from pathlib import Path
 from typing import Any
 
 import httpx
 import psutil
-from processes import STEADYFIT, serving, until
+from processes import STEADYFIT, peak_megabytes, serving, until
 from sqlalchemy import insert, update
 
 import steadyfit
@@ -37,12 +36,6 @@ UNTAKEN = {"queue": "gpu"}
 def report(figure: str, target: str, is_met: bool) -> None:
     """Print a figure beside its target."""
     print(f"{figure} (target: {target}; {'met' if is_met else 'MISSED'})", flush=True)
-
-
-def peak_megabytes(api: psutil.Process) -> float:
-    """Return the most resident memory that the process has had so far."""
-    [line] = (line for line in Path(f"/proc/{api.pid}/status").read_text().splitlines() if line.startswith("VmHWM"))
-    return int(line.split()[1]) * 1024 / 1e6
 
 
 @contextmanager

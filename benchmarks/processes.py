@@ -55,7 +55,15 @@ def _answers(api: psutil.Process, http: httpx.Client) -> bool:
         return False
 
 
-def peak_memory() -> int:
-    """Return this process's peak resident memory in bytes. `ru_maxrss` would count its parent's too."""
-    [line] = (line for line in Path("/proc/self/status").read_text().splitlines() if line.startswith("VmHWM"))
+def peak_memory(pid: int | str = "self") -> int:
+    """Return a process's peak resident memory in bytes. `ru_maxrss` would count its parent's too.
+
+    Raises `OSError` or `ValueError` if it has ended.
+    """
+    [line] = (line for line in Path(f"/proc/{pid}/status").read_text().splitlines() if line.startswith("VmHWM"))
     return int(line.split()[1]) * 1024
+
+
+def peak_megabytes(process: psutil.Process) -> float:
+    """Return another process's `peak_memory` in megabytes."""
+    return peak_memory(process.pid) / 1e6

@@ -24,7 +24,7 @@ import psutil
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
-from processes import STEADYFIT, serving, started, until
+from processes import STEADYFIT, peak_megabytes, serving, started, until
 
 from steadyfit.base.arrays import Array
 from steadyfit_store.settings import Settings
@@ -107,12 +107,6 @@ def service() -> Iterator[tuple[list[psutil.Process], httpx.Client]]:
         yield [api, *workers], http
 
 
-def peak_megabytes(process: psutil.Process) -> float:
-    """Return the most resident memory that the process has had, or 0 if it has just ended."""
-    lines = Path(f"/proc/{process.pid}/status").read_text().splitlines()
-    return sum(int(line.split()[1]) * 1024 / 1e6 for line in lines if line.startswith("VmHWM"))
-
-
 def cpu_seconds(roots: list[psutil.Process]) -> float:
     """Return the CPU time of these processes and all their descendants, living or ended."""
     return sum(sum(each.cpu_times()[:4]) for root in roots for each in (root, *root.children(recursive=True)))
@@ -132,7 +126,7 @@ def send(roots: list[psutil.Process], http: httpx.Client, route: str, path: Path
         sent = sender.submit(http.post, route, data=fields, files={"file": file})
         while not wait([sent], 0.02).done:
             for process in newcomers():
-                with suppress(psutil.Error, OSError):
+                with suppress(psutil.Error, OSError, ValueError):  # it has just ended
                     role = "reader" if process.ppid() == api.pid else "job"
                     cost.peaks[role] = max(cost.peaks[role], peak_megabytes(process))
     response, cost.seconds = sent.result(), time.perf_counter() - start

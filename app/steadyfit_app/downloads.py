@@ -8,6 +8,7 @@ from fastapi import Depends, Request
 from fastapi.responses import StreamingResponse
 
 from steadyfit_app.context import TheService
+from steadyfit_app.csv_files import attachment
 
 # What a client sends to resume. Any other Range may be ignored, and is.
 _RANGE = re.compile(r"bytes=([0-9]{1,18})-([0-9]{0,18})")
@@ -25,7 +26,7 @@ class _Download:
         span = part or range(size)
         headers = {
             "Content-Length": str(len(span)),
-            "Content-Disposition": f'attachment; filename="{filename}"',
+            **attachment(filename),
             "Accept-Ranges": "bytes",
         }
         if part:

@@ -6,8 +6,8 @@ from collections.abc import Collection, Hashable
 from sqlalchemy import Text, bindparam, func, select
 from sqlalchemy.orm import Session
 
-from steadyfit_store.clock import DatabaseSeconds
 from steadyfit_store.tables import ExperimentRow, ExperimentSummaryRow, JobRow, WorkerRow
+from steadyfit_store.workers import IS_LIVE
 
 _IDS = bindparam("ids", type_=Text, expanding=True)
 # Every change to an experiment, but for those to its jobs, rewrites its copy for lists.
@@ -24,7 +24,7 @@ _JOBS = (
     .group_by(JobRow.owner_id, *_ALIKE)
 )
 # They decide what queued work is said to wait for.
-_WORKERS = select(WorkerRow.id).where(WorkerRow.lease_ends >= DatabaseSeconds())
+_WORKERS = select(WorkerRow.id).where(IS_LIVE)
 
 
 def fingerprints(session: Session, experiment_ids: Collection[str]) -> dict[str, Hashable]:

@@ -87,15 +87,20 @@ def resolve_spec(session: Session, spec: Spec) -> Spec:
     return resolve(spec, partial(look_up, session))
 
 
-def use_datasets(session: Session, experiment_id: str, spec: Spec) -> None:
-    """Keep the uploads that a resolved spec reads from being deleted. Raises `SpecError` if one just was."""
+def uploads_read(spec: Spec) -> dict[str, str | None]:
+    """Return the hash of each upload that a resolved spec reads, by its name."""
     read = {spec.data.dataset: spec.data.sha256}
     for step in spec.data.transforms:
         if isinstance(step, Backbone) and step.pretrain:
             read[step.pretrain.dataset] = step.pretrain.sha256
-    for name in sorted(read.keys() - BUILTIN):
+    return {name: read[name] for name in sorted(read.keys() - BUILTIN)}
+
+
+def use_datasets(session: Session, experiment_id: str, spec: Spec) -> None:
+    """Keep the uploads that a resolved spec reads from being deleted. Raises `SpecError` if one just was."""
+    for name, sha256 in uploads_read(spec).items():
         row = session.get(DatasetRow, name, with_for_update={"read": True, "of": DatasetRow}, populate_existing=True)
-        if row is None or row.info is None or row.info["sha256"] != read[name]:
+        if row is None or row.info is None or row.info["sha256"] != sha256:
             raise SpecError([FieldError(("data",), f"The data set {name!r} has just been deleted. Upload it again.")])
         session.add(DatasetUseRow(experiment_id=experiment_id, name=name))
 

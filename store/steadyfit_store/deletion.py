@@ -10,6 +10,7 @@ from datetime import timedelta
 from sqlalchemy import delete, exists, select, update
 from sqlalchemy.orm import Session
 
+from steadyfit.base.chunks import chunked
 from steadyfit.base.errors import SteadyfitError
 from steadyfit.spec.dataset_info import DatasetInfo
 from steadyfit_store import jobs
@@ -125,8 +126,8 @@ def collect_garbage(store: Store) -> None:
         gone = session.scalars(select(DeletedDatasetRow.sha256).where(DeletedDatasetRow.sha256.not_in(uploaded))).all()
     for sha256 in gone:
         shutil.rmtree(store.settings.cache_of(sha256), ignore_errors=True)  # what is left is tried again next time
-    for start in range(0, len(keys), _KEYS_IN_A_TRANSACTION):
-        _remove_files(store, keys[start : start + _KEYS_IN_A_TRANSACTION])
+    for some in chunked(keys, _KEYS_IN_A_TRANSACTION):
+        _remove_files(store, some)
     sweep_scratch(store)
 
 

@@ -16,6 +16,7 @@ from steadyfit_store.indexing import reindex, reindex_last_point
 from steadyfit_store.tables import CurvePointRow, ExperimentRow, JobRow, PrivatizationRow, new_id
 
 Queue = Literal["default", "gpu"]
+DEVICE_OF: dict[Queue, str | None] = {"default": None, "gpu": "cuda"}
 
 
 def add_experiment(session: Session, experiment_id: str, spec: Spec, queue: Queue = "default") -> None:
@@ -25,7 +26,7 @@ def add_experiment(session: Session, experiment_id: str, spec: Spec, queue: Queu
     """
     experiment = ExperimentRow(id=experiment_id, name=spec.name, spec=spec.model_dump(mode="json"))
     session.add(experiment)
-    job_fields = {"experiment_id": experiment_id, "device": "cuda" if queue == "gpu" else None}
+    job_fields = {"experiment_id": experiment_id, "device": DEVICE_OF[queue]}
     training = jobs.enqueue(session, "train", experiment_id, (), **job_fields)
     use_datasets(session, experiment_id, spec)
     for entry in reported_privacy(spec):

@@ -18,7 +18,7 @@ ACTIVE: tuple[Status, ...] = ("queued", "running")
 MAX_CRASHES = 3
 # Privatizing takes seconds and completes an experiment, so it goes first; a release trains only one model; a
 # shard belongs to training that has begun; and no work on an archive can be asked for until it is decoded.
-_PRIORITY: dict[JobKind, int] = {
+PRIORITY: dict[JobKind, int] = {
     "train": 0,
     "audit": 0,
     "dp_baseline": 0,
@@ -28,6 +28,8 @@ _PRIORITY: dict[JobKind, int] = {
     "privatize": 10,
     "read": 10,  # a request is waiting for it
 }
+# An experiment's own jobs are those that a retry queues again. The others were asked for later.
+IS_OWN = JobRow.owner_id == JobRow.experiment_id
 _QUEUED_AGAIN: dict[str, Any] = {"status": "queued", "lease_ends": None, "stage": "waiting", "done": 0, "total": 0}
 
 
@@ -62,7 +64,7 @@ def enqueue(session: Session, kind: JobKind, owner_id: str, needs: Sequence[JobR
 
     `columns` are further columns of its row. Unless they name a submission, the job's owner counts as one.
     """
-    job = JobRow(kind=kind, owner_id=owner_id, priority=_PRIORITY[kind], **{"submission_id": owner_id, **columns})
+    job = JobRow(kind=kind, owner_id=owner_id, priority=PRIORITY[kind], **{"submission_id": owner_id, **columns})
     if session.get(SubmissionRow, job.submission_id) is None:
         session.add(SubmissionRow(id=job.submission_id))
     session.add(job)

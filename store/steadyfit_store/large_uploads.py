@@ -13,7 +13,7 @@ from sqlalchemy.orm import Session
 from steadyfit.base.errors import DataError
 from steadyfit.base.frozen import FrozenModel
 from steadyfit.data.files import Files, Part
-from steadyfit.data.preview import TablePreview, is_table, preview_table
+from steadyfit.data.preview import TablePreview, preview_table
 from steadyfit.data.reading import check_archives, is_archive, read_files
 from steadyfit.data.tables.cell_hashes import CellHashes
 from steadyfit.spec.dataset_info import DatasetInfo
@@ -51,7 +51,7 @@ def read_upload(files: Files, reading: Reading, max_bytes: int) -> tuple[Finding
     """Read the files within `max_bytes`, and return the findings and any data set to store. Raises `DataError`."""
     try:
         if reading.is_preview:
-            return Findings(preview=preview_table(files, reading.options, max_bytes) if is_table(files) else None), None
+            return Findings(preview=preview_table(files, reading.options, max_bytes)), None
         if is_archive(files):
             classes = check_archives(files, reading.options, max_bytes)
             archives = Archives(

@@ -4,7 +4,7 @@ import re
 
 from sqlalchemy import select, union, update
 
-from steadyfit_store.jobs import ACTIVE, Claim
+from steadyfit_store.jobs import ACTIVE, IS_OWN, Claim
 from steadyfit_store.store import Store
 from steadyfit_store.tables import DeletedFilesRow, ExperimentRow, JobRow, SnapshotRow
 
@@ -44,7 +44,7 @@ def _drop_unusable_checkpoints(store: Store, experiment_ids: set[str]) -> None:
     """Forget the checkpoints of ended jobs that nothing retries, such as an audit's. Only an experiment's own are."""
     unusable = select(JobRow.id).where(
         JobRow.experiment_id.in_(experiment_ids),
-        JobRow.owner_id != JobRow.experiment_id,
+        ~IS_OWN,
         JobRow.status.not_in(ACTIVE),
         JobRow.checkpoint_artifact.is_not(None),
     )

@@ -12,8 +12,6 @@ from sqlalchemy.orm import Session
 from steadyfit_store import jobs
 from steadyfit_store.tables import JobRow, Status
 
-_IS_OWN = JobRow.owner_id == JobRow.experiment_id
-
 
 def lock_jobs(session: Session, experiment_ids: Sequence[str]) -> int:
     """Lock all jobs on these experiments, as `jobs.lock_working_on` does, and return how many they are."""
@@ -29,7 +27,7 @@ def cancel_jobs_on(session: Session, experiment_ids: Sequence[str]) -> Sequence[
     active = _on(experiment_ids), JobRow.status.in_(jobs.ACTIVE)
     oldest = select(func.min(JobRow.id)).where(*active).group_by(JobRow.owner_id)
     stopped = session.scalars(select(JobRow).where(JobRow.id.in_(oldest)).order_by(JobRow.id)).all()
-    jobs.cancel(session.scalars(select(JobRow).where(*active, ~_IS_OWN)).all())
+    jobs.cancel(session.scalars(select(JobRow).where(*active, ~jobs.IS_OWN)).all())
     _update(session, active, _changes(jobs.cancel, "queued"))
     return stopped
 
@@ -54,4 +52,4 @@ def _changes(transition: Callable[[Sequence[JobRow]], None], status: Status) -> 
 def _update(session: Session, which: Sequence[ColumnElement[bool]], changes: dict[str, Any]) -> int:
     """Change the matching jobs that their experiments own, and return how many they were."""
     session.flush()
-    return session.connection().execute(update(JobRow).where(*which, _IS_OWN).values(changes)).rowcount
+    return session.connection().execute(update(JobRow).where(*which, jobs.IS_OWN).values(changes)).rowcount

@@ -10,16 +10,14 @@ from pydantic import JsonValue
 from sqlalchemy import ColumnElement, Text, cast, func, select
 from sqlalchemy.orm import InstrumentedAttribute, Session
 
-from steadyfit.data.catalog import BUILTIN
 from steadyfit.spec.experiment import Spec, reported_privacy
-from steadyfit.spec.transforms import Backbone
 from steadyfit_store.bulk import PreparedRows
 from steadyfit_store.clock import utc_now
 from steadyfit_store.database import Database
-from steadyfit_store.datasets import use_datasets
-from steadyfit_store.experiments import Queue
+from steadyfit_store.datasets import uploads_read, use_datasets
+from steadyfit_store.experiments import DEVICE_OF, Queue
 from steadyfit_store.indexing import copies_of
-from steadyfit_store.jobs import _PRIORITY
+from steadyfit_store.jobs import PRIORITY
 from steadyfit_store.summaries import summary_of
 from steadyfit_store.tables import (
     DatasetUseRow,
@@ -53,7 +51,7 @@ class SweepPlan:
     ) -> None:
         self.id = new_id()
         self._sweep = SweepRow(id=self.id, name=name, columns=list(columns), metric=metric, created_at=utc_now())
-        self._device = "cuda" if queue == "gpu" else None
+        self._device = DEVICE_OF[queue]
         dialect = database.engine.dialect
         self._experiments = PreparedRows(dialect, ExperimentRow)
         self._points = PreparedRows(dialect, SweepPointRow)
@@ -112,8 +110,8 @@ class SweepPlan:
         """Make the training's job, and then a job and a privatization for each privacy entry."""
         entries = reported_privacy(spec)
         job = {"owner_id": experiment_id, "experiment_id": experiment_id, "submission_id": self.id}
-        self._jobs.extend([job | {"kind": "train", "priority": _PRIORITY["train"], "device": self._device}])
-        privatizing = job | {"kind": "privatize", "priority": _PRIORITY["privatize"], "device": self._device}
+        self._jobs.extend([job | {"kind": "train", "priority": PRIORITY["train"], "device": self._device}])
+        privatizing = job | {"kind": "privatize", "priority": PRIORITY["privatize"], "device": self._device}
         self._jobs.extend([privatizing] * len(entries))
         self._privatizations.extend(
             {"id": new_id(), "experiment_id": experiment_id, "entry": entry.model_dump()} for entry in entries
@@ -122,10 +120,9 @@ class SweepPlan:
 
     def _plan_uses(self, experiment_id: str, spec: Spec) -> None:
         """Note the uploads that it reads. The first to read them goes through `use_datasets`, which locks them."""
-        backbones = (step for step in spec.data.transforms if isinstance(step, Backbone))
-        names = frozenset([spec.data.dataset, *(step.pretrain.dataset for step in backbones if step.pretrain)])
+        names = frozenset(uploads_read(spec))
         if names in self._first_readers:
-            self._uses.extend({"experiment_id": experiment_id, "name": name} for name in names.difference(BUILTIN))
+            self._uses.extend({"experiment_id": experiment_id, "name": name} for name in names)
         else:
             self._first_readers[names] = experiment_id, spec
 

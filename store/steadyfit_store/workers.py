@@ -11,6 +11,8 @@ from steadyfit_store.tables import JobRow, WorkerRow
 
 _FORGOTTEN_AFTER_SECONDS = 3600
 
+IS_LIVE = WorkerRow.lease_ends >= DatabaseSeconds()
+
 
 @dataclass(frozen=True)
 class Worker:
@@ -41,7 +43,7 @@ def deregister(session: Session, worker: Worker) -> None:
 
 def live_workers(session: Session) -> Sequence[WorkerRow]:
     """Return the workers whose lease has not run out, oldest first."""
-    query = select(WorkerRow).where(WorkerRow.lease_ends >= DatabaseSeconds())
+    query = select(WorkerRow).where(IS_LIVE)
     return session.scalars(query.order_by(WorkerRow.started_at, WorkerRow.id)).all()
 
 

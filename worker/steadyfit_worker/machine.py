@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from filelock import FileLock, Timeout
 
 from steadyfit.base.errors import SteadyfitError
-from steadyfit.base.gpus import VISIBLE_DEVICES, Gpu, Gpus, visible_cards
+from steadyfit.base.gpus import VISIBLE_DEVICES, Gpu, Gpus, set_visible_devices, visible_cards
 from steadyfit.base.messages import first_line
 from steadyfit_store.settings import Settings
 from steadyfit_store.tables import new_id
@@ -23,6 +23,7 @@ from steadyfit_worker.processes import KILLED, ChildProcess
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
+_REINSTALL = "Reinstall steadyfit, with a torch that suits this machine"
 
 
 class WorkerError(SteadyfitError):
@@ -50,8 +51,9 @@ def starting_worker(settings: Settings, stopping: threading.Event) -> Iterator[W
             log.warning("This worker runs on the CPU, since torch cannot use the GPU: %s", gpus.reason)
         if gpus.cards:
             gpu = _take_a_card(gpus.cards, settings, held)
-            held.callback(_show_cards, os.environ.get(VISIBLE_DEVICES))  # or a retry would take this for a user's wish
-            os.environ[VISIBLE_DEVICES] = gpu.card if gpu else ""
+            # It is put back, or a retry would take the worker's own choice for the user's.
+            held.callback(set_visible_devices, os.environ.get(VISIBLE_DEVICES))
+            set_visible_devices(gpu.card if gpu else "")
         machine = try_torch(stopping)
         name, memory = f"{socket.gethostname()}:{os.getpid()}", settings.job_memory or machine_memory()
         yield Worker(id=new_id(), name=name, any_threads=not settings.broker_url, memory=memory, **machine)
@@ -72,13 +74,6 @@ def find_gpus(settings: Settings, stopping: threading.Event) -> Gpus:
 def try_torch(stopping: threading.Event) -> dict[str, Any]:
     """Compute on the device that a job would get, and describe it. Raises `WorkerError` if that fails."""
     return _with_torch(_try_torch, stopping)
-
-
-def _show_cards(cards: str | None) -> None:
-    if cards is None:
-        del os.environ[VISIBLE_DEVICES]
-    else:
-        os.environ[VISIBLE_DEVICES] = cards
 
 
 def _take_a_card(cards: list[Gpu], settings: Settings, held: ExitStack) -> Gpu | None:
@@ -108,7 +103,7 @@ def _with_torch(function: Callable[[], T], stopping: threading.Event) -> T:
             answer: T | WorkerError = child.connection.recv()
         except EOFError:
             outcome = child.wait(5)
-            remedy = "Reinstall steadyfit, with a torch that suits this machine"
+            remedy = _REINSTALL
             if outcome == KILLED:
                 remedy = "Loading torch takes about 1 GB: free that much memory, or raise the container's limit"
             raise WorkerError(f"A trial of torch failed, so no job can run: {outcome}. {remedy}.") from None
@@ -122,7 +117,7 @@ def _answer(connection: Connection, function: Callable[[], object]) -> None:
     try:
         answer = function()
     except Exception as error:
-        remedy = "Reinstall steadyfit, with a torch that suits this machine"
+        remedy = _REINSTALL
         if isinstance(error, MemoryError) or "out of memory" in str(error):
             remedy = "Free some memory, of the machine or of its GPU"
         answer = WorkerError(f"torch does not work here, so no job can run. {remedy}. It said: {first_line(error)}.")

@@ -14,7 +14,7 @@ from typing import Any
 
 import psutil
 
-from steadyfit.base.gpus import VISIBLE_DEVICES
+from steadyfit.base.gpus import VISIBLE_DEVICES, set_visible_devices
 from steadyfit_worker.threads import let_idle_threads_sleep
 
 PRELOADED = ["steadyfit_worker.preload"]
@@ -108,10 +108,7 @@ def _was_server_killed() -> bool:
 
 def _run_child(card: str | None, main: Callable[..., None], connection: Connection, *arguments: Any) -> None:
     gc.freeze()  # or the first collection would touch, and so copy, every page that the libraries fill
-    if card is None:
-        os.environ.pop(VISIBLE_DEVICES, None)
-    else:
-        os.environ[VISIBLE_DEVICES] = card
+    set_visible_devices(card)
     for number in _LEFT_TO_THE_SUPERVISOR:
         signal.signal(number, signal.SIG_IGN)
     main(connection, *arguments)

@@ -36,3 +36,11 @@ def visible_cards() -> list[str]:
     """Return the cards that CUDA_VISIBLE_DEVICES names. As for CUDA, the list ends at any other word, such as -1."""
     words = (word.strip() for word in os.environ.get(VISIBLE_DEVICES, "").split(","))
     return list(takewhile(lambda word: word.isdigit() or word.startswith(("GPU-", "MIG-")), words))
+
+
+def set_visible_devices(cards: str | None) -> None:
+    """Set CUDA_VISIBLE_DEVICES for this process and its children, or with None unset it."""
+    if cards is None:
+        os.environ.pop(VISIBLE_DEVICES, None)
+    else:
+        os.environ[VISIBLE_DEVICES] = cards

@@ -37,9 +37,8 @@ class _Pool:
                 threading.Thread(target=self._serve, args=[is_ready], daemon=True).start()
                 is_ready.wait()
         finally:
-            torch.set_num_threads(
-                count
-            )  # torch keeps a number for each thread, but gives new ones the last that was set
+            # torch keeps a number for each thread, but gives new ones the last that was set.
+            torch.set_num_threads(count)
 
     def submit(self, function: Callable[[], R]) -> Future[R]:
         future: Future[R] = Future()

@@ -112,27 +112,34 @@ class StackedEngine:
 
         It also adds the rows' losses to `losses`, if that is given.
         """
-        clipping, has_losses = self._training.clipping, losses is not None
-        group = group_slots(self._subsets, clipping, self._batch) if clipping else 1
+        clipping = self._training.clipping
+        if clipping is None:
+            return self._gradient_sum(weights, batch, losses)
+        group = group_slots(self._subsets, clipping, self._batch)
 
-        def of_tile(lazy: LazyTile) -> _Sums:
-            tile = lazy()
-            errors, own_losses = self._errors(weights, tile, has_losses)
-            if clipping and not is_by_gradient:
-                errors = clip_errors(errors, self._squares(errors, tile, group), tile.kept, group, clipping.max_norm)
-            return _Sums(tile.replicas, _outer_sum(errors, tile.x), own_losses)
-
-        def of_group(slots: Slots) -> _Sums:
-            assert clipping is not None
+        def of_large_group(slots: Slots) -> _Sums:
             own_losses = None if losses is None else torch.zeros_like(losses)
-            own = self._masked(_total(of_tile, self._tiles.of(slots), own_losses))
+            own = self._gradient_sum(weights, slots, own_losses)
             factors = sum_factors(own, self._tiles.rows_in(slots), clipping.max_norm)
             return _Sums(slice(0, None), own.mul_(factors), own_losses)
 
-        is_by_gradient = clipping is not None and (group > SMALL_GROUP or group == self._batch)
-        if is_by_gradient:
-            return _total(of_group, chunked(batch, group), losses)
-        return self._masked(_total(of_tile, self._tiles.of(batch, group), losses))
+        def of_small_groups(lazy: LazyTile) -> _Sums:
+            errors, own_losses = self._errors(weights, tile := lazy(), losses is not None)
+            errors = clip_errors(errors, self._squares(errors, tile, group), tile.kept, group, clipping.max_norm)
+            return _Sums(tile.replicas, _outer_sum(errors, tile.x), own_losses)
+
+        if group > SMALL_GROUP or group == self._batch:
+            return _total(of_large_group, chunked(batch, group), losses)
+        return self._masked(_total(of_small_groups, self._tiles.of(batch, group), losses))
+
+    def _gradient_sum(self, weights: Tensor, slots: Slots, losses: Tensor | None) -> Tensor:
+        """Return each replica's unclipped gradient, summed over its rows in these slots."""
+
+        def of_tile(lazy: LazyTile) -> _Sums:
+            errors, own_losses = self._errors(weights, tile := lazy(), losses is not None)
+            return _Sums(tile.replicas, _outer_sum(errors, tile.x), own_losses)
+
+        return self._masked(_total(of_tile, self._tiles.of(slots), losses))
 
     def _losses(self, weights: Tensor, lazy: LazyTile) -> tuple[slice, Tensor]:
         """Return the tile's replicas, and the summed loss [r] of its rows."""

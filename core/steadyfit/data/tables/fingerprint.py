@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from steadyfit.base.arrays import Array, Indices
+from steadyfit.base.chunks import chunked
 from steadyfit.base.hashing import content_hash
 from steadyfit.data.files import Part
 from steadyfit.data.tables.cell_hashes import CellHashes, ColumnValues, mix
@@ -56,8 +57,8 @@ def _fingerprints(columns: Sequence[ColumnValues], rows: int) -> tuple[str, str]
     of_rows, at_once = np.zeros(rows, np.uint64), max(_BLOCK_CELLS // rows, 1)
     for _ in range(2):
         sums = np.zeros(rows, np.uint64)
-        for start in range(0, len(varying), at_once):
-            cells = np.array([values.take(codes) for values, codes in varying[start : start + at_once]])
+        for some in chunked(varying, at_once):
+            cells = np.array([values.take(codes) for values, codes in some])
             sums += mix(cells ^ mix(cells ^ of_rows).sum(axis=1, keepdims=True)).sum(axis=0)
         of_rows = mix(sums)
     unordered, ordered = (each.astype("<u8").tobytes() for each in (np.sort(of_rows), of_rows))

@@ -33,17 +33,15 @@ class ValuePool:
 
     def shaped(self, pattern: str) -> Mask:
         """Return a mask of the texts in whose shape the regular expression is found."""
-        if pattern not in self._found:
-            self._found[pattern] = self._by_shape(lambda shapes: pc.match_substring_regex(shapes, pattern))
-        mask: Mask = self._found[pattern]
-        return mask
+        return self.once(pattern, lambda pool: pool._by_shape(lambda shapes: pc.match_substring_regex(shapes, pattern)))
 
     def among(self, words: tuple[str, ...]) -> Mask:
         """Return a mask of the texts that are one of `words`, none of which may hold a digit."""
-        if words not in self._found:
-            self._found[words] = self._by_shape(lambda shapes: pc.is_in(shapes, pa.array(words, pa.large_string())))
-        mask: Mask = self._found[words]
-        return mask
+
+        def are_words(shapes: pa.Array) -> pa.Array:
+            return pc.is_in(shapes, pa.array(words, pa.large_string()))
+
+        return self.once(words, lambda pool: pool._by_shape(are_words))
 
     def _by_shape(self, test: Callable[[pa.Array], pa.Array]) -> Mask:
         shapes, codes = self._shapes
