@@ -14,8 +14,7 @@ import steadyfit
 from steadyfit.base.errors import GpuMemoryError
 from steadyfit.base.gpu_memory import explaining_gpu_memory
 from steadyfit.base.gpus import visible_cards
-from steadyfit.training import learner, loader
-from steadyfit.training.engine import TrainingState
+from steadyfit.training import concurrency, learner, loader
 from tests.core.test_engine import CLIPPINGS, kind
 from tests.support.runs import Run, tiny
 
@@ -68,12 +67,12 @@ def test_visible_devices_are_read_as_cuda_reads_them(text, cards, monkeypatch):
     assert visible_cards() == cards
 
 
-def advance_on_meta(spec, monkeypatch):
+def advance_on_meta(spec, monkeypatch, at_once=1):
     run = Run(spec | {"training": spec["training"] | {"epochs": 1}})
-    for module in (loader, learner):
+    for module in (loader, learner, concurrency):
         monkeypatch.setattr(module, "choose_device", lambda: META)
     own = learner.Learner.restore(run.spec, run.data, run.replicas.start, run.replicas.mask)
-    state = own.engine(run.subsets).advance(TrainingState.shared(0, 2, own.model.vector(), own.model.statistics()), 1)
+    state = own.engine(run.subsets, at_once).advance(own.initial_state(2), 1)
     assert (state.weights.device, state.weights.shape) == (META, run.theta.shape)
 
 
@@ -85,10 +84,11 @@ def test_the_stacked_engine_never_waits_for_the_device(sampling, clipping, batch
     advance_on_meta(tiny("linear", training=training, replicas={"count": 2, "sampling": sampling}), monkeypatch)
 
 
+@pytest.mark.parametrize("at_once", [1, 2], ids=["module", "vmap"])
 @pytest.mark.parametrize(("norm", "clipping"), [("batch", None), *(("group", each) for each in CLIPPINGS[1:3])])
-def test_nor_does_the_module_engine(norm, clipping, monkeypatch):
+def test_nor_do_the_engines_for_networks(norm, clipping, at_once, monkeypatch):
     data = {"pool_size": 12, "augment": ["crop", "flip", "color_jitter"]}
-    advance_on_meta(tiny({"kind": "resnet8", "norm": norm}, data, {"clipping": clipping}), monkeypatch)
+    advance_on_meta(tiny({"kind": "resnet8", "norm": norm}, data, {"clipping": clipping}), monkeypatch, at_once)
 
 
 def test_a_tree_does_since_it_routes_rows_by_their_labels(monkeypatch):

@@ -7,9 +7,12 @@ from torch import nn
 
 import steadyfit
 from steadyfit.base.devices import choose_device
+from steadyfit.experiment.preparation import new_trainer
 from steadyfit.spec.factories import using_factory
 from steadyfit.stability.checkpoint import Checkpoint
-from tests.support.runs import Run, tiny
+from steadyfit.training.module import ModuleEngine
+from steadyfit.training.vmapped import VmapEngine
+from tests.support.runs import Run, prepared, tiny
 
 BATCH, SAMPLE = {"kind": "batch", "max_norm": 0.6}, {"kind": "sample", "max_norm": 1.2}
 GROUP = {"kind": "group", "max_norm": 0.9, "group_size": 4}
@@ -52,6 +55,8 @@ CASES = {
     "resnet, sample clipping": network("resnet8", clipping=SAMPLE),
     "resnet, group clipping, pruned": network("resnet8", clipping=GROUP, pruning={"amount": 0.3}),
     "resnet, live BatchNorm": network({"kind": "resnet8", "norm": "batch"}, batch_size=4),
+    "resnet, live BatchNorm, random": network({"kind": "resnet8", "norm": "batch"}, {"pool_size": 24}, batch_size=8)
+    | {"replicas": {"count": 5, "sampling": RANDOM}},
     "resnet, head alone": network({"kind": "resnet8", "norm": "frozen"}, trainable="head"),
     "vgg": network("vgg19", {"pool_size": 4, "test_size": 2}, trainable=["stage1", "head"], learning_rate=0.001),
     "tree": network({"kind": "tree", "levels": 2}),
@@ -78,6 +83,11 @@ def assert_alike(run, reference):
     assert np.linalg.norm(run.theta - reference.theta) < 1e-3 * moved
     for name in ("train_loss", "deviation"):
         assert getattr(run.curve[-1], name) == pytest.approx(getattr(reference.curve[-1], name), rel=1e-3)
+
+
+def engine_of(fields):
+    trainer = new_trainer(*prepared(fields))
+    return type(trainer.learner.engine(trainer.subsets(1), trainer.at_once))
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -134,6 +144,30 @@ def test_a_callers_tf32_changes_no_result_and_is_left_as_it_was(case):
         assert (torch.get_float32_matmul_precision(), torch.backends.cudnn.conv.fp32_precision) == ("high", "tf32")
     finally:
         torch.set_float32_matmul_precision("highest")
+
+
+@pytest.mark.parametrize(
+    ("case", "engine"),
+    [
+        ("cnn, every augmentation", VmapEngine),
+        ("resnet, group clipping, pruned", VmapEngine),
+        ("resnet, live BatchNorm", VmapEngine),
+        ("resnet, sample clipping", ModuleEngine),
+        ("vgg", ModuleEngine),
+        ("tree", ModuleEngine),
+        ("transformer", ModuleEngine),
+    ],
+)
+def test_small_built_in_networks_share_their_passes_on_the_gpu_alone(case, engine, on_cpu):
+    with on_cpu():
+        assert engine_of(CASES[case]) is ModuleEngine
+    assert engine_of(CASES[case]) is engine
+
+
+def test_but_not_with_identical_subsets_or_with_chunks_that_are_large_and_cannot_be_halved():
+    assert engine_of(network("cnn") | {"replicas": {"count": 2, "sampling": {"kind": "identical"}}}) is ModuleEngine
+    assert engine_of(network({"kind": "cnn", "norm": "batch", "norm_batch": 4097})) is ModuleEngine
+    assert engine_of(network({"kind": "cnn", "norm": "batch", "norm_batch": 4096})) is VmapEngine
 
 
 def test_the_device_refuses_mixed_tensors():

@@ -31,8 +31,8 @@ def plan_segment(
 ) -> Segment | None:
     """Plan the segment that starts at the epoch `first`, or return None if training should not be split.
 
-    `shape` is that of the weights [R, m], and `pace` is the seconds that one replica takes for one epoch. A worker
-    trains `at_once` replicas in that time, so a shard gets a multiple of that number.
+    `shape` is that of the weights [R, m], and `pace` is the seconds that `at_once` replicas take for one epoch. They
+    train together, so a shard gets a multiple of that number.
     """
     count, size = shape
     groups = math.ceil(count / at_once)
@@ -47,11 +47,12 @@ def plan_segment(
 
 
 def measure_pace(trainer: Trainer) -> float:
-    """Return the seconds to train and measure one replica for one epoch, extrapolated from timing a few rows."""
-    subsets, state = trainer.subsets(trainer.checkpoint.next_epoch), trainer.checkpoint.part(range(1)).state
+    """Return the seconds to train and measure `at_once` replicas for one epoch, extrapolated from timing a few rows."""
+    timed = trainer.checkpoint.replicas[: trainer.at_once]
+    subsets, state = trainer.subsets(trainer.checkpoint.next_epoch).of(timed), trainer.checkpoint.part(timed).state
     slots = min(subsets.kept.shape[1], _SLOTS_TIMED, 2 * trainer.learner.model.network.pass_size.rows)
-    few = Subsets(subsets.rows[:1, :slots], subsets.kept[:1, :slots], subsets.slots_per_row)
-    engine = trainer.learner.engine(few, trainer.at_once > 1)
+    few = Subsets(subsets.rows[:, :slots], subsets.kept[:, :slots], subsets.slots_per_row)
+    engine = trainer.learner.engine(few, trainer.at_once)
     seconds = math.inf
     for _ in range(2):  # the first pass also sets the kernels up
         started = time.perf_counter()

@@ -16,7 +16,7 @@ from steadyfit.spec.experiment import Spec
 from steadyfit.spec.models import Auto, LeastSquares, NetworkModel
 from steadyfit.spec.schema import MAX_DEPTH
 from steadyfit.spec.transforms import Backbone
-from steadyfit.training.learner import replicas_at_once
+from steadyfit.training.concurrency import replicas_on_threads
 from steadyfit.transforms.backbone import headless_backbone
 
 _LIBRARIES = 600 * 2**20
@@ -42,7 +42,7 @@ def estimate_memory(spec: Spec, dataset: DatasetInfo) -> int:
     runs_a_network = is_network or any(isinstance(step, Backbone) for step in data.transforms)
     parts = [
         _LIBRARIES,
-        _ACTIVATIONS * replicas_at_once(spec, network) if runs_a_network else 0,
+        _ACTIVATIONS * replicas_on_threads(spec, network) if runs_a_network else 0,
         2 * stored * math.prod(dataset.shape) * (1 if dataset.pixels else 4),
         (used * copies_of_rows + made_once) * values * (1 if is_network and not data.transforms else 4),
         20 * count * pool,  # drawing the subsets

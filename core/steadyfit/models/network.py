@@ -69,10 +69,15 @@ class Network:
         """The names of the parameters that may be trained, in the module's order."""
         return [name for name, _ in self.module.named_parameters() if name not in self.frozen]
 
+    @property
+    def rows_per_pass(self) -> int:
+        """The number of rows in one forward pass: few enough that the activations stay small."""
+        return min(max(_VALUES_PER_PASS // self.row_values, 8), _MAX_ROWS_PER_PASS)
+
     @cached_property
     def pass_size(self) -> PassSize:
-        """The number of rows in one forward pass: few enough that the activations stay small."""
-        return PassSize(min(max(_VALUES_PER_PASS // self.row_values, 8), _MAX_ROWS_PER_PASS))
+        """That number, as it falls if a GPU's memory runs out."""
+        return PassSize(self.rows_per_pass)
 
     def preprocess(self, x: Tensor) -> Tensor:
         """Return a batch as the module takes it: resized, normalized and in its preferred memory layout."""

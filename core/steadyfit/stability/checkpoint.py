@@ -35,22 +35,13 @@ class Checkpoint:
 
     def part(self, replicas: range) -> Self:
         """Return the checkpoint of these replicas alone. This one must hold all replicas."""
-        state, rows = self.state, slice(replicas.start, replicas.stop)
-        statistics = {name: tensor[rows] for name, tensor in state.statistics.items()}
-        own = TrainingState(state.epoch, state.weights[rows], state.velocity[rows], statistics)
-        return dataclasses.replace(self, state=own, replicas=replicas)
+        return dataclasses.replace(self, state=self.state.part(replicas), replicas=replicas)
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         """Return the checkpoint of all replicas from all of its parts, which must be in order and at the same epoch."""
-        first, states = parts[0], [part.state for part in parts]
-        state = TrainingState(
-            first.state.epoch,
-            torch.cat([each.weights for each in states]),
-            torch.cat([each.velocity for each in states]),
-            {name: torch.cat([each.statistics[name] for each in states]) for name in first.state.statistics},
-        )
-        return dataclasses.replace(first, state=state, replicas=range(parts[-1].replicas.stop))
+        state = TrainingState.join([part.state for part in parts])
+        return dataclasses.replace(parts[0], state=state, replicas=range(parts[-1].replicas.stop))
 
     @property
     def name(self) -> str:

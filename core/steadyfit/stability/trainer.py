@@ -18,8 +18,9 @@ from steadyfit.stability.replicas import TrainedReplicas
 from steadyfit.stability.results import CurvePoint
 from steadyfit.stability.sampling import draw_subsets
 from steadyfit.stability.snapshot import Snapshot
+from steadyfit.training.concurrency import replicas_at_once
 from steadyfit.training.engine import Engine, TrainingState
-from steadyfit.training.learner import Learner, replicas_at_once
+from steadyfit.training.learner import Learner
 from steadyfit.training.scoring import Scorer
 from steadyfit.training.subsets import Subsets
 from steadyfit.transforms.prepared_data import PreparedData
@@ -38,7 +39,8 @@ class Trainer:
     """Trains the replicas of a resolved spec. It goes on from `resume`, unless that has another origin.
 
     `checkpoint` is where it stands. A part of a checkpoint may be trained by itself to the end of its round, with the
-    same results, unless `learner.is_stacked`. `at_once` replicas of a network take no longer than one.
+    same results, unless `learner.is_stacked`. `at_once` replicas of a network train at a time, so a part must start and
+    end where such a group does.
     """
 
     def __init__(self, spec: Spec, data: PreparedData, restart: Restart, resume: Checkpoint | None = None) -> None:
@@ -114,7 +116,7 @@ class Trainer:
     def _engine(self, epoch: int) -> tuple[Subsets, Engine]:
         if self._drawn is None or self._drawn[0] != self._draw_number(epoch):
             subsets = self.subsets(epoch)
-            self._drawn = self._draw_number(epoch), subsets, self.learner.engine(subsets, self.at_once > 1)
+            self._drawn = self._draw_number(epoch), subsets, self.learner.engine(subsets, self.at_once)
         return self._drawn[1:]
 
     def _snapshot(self, subsets: Subsets, engine: Engine) -> Snapshot:

@@ -1,5 +1,6 @@
 """The interface of a training engine, the state that it advances, and the SGD step that engines share."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Protocol, Self
 
@@ -28,6 +29,19 @@ class TrainingState:
         """Return the state of `count` copies of one model, with zero momentum."""
         spread = {name: tensor.expand(count, -1) for name, tensor in statistics.items()}
         return cls(epoch, vector.expand(count, -1), vector.new_zeros(len(vector)).expand(count, -1), spread)
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        """Return the state of all the parts' replicas, in order. The parts must be at the same epoch."""
+        weights, velocity = torch.cat([part.weights for part in parts]), torch.cat([part.velocity for part in parts])
+        statistics = {name: torch.cat([part.statistics[name] for part in parts]) for name in parts[0].statistics}
+        return cls(parts[0].epoch, weights, velocity, statistics)
+
+    def part(self, replicas: range) -> Self:
+        """Return the state of these replicas alone, as views of this one's tensors."""
+        own = slice(replicas.start, replicas.stop)
+        statistics = {name: tensor[own] for name, tensor in self.statistics.items()}
+        return type(self)(self.epoch, self.weights[own], self.velocity[own], statistics)
 
     def arrays(self) -> dict[str, Array]:
         """Return the state as named arrays, to be saved in a file."""

@@ -19,9 +19,10 @@ from steadyfit.models.build import initial_network
 from steadyfit.models.layers import trainable_names
 from steadyfit.models.network import Network
 from steadyfit.spec.experiment import Spec
-from steadyfit.spec.models import ConvNet, LeastSquares, NetworkModel, Tree
+from steadyfit.spec.models import LeastSquares, NetworkModel
 from steadyfit.tasks.catalog import task_of
 from steadyfit.training.auto import AutoEngine
+from steadyfit.training.concurrency import shares_passes
 from steadyfit.training.engine import Engine, TrainingState, finite_rows
 from steadyfit.training.least_squares import LeastSquaresEngine
 from steadyfit.training.loader import DeviceLoader
@@ -31,25 +32,9 @@ from steadyfit.training.pruning import check_heads_survive, prune_each, pruning_
 from steadyfit.training.stacked import StackedEngine
 from steadyfit.training.subsets import Subsets
 from steadyfit.training.vectorized import Statistics, VectorizedModel, split_head
+from steadyfit.training.vmapped import VmapEngine
 from steadyfit.transforms.features import FeatureExtractor
 from steadyfit.transforms.prepared_data import PreparedData
-
-# A larger network's operations keep several threads busy, and a copy for each would take much memory.
-_SMALL_NETWORK = 2**21
-# Each replica in training takes memory, and a shard needs one for each thread, so many threads share one replica.
-_MOST_AT_ONCE = 4
-
-
-def replicas_at_once(spec: Spec, network: Network) -> int:
-    """Return how many of a network's replicas are trained at a time: one, or one on each of the CPU's threads.
-
-    That changes their rounding, so it goes by the whole experiment and never by a shard. A module from elsewhere may
-    need any amount of memory, or not bear being run by several threads.
-    """
-    threads, size = torch.get_num_threads(), sum(parameter.numel() for parameter in network.module.parameters())
-    is_small = isinstance(spec.model, ConvNet | Tree) and size <= _SMALL_NETWORK
-    has_few_threads = threads <= min(spec.replicas.count, _MOST_AT_ONCE)
-    return threads if is_small and has_few_threads and choose_device().type == "cpu" else 1
 
 
 class Learner:
@@ -112,18 +97,17 @@ class Learner:
         """The state of `count` models before their first epoch."""
         return TrainingState.shared(0, count, self.model.vector(), self.model.statistics())
 
-    def engine(self, subsets: Subsets, in_parallel: bool = False) -> Engine:
+    def engine(self, subsets: Subsets, at_once: int = 1) -> Engine:
         """The fastest engine that can train this model on these subsets, an epoch at a time.
 
-        `in_parallel` gives each thread whole networks. That rounds as one thread does.
+        Of a network's, `at_once` train at a time. Above 1, it must be what `replicas_at_once` gives.
         """
         if self.data.plan:
             return AutoEngine(self.data, subsets)
         spec, pool = self.spec, self.linear_pool
         if pool is None:
-            return ModuleEngine(
-                self.model, self.pool_loader, subsets, spec.training, self._norm_batch, self.mask, in_parallel
-            )
+            kind = VmapEngine if at_once > 1 and shares_passes() else ModuleEngine
+            return kind(self.model, self.pool_loader, subsets, spec.training, self._norm_batch, self.mask, at_once)
         if isinstance(spec.model, LeastSquares):
             return LeastSquaresEngine(pool, self.task, subsets, spec.training.weight_decay, self.device)
         return StackedEngine(pool, self.task, subsets, spec.training, spec.seed, self.device, self.mask)
