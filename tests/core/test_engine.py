@@ -39,15 +39,15 @@ def kind(section):
 
 
 class Case:
-    def __init__(self, sampling, rows=67, features=6, count=4, **training):
-        arrays = blobs(rows, features, CLASSES)
+    def __init__(self, sampling, rows=67, features=6, count=4, classes=CLASSES, **training):
+        self.classes, arrays = classes, blobs(rows, features, classes)
         self.pool = Examples(arrays["x_train"], arrays["y_train"])
         self.training = Training(**{"epochs": 3, "learning_rate": 0.2, **training})
         self.subsets = draw_subsets(Replicas(count=count, sampling=sampling), rows, SEED)
         self.engine = StackedEngine(
-            self.pool, Classification(CLASSES), self.subsets, self.training, SEED, choose_device()
+            self.pool, Classification(classes), self.subsets, self.training, SEED, choose_device()
         )
-        self.start = TrainingState.shared(0, count, torch.zeros(CLASSES * (features + 1), device=choose_device()), {})
+        self.start = TrainingState.shared(0, count, torch.zeros(classes * (features + 1), device=choose_device()), {})
 
     def state(self):
         return self.engine.advance(self.start, self.training.epochs)
@@ -57,7 +57,8 @@ class Case:
 
     def reference(self):
         plans = [plan(self.subsets, r, self.training, SEED) for r in range(len(self.subsets.kept))]
-        return np.stack([train_linear(self.pool.x, self.pool.y, CLASSES, self.training, own) for own in plans])
+        pool, start = self.pool, self.start.weights[0].cpu().numpy()
+        return np.stack([train_linear(pool.x, pool.y, self.classes, self.training, own, start) for own in plans])
 
     def assert_matches_reference(self):
         expected = self.reference()
@@ -71,6 +72,25 @@ class Case:
 @pytest.mark.slow
 def test_every_sampling_clipping_and_batching_matches_sgd(sampling, clipping, batch_size):
     Case(sampling, clipping=clipping, batch_size=batch_size, weight_decay=0.05).assert_matches_reference()
+
+
+@pytest.mark.parametrize("batch_size", [None, 11])
+@pytest.mark.parametrize("clipping", CLIPPINGS[:3], ids=kind)
+@pytest.mark.parametrize("sampling", SAMPLINGS[:2], ids=kind)
+def test_two_classes_match_sgd_from_any_start(sampling, clipping, batch_size):
+    case = Case(sampling, classes=2, clipping=clipping, batch_size=batch_size, weight_decay=0.05)
+    case.start = TrainingState.shared(0, 4, torch.arange(14.0, device=choose_device()).cos(), {})
+    case.assert_matches_reference()
+
+
+@pytest.mark.parametrize("scale", [1, 1000], ids=["unsure", "sure"])
+@pytest.mark.parametrize("sampling", SAMPLINGS[:2], ids=kind)
+def test_the_loss_of_two_classes_is_their_cross_entropy(sampling, scale):
+    case, vector = Case(sampling, classes=2), scale * torch.arange(14.0).cos()
+    logits = torch.from_numpy(predict(vector.numpy(), case.pool.x, 2))
+    losses = torch.nn.functional.cross_entropy(logits, torch.from_numpy(case.pool.y), reduction="none").numpy()
+    measured = case.engine.loss_sums(TrainingState.shared(0, 4, vector.to(choose_device()), {}))
+    assert measured == pytest.approx(case.subsets.membership(67) @ losses, rel=1e-5)
 
 
 @pytest.mark.parametrize("clipping", CLIPPINGS[1:], ids=kind)

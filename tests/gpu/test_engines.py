@@ -47,6 +47,7 @@ CASES = {
     "pretrained, pruned, clipped": linear(clipping=GROUP, pruning={"amount": 0.3}) | {"pretrain": {"epochs": 2}},
     "restarts": linear(restarts={"every": 1}),
     "augmented linear": linear(data={"augment": ["crop"], "augment_copies": 2}),
+    "two classes": linear(data={"dataset": "shapes.npz", **FEW, "public_size": 0}),
     "regression": linear(data=WARDS),
     "least squares": tiny("least_squares", replicas={"count": 4}) | {"training": {"weight_decay": 0.1}},
     "least squares, singular": tiny("least_squares", replicas={"count": 4}) | {"training": {}},

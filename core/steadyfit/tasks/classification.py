@@ -84,3 +84,12 @@ class LeastSquaresClassification(Classification):
         # Below -30 the softplus is exp(x) to 13 digits, and soon underflows.
         logs = np.log(np.logaddexp(0, np.maximum(sharpened, -30))) + np.minimum(sharpened + 30, 0)
         return Predictions(outputs.argmax(axis=1), super().predictions(logs).probabilities)
+
+
+def log_odds_gradients(log_odds: Tensor, y: Tensor, kept: Tensor, loss_sums: Tensor | None) -> Tensor:
+    """`Task.loss_gradients` for two classes, in the second logit less the first. `y` may be [1, 1, n]."""
+    signs = 1 - 2 * y.to(log_odds.dtype)
+    against = log_odds.mul_(signs)
+    if loss_sums is not None:
+        loss_sums += functional.softplus(against).mul_(kept).sum(dim=(1, 2), dtype=torch.float64)
+    return against.sigmoid_().mul_(signs).mul_(kept)

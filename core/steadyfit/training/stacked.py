@@ -15,6 +15,7 @@ from steadyfit.base.kernels import exact_kernels
 from steadyfit.base.threads import map_in_order, single_threaded
 from steadyfit.data.dataset import Examples
 from steadyfit.spec.training import Sgd
+from steadyfit.tasks.classification import log_odds_gradients
 from steadyfit.tasks.task import Task
 from steadyfit.training.batches import batch_slots, epoch_order, group_slots
 from steadyfit.training.clipping import clip_errors, group_squares, masked_group_squares, sum_factors
@@ -133,13 +134,19 @@ class StackedEngine:
         return self._masked(_total(of_small_groups, self._tiles.of(batch, group), losses))
 
     def _gradient_sum(self, weights: Tensor, slots: Slots, losses: Tensor | None) -> Tensor:
-        """Return each replica's unclipped gradient, summed over its rows in these slots."""
+        """Return each replica's unclipped gradient, summed over its rows in these slots.
+
+        With two classes only the logits' difference counts, and their gradients are opposite, which halves the work.
+        """
+        is_binary = self._task.outputs == 2
+        used = weights[:, 1:] - weights[:, :1] if is_binary else weights
 
         def of_tile(lazy: LazyTile) -> _Sums:
-            errors, own_losses = self._errors(weights, tile := lazy(), losses is not None)
+            errors, own_losses = self._errors(used, tile := lazy(), losses is not None)
             return _Sums(tile.replicas, _outer_sum(errors, tile.x), own_losses)
 
-        return self._masked(_total(of_tile, self._tiles.of(slots), losses))
+        total = _total(of_tile, self._tiles.of(slots), losses)
+        return self._masked(torch.cat([-total, total], dim=1) if is_binary else total)
 
     def _losses(self, weights: Tensor, lazy: LazyTile) -> tuple[slice, Tensor]:
         """Return the tile's replicas, and the summed loss [r] of its rows."""
@@ -157,6 +164,8 @@ class StackedEngine:
         """Return the loss's gradient in the tile's outputs [r, outputs, n], and if asked its rows' summed loss [r]."""
         outputs = logits(weights[tile.replicas], tile.x)
         losses = outputs.new_zeros(len(outputs), dtype=torch.float64) if has_losses else None
+        if outputs.shape[1] < self._task.outputs:  # the log-odds of two classes
+            return log_odds_gradients(outputs, tile.y[: len(tile.x)], tile.kept[:, None], losses), losses
         return self._task.loss_gradients(outputs, tile.y, tile.kept[:, None], losses), losses
 
     def _masked(self, gradient: Tensor) -> Tensor:
