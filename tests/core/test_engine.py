@@ -83,6 +83,11 @@ def test_two_classes_match_sgd_from_any_start(sampling, clipping, batch_size):
     case.assert_matches_reference()
 
 
+def test_two_classes_match_sgd_in_large_groups():
+    clipping = {"kind": "group", "max_norm": 0.2, "group_size": 70}
+    Case(SAMPLINGS[0], rows=401, classes=2, clipping=clipping).assert_matches_reference()
+
+
 @pytest.mark.parametrize("scale", [1, 1000], ids=["unsure", "sure"])
 @pytest.mark.parametrize("sampling", SAMPLINGS[:2], ids=kind)
 def test_the_loss_of_two_classes_is_their_cross_entropy(sampling, scale):

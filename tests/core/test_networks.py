@@ -137,7 +137,7 @@ def test_batch_norm_takes_a_lone_row_even_where_the_image_has_shrunk_to_a_pixel(
 
 
 def test_a_full_batch_takes_bounded_memory_and_is_still_one_step(monkeypatch):
-    monkeypatch.setattr(networks, "_VALUES_PER_PASS", 16 * 64)
+    monkeypatch.setattr(networks, "VALUES_PER_PASS", 16 * 64)
     with LargestTensor() as largest:
         run = Run(tiny("resnet8", {"pool_size": 600}, {"epochs": 1}, replicas={"count": 2}))
     assert largest.size <= 2 * run.theta.size < 300 * 16 * 8 * 8  # Θ in float64; one layer's outputs for a subset

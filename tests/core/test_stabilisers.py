@@ -193,6 +193,13 @@ def test_pruning_before_matches_torch_and_keeps_exact_zeros(model, sampling, cli
     assert not run.theta[:, pruned].any()
 
 
+def test_two_classes_are_pruned_each_by_its_own_mask(tmp_path):
+    (path := tmp_path / "blobs.npz").write_bytes(npz(blobs(70, 6, 2)))
+    run = Run(tiny("linear", {"dataset": path, "test_size": None}, {"pruning": {"amount": 0.4}}))
+    assert (run.replicas.mask[:6] != run.replicas.mask[6:12]).any()
+    run.assert_matches([Plain(run).prune(0.4).train(run.subsets, replica) for replica in range(2)])
+
+
 def test_pruning_nothing_is_a_control_with_the_same_start():
     none, some = (Run(tiny("linear", training={"pruning": {"amount": amount}})).replicas for amount in (0, 0.3))
     np.testing.assert_array_equal(none.initial * some.mask, some.initial)

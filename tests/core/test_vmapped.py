@@ -4,13 +4,15 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
+from torch._subclasses.fake_tensor import FakeTensorMode
 
 import steadyfit
 from steadyfit.experiment.preparation import new_trainer
 from steadyfit.training import concurrency, learner
-from steadyfit.training.masked_norm import MaskedBatchNorm
+from steadyfit.training.module import ModuleEngine
 from steadyfit.training.subsets import Subsets
 from steadyfit.training.vectorized import VectorizedModel
+from steadyfit.training.vmap_norm import VmapBatchNorm
 from tests.core.test_networks import AUGMENTED, CLIPPINGS, SAMPLINGS, kind
 from tests.support.data import npz
 from tests.support.runs import Plain, Run, prepared, tiny
@@ -102,6 +104,48 @@ def test_a_row_reaches_only_the_replica_that_has_it_even_where_it_pads(model):
     assert after[1].isnan().any()
 
 
+def test_halved_passes_give_the_same_replicas(monkeypatch):
+    whole, losses, sizes = Run(tiny()), VectorizedModel.losses, set()
+
+    def with_little_memory(self, vector, statistics, x, y, *, training):
+        if len(x) > 8:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        sizes.add(len(x))
+        return losses(self, vector, statistics, x, y, training=training)
+
+    monkeypatch.setattr(VectorizedModel, "losses", with_little_memory)
+    np.testing.assert_allclose(Run(tiny()).theta, whole.theta, atol=1e-6)
+    assert max(sizes) == 8
+
+
+@pytest.mark.skipif(not torch.backends.cudnn.is_available(), reason="needs a build of torch with cuDNN")
+@pytest.mark.parametrize("training", [False, True])
+def test_batch_norm_takes_a_channels_last_input_under_vmap_on_cuda(training):
+    """Fake tensors have no values and need no card, but go through torch's own choice of kernel."""
+
+    def normalize(x, mean, variance, weight, bias):
+        return nn.functional.batch_norm(x.permute(0, 3, 1, 2), mean, variance, weight, bias, training)
+
+    with FakeTensorMode(), torch.no_grad():
+        given = [torch.empty(1, *shape, device="cuda:0") for shape in [(5, 8, 8, 16), *[(16,)] * 4]]
+        with VmapBatchNorm():
+            assert torch.func.vmap(normalize)(*given).shape == (1, 5, 16, 8, 8)
+
+
+@pytest.mark.parametrize("clipping", [None, CLIPPINGS[2]], ids=["over replicas", "over rows"])
+def test_no_mapped_batch_norm_is_left_to_cudnn(clipping, monkeypatch):
+    monkeypatch.setattr(learner, "ModuleEngine", ModuleEngine, raising=False)
+    choosing, mapped = torch.batch_norm, []
+
+    def note(x, *rest):
+        mapped.append(torch.func.debug_unwrap(x) is not x)
+        return choosing(x, *rest)
+
+    monkeypatch.setattr(torch, "batch_norm", note)
+    Run(tiny({"kind": "cnn", "norm": "frozen"}, training={"clipping": clipping}))
+    assert set(mapped) == {False}
+
+
 def test_a_failed_pass_names_all_its_replicas(monkeypatch):
     def fail(*_, training):
         raise RuntimeError("no kernel")
@@ -115,7 +159,7 @@ def test_a_failed_pass_names_all_its_replicas(monkeypatch):
 def test_a_masked_norm_with_no_variance_gives_its_bias_and_keeps_its_statistics(rows, side):
     layer, x = nn.BatchNorm2d(2), torch.arange(6.0 * side**2).view(3, 2, side, side)
     nn.init.constant_(layer.bias, 0.5)
-    with MaskedBatchNorm(torch.arange(3) < rows):
+    with VmapBatchNorm(torch.arange(3) < rows):
         output = layer(x)
     assert (output == 0.5).all()
     assert (layer.running_mean.tolist(), layer.running_var.tolist()) == ([0, 0], [1, 1])

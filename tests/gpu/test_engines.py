@@ -18,6 +18,7 @@ BATCH, SAMPLE = {"kind": "batch", "max_norm": 0.6}, {"kind": "sample", "max_norm
 GROUP = {"kind": "group", "max_norm": 0.9, "group_size": 4}
 RANDOM, REMOVAL = {"kind": "random", "size": 20}, {"kind": "removal", "size": 30, "removed": 3}
 FEW = {"pool_size": 16, "test_size": 12, "public_size": 10}
+COLOUR = FEW | {"dataset": "shapes.npz", "public_size": 4}
 VIT = {"kind": "timm", "name": "test_vit", "image_size": 32}
 PRETRAINED = {"kind": "backbone", "model": "cnn", "image_size": 8, "pretrain": {"dataset": "shapes.npz"}}
 PRETRAINED["pretrain"] |= {"epochs": 1, "learning_rate": 0.01}
@@ -47,7 +48,7 @@ CASES = {
     "pretrained, pruned, clipped": linear(clipping=GROUP, pruning={"amount": 0.3}) | {"pretrain": {"epochs": 2}},
     "restarts": linear(restarts={"every": 1}),
     "augmented linear": linear(data={"augment": ["crop"], "augment_copies": 2}),
-    "two classes": linear(data={"dataset": "shapes.npz", **FEW, "public_size": 0}),
+    "two classes": linear(data=COLOUR),
     "regression": linear(data=WARDS),
     "least squares": tiny("least_squares", replicas={"count": 4}) | {"training": {"weight_decay": 0.1}},
     "least squares, singular": tiny("least_squares", replicas={"count": 4}) | {"training": {}},
@@ -58,6 +59,11 @@ CASES = {
     "resnet, live BatchNorm": network({"kind": "resnet8", "norm": "batch"}, batch_size=4),
     "resnet, live BatchNorm, random": network({"kind": "resnet8", "norm": "batch"}, {"pool_size": 24}, batch_size=8)
     | {"replicas": {"count": 5, "sampling": RANDOM}},
+    "resnet, live BatchNorm, colour, a lone last replica": network({"kind": "resnet8", "norm": "batch"}, COLOUR)
+    | {"replicas": {"count": 5, "sampling": RANDOM | {"size": 8}}},
+    "resnet, frozen BatchNorm, colour, sample clipping": network(
+        {"kind": "resnet8", "norm": "frozen"}, COLOUR, clipping=SAMPLE
+    ),
     "resnet, head alone": network({"kind": "resnet8", "norm": "frozen"}, trainable="head"),
     "vgg": network("vgg19", {"pool_size": 4, "test_size": 2}, trainable=["stage1", "head"], learning_rate=0.001),
     "tree": network({"kind": "tree", "levels": 2}),
@@ -167,8 +173,8 @@ def test_small_built_in_networks_share_their_passes_on_the_gpu_alone(case, engin
 
 def test_but_not_with_identical_subsets_or_with_chunks_that_are_large_and_cannot_be_halved():
     assert engine_of(network("cnn") | {"replicas": {"count": 2, "sampling": {"kind": "identical"}}}) is ModuleEngine
-    assert engine_of(network({"kind": "cnn", "norm": "batch", "norm_batch": 4097})) is ModuleEngine
-    assert engine_of(network({"kind": "cnn", "norm": "batch", "norm_batch": 4096})) is VmapEngine
+    assert engine_of(network({"kind": "cnn", "norm": "batch", "norm_batch": 6145})) is ModuleEngine
+    assert engine_of(network({"kind": "cnn", "norm": "batch", "norm_batch": 6144})) is VmapEngine
 
 
 def test_the_device_refuses_mixed_tensors():

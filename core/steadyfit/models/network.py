@@ -16,7 +16,7 @@ from steadyfit.base.gpu_memory import PassSize
 from steadyfit.base.random_streams import stream
 
 # Values in one pass through a network: few enough that its activations stay small at any image size.
-_VALUES_PER_PASS = 128 * 3 * 32 * 32
+VALUES_PER_PASS = 128 * 3 * 32 * 32
 _MAX_ROWS_PER_PASS = 4096
 
 
@@ -69,15 +69,10 @@ class Network:
         """The names of the parameters that may be trained, in the module's order."""
         return [name for name, _ in self.module.named_parameters() if name not in self.frozen]
 
-    @property
-    def rows_per_pass(self) -> int:
-        """The number of rows in one forward pass: few enough that the activations stay small."""
-        return min(max(_VALUES_PER_PASS // self.row_values, 8), _MAX_ROWS_PER_PASS)
-
     @cached_property
     def pass_size(self) -> PassSize:
-        """That number, as it falls if a GPU's memory runs out."""
-        return PassSize(self.rows_per_pass)
+        """The number of rows in one forward pass: few enough that the activations stay small."""
+        return PassSize(min(max(VALUES_PER_PASS // self.row_values, 8), _MAX_ROWS_PER_PASS))
 
     def preprocess(self, x: Tensor) -> Tensor:
         """Return a batch as the module takes it: resized, normalized and in its preferred memory layout."""

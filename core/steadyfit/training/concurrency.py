@@ -6,7 +6,7 @@ That changes their rounding, so it goes by the whole experiment, and never by a 
 import torch
 
 from steadyfit.base.devices import choose_device
-from steadyfit.models.network import Network
+from steadyfit.models.network import VALUES_PER_PASS, Network
 from steadyfit.spec.experiment import Spec
 from steadyfit.spec.models import ConvNet, Tree
 from steadyfit.spec.replicas import Identical
@@ -45,7 +45,8 @@ def _in_one_pass(spec: Spec, network: Network) -> int:
         return 1
     if isinstance(spec.replicas.sampling, Identical):  # a kernel may round each place in a pass in its own way
         return 1
-    if spec.model.norm == "batch" and spec.model.norm_batch > network.rows_per_pass:  # such chunks cannot be halved
+    # Live BatchNorm's chunks cannot be halved if memory runs out.
+    if spec.model.norm == "batch" and spec.model.norm_batch * network.row_values > VALUES_PER_PASS:
         return 1
     match spec.training.clipping:
         case SampleClipping() | GroupClipping(group_size=1):  # its passes are mapped over rows

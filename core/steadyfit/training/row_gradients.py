@@ -6,6 +6,7 @@ from torch import Tensor
 from steadyfit.base.arrays import Indices
 from steadyfit.training.loader import DeviceLoader
 from steadyfit.training.vectorized import VectorizedModel
+from steadyfit.training.vmap_norm import VmapBatchNorm
 
 # The most gradient entries that are held in memory at once.
 ENTRIES_AT_ONCE = 2**23
@@ -25,7 +26,8 @@ def row_gradients(model: VectorizedModel, loader: DeviceLoader, weights: Tensor,
     total = weights.new_zeros(len(rows), len(weights))
     for x, y in loader.views(rows, epoch) if len(rows) else ():
         if model.maps_over_rows:
-            total += torch.func.vmap(torch.func.grad(loss), in_dims=(None, 0, 0))(weights, x, y)
+            with VmapBatchNorm():
+                total += torch.func.vmap(torch.func.grad(loss), in_dims=(None, 0, 0))(weights, x, y)
             continue
         vector = weights.detach().requires_grad_()
         for row in range(len(rows)):

@@ -1,7 +1,6 @@
 """The vmap engine: several replicas of a network in each pass, since one small network cannot fill a GPU."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import nullcontext
 from itertools import zip_longest
 
 import numpy as np
@@ -14,9 +13,9 @@ from steadyfit.base.devices import send
 from steadyfit.base.threads import heed_interruption
 from steadyfit.training.clipping import clip_factors
 from steadyfit.training.engine import TrainingState, sgd_step
-from steadyfit.training.masked_norm import MaskedBatchNorm
 from steadyfit.training.network_engine import NetworkEngine
 from steadyfit.training.vectorized import Statistics
+from steadyfit.training.vmap_norm import VmapBatchNorm
 
 
 class VmapEngine(NetworkEngine):
@@ -84,12 +83,11 @@ class VmapEngine(NetworkEngine):
     ) -> Tensor:
         """Return the losses [r, n] of the r × n rows, with 0 where `kept` [r, n] is false."""
         heed_interruption()
-        needs_masked_norm = training and self._model.has_live_norm and not kept.all()
 
         def of_replica(vector: Tensor, own: Statistics, x: Tensor, y: Tensor, is_kept: Tensor) -> Tensor:
             # Blanked, since a row of another replica's might overflow, and 0 × ∞ is not 0.
             x = x.where(is_kept[:, None, None, None], 0)
-            with MaskedBatchNorm(is_kept) if needs_masked_norm else nullcontext():
+            with VmapBatchNorm(None if kept.all() else is_kept):
                 return self._model.losses(vector, own, x, y, training=training).where(is_kept, 0)
 
         x, y = (torch.unflatten(each, 0, kept.shape) for each in (x, y))

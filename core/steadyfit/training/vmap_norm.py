@@ -1,4 +1,4 @@
-"""BatchNorm for a batch that is padded with rows which must not count."""
+"""BatchNorm under `torch.func.vmap`, also for a batch that is padded with rows which must not count."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,18 +9,20 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 
-class MaskedBatchNorm(TorchFunctionMode):
-    """Within this block, a `BatchNorm2d` in training mode sees only the rows where `kept` [n] is true."""
+class VmapBatchNorm(TorchFunctionMode):
+    """Within this block, BatchNorm takes torch's own kernel: under vmap, cuDNN's refuses a channels-last input.
 
-    def __init__(self, kept: Tensor) -> None:
+    With `kept` [n], a `BatchNorm2d` in training mode sees only the rows where that is true.
+    """
+
+    def __init__(self, kept: Tensor | None = None) -> None:
         super().__init__()
-        self._kept = kept[:, None, None, None]
+        self._kept = kept
 
     def __torch_function__(
         self, function: Callable[..., Any], types: object, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
-        is_live_norm = function is functional.batch_norm and kwargs["training"]
-        return (self._normalize if is_live_norm else function)(*args, **kwargs or {})
+        return (self._normalize if function is functional.batch_norm else function)(*args, **kwargs or {})
 
     def _normalize(
         self,
@@ -33,9 +35,12 @@ class MaskedBatchNorm(TorchFunctionMode):
         momentum: float,
         eps: float,
     ) -> Tensor:
-        count = self._kept.sum() * x.shape[2] * x.shape[3]
-        mean = (x * self._kept).sum(dim=(0, 2, 3)) / count.clamp(min=1)
-        centred = (x - mean[:, None, None]) * self._kept
+        if self._kept is None or not training:
+            return torch.native_batch_norm(x, weight, bias, running_mean, running_var, training, momentum, eps)[0]
+        kept = self._kept[:, None, None, None]
+        count = kept.sum() * x.shape[2] * x.shape[3]
+        mean = (x * kept).sum(dim=(0, 2, 3)) / count.clamp(min=1)
+        centred = (x - mean[:, None, None]) * kept
         squares = centred.square().sum(dim=(0, 2, 3))
         with torch.no_grad():
             rate = momentum * (count > 1)  # a lone value has no variance, and leaves the statistics alone
