@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import vmap_engine
 from engines import CASES, compare_all, on
 
 from steadyfit.base.arrays import Array
@@ -30,6 +31,7 @@ def main() -> None:
         )
         cases = {name: on(f"random-{CASES[name].spec['data']['dataset']}", CASES[name]) for name in NAMES}
         compare_all(cases, 2)
+    vmap_engine.main()
 
 
 if __name__ == "__main__":
