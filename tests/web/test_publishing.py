@@ -123,6 +123,25 @@ def test_a_refused_reading_is_mended_in_place_and_a_files_text_stays_text(page, 
     assert (first["mean"] > 1000, second["missing"]) == (True, ["-1", "99"])
 
 
+def test_a_preview_that_answers_late_leaves_a_refusal_in_view(page):
+    held = []
+    page.goto("/ui/upload")
+    page.route(
+        "**/ui/parts/upload", lambda route: held.append(route) if route.request.method == "POST" else route.fallback()
+    )
+    table = "\n".join(["visits,y", *(f"{row % 7},{'ab'[row % 2]}" for row in range(60))])
+    page.get_by_label("File", exact=True).set_input_files(
+        {"name": "digits.csv", "mimeType": "text/csv", "buffer": table.encode()}
+    )
+    page.get_by_role("button", name="Upload").click()
+    expect(page.get_by_role("alert")).to_be_visible()
+    refusal = page.get_by_role("alert").inner_text()
+    held[0].fallback()
+    expect(page.get_by_label("Label")).to_be_visible()
+    assert page.get_by_role("alert").all_inner_texts() == [refusal]
+    excuse(page, 422)
+
+
 def test_arrays_and_images_are_sent_once_and_an_upload_is_deleted(page, api, work):
     for name, content in {"arrays.npz": npz(blobs()), "images.zip": as_zip(pictures())}.items():
         page.goto("/ui/upload")

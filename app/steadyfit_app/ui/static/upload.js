@@ -10,6 +10,8 @@ import { sendForm } from "./service.js";
 const NO_TABLE = /\.(npz|zip|tar|tgz|gz|bz2|xz)$/i;
 const megabytes = (bytes) => `${(bytes / 1e6).toFixed(1)} MB`;
 let suggestedName = "";
+// From Upload until the next change. A preview that answers only then must not replace the refusal.
+let isSubmitted = false;
 
 const preview = askingForLatest(
   async () => {
@@ -24,7 +26,7 @@ const preview = askingForLatest(
   ({ answer, problem }) => {
     if (!byId("upload") || byId("upload").ariaBusy) return;
     showProgress("");
-    warn(problem?.message);
+    if (!isSubmitted) warn(problem?.message);
     if (problem) return;
     morph(byId("preview"), answer);
     byId("error")?.scrollIntoView({ block: "nearest" });
@@ -39,10 +41,12 @@ export function changed(field) {
   if (field === file && file.files.length && name.value === suggestedName) {
     name.value = suggestedName = nameFor(file.files[0].name);
   }
+  isSubmitted = false;
   preview();
 }
 
 export async function store(form) {
+  isSubmitted = true;
   try {
     const { name } = JSON.parse(await post("/v1/datasets", fieldsOf(form), "Checking and storing…"));
     return leave(`/ui/datasets/${name}`);
