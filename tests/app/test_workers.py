@@ -184,7 +184,7 @@ def test_a_gpu_that_is_full_fails_the_job_which_no_worker_with_more_ram_would_me
     def fail(*_):
         raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB.")
 
-    monkeypatch.setattr("steadyfit.training.stacked.sgd_step", fail)
+    monkeypatch.setattr("steadyfit.training.stacked.sgd_step_of_sums", fail)
     monkeypatch.setattr("steadyfit.base.gpu_memory.current_gpu", lambda: Gpu("3", "Big", 8 * 10**9, "id"))
     path, small, _ = api.submit(digits()), live_worker(store, "small"), live_worker(store, "large", memory=10**12)
     drain_here(store, small)

@@ -130,9 +130,7 @@ def test_a_preview_that_answers_late_leaves_a_refusal_in_view(page):
         "**/ui/parts/upload", lambda route: held.append(route) if route.request.method == "POST" else route.fallback()
     )
     table = "\n".join(["visits,y", *(f"{row % 7},{'ab'[row % 2]}" for row in range(60))])
-    page.get_by_label("File", exact=True).set_input_files(
-        {"name": "digits.csv", "mimeType": "text/csv", "buffer": table.encode()}
-    )
+    choose(page, "digits.csv", table.encode())
     page.get_by_role("button", name="Upload").click()
     expect(page.get_by_role("alert")).to_be_visible()
     refusal = page.get_by_role("alert").inner_text()

@@ -10,12 +10,12 @@ from torch.nn.functional import pad
 
 
 def sum_factors(total: Tensor, rows: Tensor, max_norm: float) -> Tensor:
-    """Return the factors [R, 1, 1] that clip each replica's mean gradient to `max_norm`.
+    """Return the factors [R, 1, ...] that clip each replica's mean gradient to `max_norm`.
 
-    `total` [R, classes, features] holds the gradients' sums, over `rows` [R] rows.
+    `total` [R, ...] holds the gradients' sums, over `rows` [R] rows.
     """
-    norms = torch.linalg.vector_norm(total, dim=(1, 2), dtype=torch.float64)
-    return clip_factors(norms, rows, max_norm)[:, None, None]
+    norms = torch.linalg.vector_norm(total, dim=tuple(range(1, total.ndim)), keepdim=True, dtype=torch.float64)
+    return clip_factors(norms, rows.view(norms.shape), max_norm)
 
 
 def dot_products(x: Tensor, group: int) -> Tensor:

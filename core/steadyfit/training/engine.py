@@ -92,3 +92,9 @@ def sgd_step(weights: Tensor, velocity: Tensor, gradient: Tensor, sgd: Sgd) -> t
     velocity = velocity * sgd.momentum + gradient
     direction = gradient + velocity * sgd.momentum if sgd.nesterov else velocity
     return weights - direction * sgd.learning_rate, velocity
+
+
+def sgd_step_of_sums(weights: Tensor, velocity: Tensor, sums: Tensor, rows: Tensor, sgd: Sgd) -> tuple[Tensor, Tensor]:
+    """Return `sgd_step` for several replicas, from their gradients' sums over `rows` rows. One with no row sits out."""
+    stepped, new_velocity = sgd_step(weights, velocity, sums / rows, sgd)
+    return torch.where(rows > 0, stepped, weights), torch.where(rows > 0, new_velocity, velocity)

@@ -19,7 +19,7 @@ from steadyfit.tasks.classification import log_odds_gradients
 from steadyfit.tasks.task import Task
 from steadyfit.training.batches import batch_slots, epoch_order, group_slots
 from steadyfit.training.clipping import clip_errors, group_squares, masked_group_squares, sum_factors
-from steadyfit.training.engine import TrainingState, sgd_step
+from steadyfit.training.engine import TrainingState, sgd_step_of_sums
 from steadyfit.training.linear import from_vectors, logits, to_vectors
 from steadyfit.training.products import product
 from steadyfit.training.subsets import Subsets
@@ -80,7 +80,8 @@ class StackedEngine:
             slots = self._tiles.all_slots if order is None else send(order, weights.device)
             for batch in chunked(slots, self._batch):
                 total, precomputed = self._clipped_sum(weights, batch) if precomputed is None else precomputed, None
-                weights, velocity = self._step(weights, velocity, total, batch)
+                rows = self._tiles.rows_in(batch)[:, None, None]
+                weights, velocity = sgd_step_of_sums(weights, velocity, total, rows, self._training)
         return TrainingState(epoch, to_vectors(weights)[self._subset_index], to_vectors(velocity)[self._subset_index])
 
     @exact_kernels()
@@ -101,12 +102,6 @@ class StackedEngine:
     def _distinct(self, vectors: Tensor) -> Tensor:
         """Return the weights [subsets, outputs, features + 1] of the first replica on each distinct subset."""
         return from_vectors(vectors[self._first_replicas], self._task.outputs)
-
-    def _step(self, weights: Tensor, velocity: Tensor, total: Tensor, batch: Slots) -> tuple[Tensor, Tensor]:
-        """Take one SGD step from the gradient sums `total`. A replica with no row in the batch is left unchanged."""
-        rows = self._tiles.rows_in(batch)[:, None, None]
-        stepped, new_velocity = sgd_step(weights, velocity, total / rows, self._training)
-        return torch.where(rows > 0, stepped, weights), torch.where(rows > 0, new_velocity, velocity)
 
     def _clipped_sum(self, weights: Tensor, batch: Slots, losses: Tensor | None = None) -> Tensor:
         """Return the sum, over the batch's groups, of each group's clipped mean gradient times its rows.

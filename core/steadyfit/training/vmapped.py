@@ -11,8 +11,8 @@ from steadyfit.base.arrays import Indices, Mask
 from steadyfit.base.chunks import chunked
 from steadyfit.base.devices import send
 from steadyfit.base.threads import heed_interruption
-from steadyfit.training.clipping import clip_factors
-from steadyfit.training.engine import TrainingState, sgd_step
+from steadyfit.training.clipping import sum_factors
+from steadyfit.training.engine import TrainingState, sgd_step_of_sums
 from steadyfit.training.network_engine import NetworkEngine
 from steadyfit.training.vectorized import Statistics
 from steadyfit.training.vmap_norm import VmapBatchNorm
@@ -55,9 +55,7 @@ class VmapEngine(NetworkEngine):
                 for group in chunked(batch, self._group):
                     total += self._clipped_sums(weights, own.statistics, replicas, group, epoch)
                 rows = self._row_counts(replicas, batch)[:, None]
-                stepped, new_velocity = sgd_step(weights, velocity, total / rows, self._sgd)
-                # A replica with no row in the batch sits out.
-                weights, velocity = stepped.where(rows > 0, weights), new_velocity.where(rows > 0, velocity)
+                weights, velocity = sgd_step_of_sums(weights, velocity, total, rows, self._sgd)
         return TrainingState(epoch, weights, velocity, own.statistics)
 
     def _clipped_sums(
@@ -75,8 +73,7 @@ class VmapEngine(NetworkEngine):
             sums *= self._mask
         if self._sgd.clipping is None:
             return sums
-        norms = torch.linalg.vector_norm(sums, dim=1, dtype=torch.float64)
-        return sums * clip_factors(norms, self._row_counts(replicas, group), self._sgd.clipping.max_norm)[:, None]
+        return sums * sum_factors(sums, self._row_counts(replicas, group), self._sgd.clipping.max_norm)
 
     def _losses(
         self, weights: Tensor, statistics: Statistics, x: Tensor, y: Tensor, kept: Mask, *, training: bool
